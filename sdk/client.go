@@ -1,0 +1,133 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/empanel-dev/empanel/sdk/proto"
+)
+
+// Client is the host's end of the protocol. Plugins have no use for it.
+//
+// An error from its methods is a [Failure]. Its reason is [StopTerminated] when the connection was lost.
+type Client struct{ rpc proto.PluginServiceClient }
+
+// NewClient speaks to the plugin at the other end of conn.
+func NewClient(conn grpc.ClientConnInterface) *Client {
+	return &Client{proto.NewPluginServiceClient(conn)}
+}
+
+// Describe asks the plugin what it is.
+func (c *Client) Describe(ctx context.Context) (Description, error) {
+	response, err := c.rpc.Describe(ctx, &proto.DescribeRequest{})
+	if err != nil {
+		return Description{}, broken(err)
+	}
+	return decodeDescription(response), nil
+}
+
+// Check asks the plugin whether it can work.
+func (c *Client) Check(ctx context.Context, options Options, model string) (Ready, error) {
+	response, err := c.rpc.Check(ctx, &proto.CheckRequest{Options: encodeOptions(options), Model: valid(model)})
+	switch {
+	case status.Code(err) == codes.Unimplemented:
+		return Ready{}, nil
+	case err != nil:
+		return Ready{}, broken(err)
+	case response.GetProblem() != "":
+		return Ready{}, Failure{Reason: StopError, Message: response.GetProblem(), Permanent: true}
+	}
+	return Ready{Found: response.GetFound(), Fingerprint: response.GetFingerprint()}, nil
+}
+
+// Step runs one step of a reviewer.
+func (c *Client) Step(ctx context.Context, in Input) (Next, error) {
+	response, err := c.rpc.Step(ctx, encodeInput(in), grpc.MaxCallRecvMsgSize(proto.MaxMessage))
+	if err != nil {
+		return nil, broken(err)
+	}
+	if next := decodeNext(response); next != nil {
+		return next, nil
+	}
+	return nil, violation("the plugin returned neither findings nor calls")
+}
+
+// Open starts a call, which lasts until ctx ends or the session is closed. The session's Prompt
+// always gives one outcome: a plugin that sends none, or two, gives a Failure.
+func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer func() {
+		if err != nil {
+			cancel()
+		}
+	}()
+	stream, err := c.rpc.Execute(ctx, grpc.MaxCallRecvMsgSize(proto.MaxMessage))
+	if err != nil {
+		return Session{}, broken(err)
+	}
+	// When a send fails, the next receive gives the cause.
+	_ = stream.Send(&proto.ExecuteRequest{Request: &proto.ExecuteRequest_Setup{Setup: encodeSetup(setup)}})
+	response, err := stream.Recv()
+	if err != nil {
+		return Session{}, broken(err)
+	}
+	if response.GetOutcome().GetFailure() != nil {
+		return Session{}, decodeFailure(response.GetOutcome())
+	}
+	opened := response.GetOpened()
+	if opened == nil {
+		return Session{}, violation("the plugin answered before it had the prompt")
+	}
+	return Session{
+		Model: decodeModel(opened.GetModel()), AgentVersion: opened.GetAgentVersion(), Close: cancel,
+		Prompt: func(ctx context.Context, prompt Prompt) Outcome {
+			defer context.AfterFunc(ctx, cancel)()
+			_ = stream.Send(&proto.ExecuteRequest{Request: &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}})
+			return receive(stream, prompt.Report)
+		},
+	}, nil
+}
+
+// receive reads to the end of the stream, because an outcome counts only if it is the only one.
+func receive(stream proto.PluginService_ExecuteClient, report func(Progress)) Outcome {
+	var outcome Outcome
+	for {
+		response, err := stream.Recv()
+		switch {
+		case errors.Is(err, io.EOF) && outcome != nil:
+			return outcome
+		case err != nil:
+			return broken(err)
+		case response.GetOutcome() != nil && outcome != nil:
+			return violation("the plugin returned two outcomes")
+		case response.GetOutcome() != nil:
+			outcome = decodeOutcome(response.GetOutcome())
+		case response.GetProgress() != nil && report != nil:
+			report(Progress{Action: response.GetProgress().GetAction(), Usage: decodeUsage(response.GetProgress().GetUsage())})
+		}
+	}
+}
+
+func violation(message string) Failure { return Failure{Reason: StopError, Message: message} }
+
+func broken(err error) Failure {
+	if errors.Is(err, io.EOF) {
+		return violation("the plugin returned no outcome")
+	}
+	failure := Failure{Reason: StopError, Message: status.Convert(err).Message()}
+	switch status.Code(err) {
+	case codes.Unavailable:
+		failure.Reason = StopTerminated
+	case codes.Canceled:
+		failure.Reason = StopAborted
+	case codes.DeadlineExceeded:
+		failure.Reason = StopTimeout
+	default:
+	}
+	return failure
+}

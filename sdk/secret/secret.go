@@ -1,0 +1,57 @@
+// Package secret recognises credentials in text, so that they can be reported without being shown.
+package secret
+
+import (
+	"regexp"
+	"strings"
+)
+
+// Mark stands where a secret stood.
+const Mark = "[redacted]"
+
+// A shape's hint is in every match, and spares most text the regular expression.
+type shape struct {
+	name, hint string
+	pattern    *regexp.Regexp
+}
+
+var shapes = []shape{
+	// The body may be broken by real line ends or by escaped ones, as in JSON.
+	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----((\s|\\+[nr])+[A-Za-z0-9+/=]{16,})*`)},
+	{"AWS access key", "IA", regexp.MustCompile(`\b(AKIA|ASIA)[A-Z0-9]{16}\b`)},
+	{"GitHub token", "gh", regexp.MustCompile(`\bgh[pousr]_[A-Za-z0-9]{36,}`)},
+	{"GitHub token", "github_pat_", regexp.MustCompile(`\bgithub_pat_\w{50,}`)},
+	{"GitLab token", "glpat-", regexp.MustCompile(`\bglpat-[\w-]{20,}`)},
+	{"Slack token", "xox", regexp.MustCompile(`\bxox[abeprs]-\d[\w-]{18,}`)},
+	{"Stripe live key", "k_live_", regexp.MustCompile(`\b[sr]k_live_[A-Za-z0-9]{20,}`)},
+	{"Google API key", "AIza", regexp.MustCompile(`\bAIza[\w-]{35}`)},
+	{"npm token", "npm_", regexp.MustCompile(`\bnpm_[A-Za-z0-9]{36}\b`)},
+	{"model provider's API key", "sk-", regexp.MustCompile(`\bsk-((ant|proj|svcacct|or-v1)-[\w-]{32,}|[A-Za-z0-9]{32,})`)},
+}
+
+// Find returns the kind and the text of a credential of a well-known shape, or two empty strings.
+func Find(text string) (kind, match string) {
+	for _, s := range shapes {
+		if strings.Contains(text, s.hint) {
+			if match := s.pattern.FindString(text); match != "" {
+				return s.name, match
+			}
+		}
+	}
+	return "", ""
+}
+
+// Mask replaces each of the known values, and each credential of a well-known shape, with [Mark].
+func Mask(text string, known ...string) string {
+	for _, value := range known {
+		if value != "" {
+			text = strings.ReplaceAll(text, value, Mark)
+		}
+	}
+	for _, s := range shapes {
+		if strings.Contains(text, s.hint) {
+			text = s.pattern.ReplaceAllLiteralString(text, Mark)
+		}
+	}
+	return text
+}

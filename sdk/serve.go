@@ -1,0 +1,144 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"sync"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/empanel-dev/empanel/sdk/proto"
+)
+
+// Serve runs the plugin until the host is done with it. Call it from main, and print nothing to
+// standard output before it: the first line there is the handshake.
+func Serve(p Plugin) {
+	// The host reads these JSON lines, and filters them by its own level.
+	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.Trace, Output: os.Stderr, JSONFormat: true})
+	plugin.Serve(&plugin.ServeConfig{
+		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue},
+		Plugins:         plugin.PluginSet{"plugin": &registrar{service: NewService(p, logger)}},
+		Logger:          logger,
+		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
+			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(proto.MaxMessage))...)
+		},
+	})
+}
+
+// NewService returns the plugin's end of the protocol, for a test harness that brings its own
+// gRPC server. A plugin calls [Serve].
+func NewService(p Plugin, logger hclog.Logger) proto.PluginServiceServer {
+	return &service{plugin: p, logger: logger}
+}
+
+type registrar struct {
+	plugin.NetRPCUnsupportedPlugin
+	service proto.PluginServiceServer
+}
+
+func (r *registrar) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
+	proto.RegisterPluginServiceServer(server, r.service)
+	return nil
+}
+
+func (*registrar) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientConn) (any, error) {
+	return nil, errors.ErrUnsupported
+}
+
+type service struct {
+	proto.UnimplementedPluginServiceServer
+	plugin Plugin
+	logger hclog.Logger
+}
+
+// catch turns a panic into an error that the host can attribute.
+func (s *service) catch(err *error) {
+	if value := recover(); value != nil {
+		s.logger.Error("panic", "value", value, "stack", string(debug.Stack()))
+		*err = status.Error(codes.Internal, valid(fmt.Sprint("panic: ", value)))
+	}
+}
+
+func (s *service) Describe(context.Context, *proto.DescribeRequest) (*proto.DescribeResponse, error) {
+	return encodeDescription(s.plugin.describe()), nil
+}
+
+func (s *service) Check(ctx context.Context, request *proto.CheckRequest) (_ *proto.CheckResponse, err error) {
+	defer s.catch(&err)
+	ready, problem := s.plugin.check(hclog.WithContext(ctx, s.logger), decodeOptions(request.GetOptions()), request.GetModel())
+	if problem != nil {
+		return &proto.CheckResponse{Problem: valid(problem.Error())}, nil //nolint:nilerr // The problem is the answer.
+	}
+	return &proto.CheckResponse{Found: valid(ready.Found), Fingerprint: valid(ready.Fingerprint)}, nil
+}
+
+func (s *service) Step(ctx context.Context, request *proto.StepRequest) (_ *proto.StepResponse, err error) {
+	defer s.catch(&err)
+	reviewer, ok := s.plugin.(*Reviewer)
+	if !ok {
+		return nil, status.Error(codes.Unimplemented, "this plugin is not a reviewer")
+	}
+	next, err := reviewer.step(hclog.WithContext(ctx, s.logger), decodeInput(request))
+	if err != nil {
+		return nil, status.Error(codes.Unknown, valid(err.Error()))
+	}
+	return encodeNext(next), nil
+}
+
+func (s *service) Execute(stream proto.PluginService_ExecuteServer) (err error) {
+	defer s.catch(&err)
+	executor, ok := s.plugin.(*Executor)
+	if !ok {
+		return status.Error(codes.Unimplemented, "this plugin is not an executor")
+	}
+	ctx := hclog.WithContext(stream.Context(), s.logger)
+	request, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	session, err := executor.open(ctx, decodeSetup(request.GetSetup()))
+	if err != nil {
+		return stream.Send(encodeOutcome(asFailure(err)))
+	}
+	if session.Close != nil {
+		defer session.Close()
+	}
+	opened := &proto.Opened{Model: encodeModel(session.Model), AgentVersion: valid(session.AgentVersion)}
+	if err := stream.Send(&proto.ExecuteResponse{Response: &proto.ExecuteResponse_Opened{Opened: opened}}); err != nil {
+		return err
+	}
+	if request, err = stream.Recv(); err != nil {
+		return err
+	}
+
+	var mu sync.Mutex
+	ended := false
+	outcome := session.Prompt(ctx, Prompt{Text: string(request.GetPrompt()), Report: func(progress Progress) {
+		mu.Lock()
+		defer mu.Unlock()
+		if !ended {
+			_ = stream.Send(encodeProgress(progress)) // A broken stream also ends ctx.
+		}
+	}})
+	mu.Lock()
+	defer mu.Unlock()
+	ended = true
+	if outcome == nil {
+		return nil // The host reports the missing outcome.
+	}
+	return stream.Send(encodeOutcome(outcome))
+}
+
+func asFailure(err error) Failure {
+	if failure, ok := errors.AsType[Failure](err); ok {
+		return failure
+	}
+	return Failure{Reason: StopError, Message: err.Error()}
+}
