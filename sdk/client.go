@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"sync"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -83,15 +85,26 @@ func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
 	if opened == nil {
 		return Session{}, violation("the plugin answered before it had the prompt")
 	}
+	hangUp := sync.OnceFunc(func() { _ = stream.CloseSend() })
 	return Session{
-		Model: decodeModel(opened.GetModel()), AgentVersion: opened.GetAgentVersion(), Close: cancel,
+		Model: decodeModel(opened.GetModel()), AgentVersion: opened.GetAgentVersion(),
 		Prompt: func(ctx context.Context, prompt Prompt) Outcome {
-			defer context.AfterFunc(ctx, cancel)()
+			defer context.AfterFunc(ctx, func() { time.AfterFunc(abortGrace, cancel) })()
 			_ = stream.Send(&proto.ExecuteRequest{Request: &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}})
+			defer context.AfterFunc(ctx, hangUp)()
 			return receive(stream, prompt.Report)
+		},
+		Close: func() {
+			defer cancel()
+			defer time.AfterFunc(abortGrace, cancel).Stop()
+			hangUp()
+			_, _ = stream.Recv() // The end of the stream shows that the plugin has stopped its agent.
 		},
 	}, nil
 }
+
+// abortGrace is how long a plugin has to stop its agent and say what it had got.
+const abortGrace = time.Second
 
 // receive reads to the end of the stream, because an outcome counts only if it is the only one.
 func receive(stream proto.PluginService_ExecuteClient, report func(Progress)) Outcome {

@@ -117,6 +117,13 @@ func (s *service) Execute(stream proto.PluginService_ExecuteServer) (err error) 
 	if request, err = stream.Recv(); err != nil {
 		return err
 	}
+	// The host asks for an early outcome by closing its side of the stream.
+	ctx, abort := context.WithCancel(ctx)
+	defer abort()
+	go func() {
+		_, _ = stream.Recv()
+		abort()
+	}()
 
 	var mu sync.Mutex
 	ended := false

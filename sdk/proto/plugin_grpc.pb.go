@@ -43,8 +43,9 @@ type PluginServiceClient interface {
 	// spends no tokens. A plugin may leave it unimplemented.
 	Check(ctx context.Context, in *CheckRequest, opts ...grpc.CallOption) (*CheckResponse, error)
 	// Execute makes one agent call. The host sends `setup`; the plugin answers `opened`, or a
-	// failure. The host then sends `prompt`, or cancels the stream. The plugin sends any number of
-	// `progress`, exactly one `outcome`, and ends the stream.
+	// failure. The host then sends `prompt`. The plugin sends any number of `progress`, exactly one
+	// `outcome`, and ends the stream. When the host closes its side, before or after the prompt, the
+	// plugin has one second to stop its agent and end the stream.
 	Execute(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ExecuteRequest, ExecuteResponse], error)
 	// Step moves a review on by one step. The plugin keeps nothing between steps.
 	Step(ctx context.Context, in *StepRequest, opts ...grpc.CallOption) (*StepResponse, error)
@@ -113,8 +114,9 @@ type PluginServiceServer interface {
 	// spends no tokens. A plugin may leave it unimplemented.
 	Check(context.Context, *CheckRequest) (*CheckResponse, error)
 	// Execute makes one agent call. The host sends `setup`; the plugin answers `opened`, or a
-	// failure. The host then sends `prompt`, or cancels the stream. The plugin sends any number of
-	// `progress`, exactly one `outcome`, and ends the stream.
+	// failure. The host then sends `prompt`. The plugin sends any number of `progress`, exactly one
+	// `outcome`, and ends the stream. When the host closes its side, before or after the prompt, the
+	// plugin has one second to stop its agent and end the stream.
 	Execute(grpc.BidiStreamingServer[ExecuteRequest, ExecuteResponse]) error
 	// Step moves a review on by one step. The plugin keeps nothing between steps.
 	Step(context.Context, *StepRequest) (*StepResponse, error)

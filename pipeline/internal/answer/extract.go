@@ -1,0 +1,98 @@
+// Package answer reads what a model wrote. It forgives wrapping and spelling where nothing is
+// lost, and never completes or guesses: anything else is an error for the model to repair.
+package answer
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+)
+
+var (
+	reasoning      = regexp.MustCompile(`(?is)^\s*<(think|thinking|reasoning)>.*?(</(think|thinking|reasoning)>|$)`)
+	objectStart    = regexp.MustCompile(`\{\s*"`)
+	errCut         = errors.New("the JSON breaks off before its end")
+	errNoFinalText = errors.New("the answer holds reasoning and no final text")
+)
+
+// Text returns a plain answer without the reasoning before it.
+func Text(text string) (string, error) {
+	text = strings.TrimPrefix(text, "\uFEFF")
+	for reasoning.MatchString(text) {
+		text = text[reasoning.FindStringIndex(text)[1]:]
+	}
+	if text = strings.TrimSpace(text); text == "" {
+		return "", errNoFinalText
+	}
+	return text, nil
+}
+
+// extract decodes into v the last top-level JSON object that has the key. An earlier one may be a
+// draft, so it never stands in for a later one that is broken.
+func extract(text, key string, v any) error {
+	text, err := Text(text)
+	if err != nil {
+		return err
+	}
+	var last json.RawMessage
+	var after string // the text that follows last
+	problem := fmt.Errorf("it holds no JSON object with the key %q", key)
+	for rest := text; ; {
+		start := objectStart.FindStringIndex(rest)
+		if start == nil {
+			break
+		}
+		rest = rest[start[0]:]
+		var object json.RawMessage
+		err := json.NewDecoder(strings.NewReader(rest)).Decode(&object)
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return errCut
+		}
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			problem = fmt.Errorf("it is not valid JSON: %w", err)
+			rest = rest[max(1, min(int(syntax.Offset)-1, len(rest))):]
+			continue
+		}
+		rest = rest[max(1, len(object)):]
+		switch count(object, key) {
+		case 0:
+		case 1:
+			last, after = object, rest
+		default:
+			return fmt.Errorf("the key %q occurs more than once", key)
+		}
+	}
+	if last == nil {
+		return problem
+	}
+	if regexp.MustCompile(`(?i)["'{,]\s*(` + key + `|reviewed_files)["']?\s*:`).MatchString(after) {
+		return errors.New("a second, broken answer follows the first")
+	}
+	if err := json.Unmarshal(last, v); err != nil {
+		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			return fmt.Errorf("%q may not be a JSON %s", wrong.Field, wrong.Value)
+		}
+		return err
+	}
+	return nil
+}
+
+// count says how often a valid object has the key. Decoding alone would keep only the last value.
+func count(object json.RawMessage, key string) (n int) {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	_, _ = decoder.Token()
+	for decoder.More() {
+		token, _ := decoder.Token()
+		if name, _ := token.(string); strings.EqualFold(name, key) {
+			n++
+		}
+		if decoder.Decode(new(json.RawMessage)) != nil {
+			break
+		}
+	}
+	return n
+}

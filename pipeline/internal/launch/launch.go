@@ -1,0 +1,180 @@
+// Package launch starts plugin processes and connects to them.
+//
+// Plugins run under package proc, so they die with the host whatever language they are written in.
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"github.com/hashicorp/go-plugin/runner"
+	"google.golang.org/grpc"
+
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/proc"
+	"github.com/empanel-dev/empanel/sdk/proto"
+)
+
+// Spec says how to start a plugin.
+type Spec struct {
+	Name    string
+	Command []string
+	// Dir is the working directory. Empty means the plugin's scratch folder.
+	Dir string
+	// Env is the whole environment.
+	Env []string
+	Log hclog.Logger
+}
+
+// Plugin is a running plugin.
+type Plugin struct {
+	*sdk.Client
+	// Scratch is a private folder that Close removes.
+	Scratch string
+
+	name   string
+	client *plugin.Client
+	runner *processRunner
+	kill   context.CancelFunc
+}
+
+const (
+	startLimit = 30 * time.Second
+	// exitLimit is how long a plugin has to exit by itself. go-plugin would wait for ever on a frozen one.
+	exitLimit = 250 * time.Millisecond
+)
+
+// Start starts a plugin, which is killed when ctx ends. An error is an [sdk.Failure].
+func Start(ctx context.Context, spec Spec) (*Plugin, error) {
+	scratch, err := os.MkdirTemp(socketParent(), "empanel-")
+	if err != nil {
+		return nil, sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf("plugin %s needs a temporary folder: %v", spec.Name, err)}
+	}
+	if spec.Dir == "" {
+		spec.Dir = scratch
+	}
+	ctx, kill := context.WithCancel(ctx)
+	log := spec.Log.Named(spec.Name)
+	printed := log.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
+	p := &Plugin{Scratch: filepath.Join(scratch, "files"), name: spec.Name, kill: kill, runner: &processRunner{lifetime: ctx, name: spec.Name}}
+	p.client = plugin.NewClient(&plugin.ClientConfig{
+		HandshakeConfig:  plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue},
+		Plugins:          plugin.PluginSet{"plugin": &connector{}},
+		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
+		SkipHostEnv:      true,
+		// A socket in a private folder needs no TLS. Windows uses loopback TCP, which does.
+		AutoMTLS:         runtime.GOOS == "windows",
+		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: scratch},
+		StartTimeout:     startLimit,
+		Logger:           spec.Log,
+		SyncStdout:       printed,
+		SyncStderr:       printed,
+		RunnerFunc: func(_ hclog.Logger, handshake *exec.Cmd, _ string) (runner.Runner, error) {
+			p.runner.command = proc.Command{Args: spec.Command, Dir: spec.Dir, Env: append(append([]string{}, spec.Env...), handshake.Env...)}
+			return p.runner, os.Mkdir(p.Scratch, 0o700)
+		},
+	})
+	if err := p.connect(); err != nil {
+		failure := p.whyNotStarted(err)
+		p.Close()
+		return nil, failure
+	}
+	return p, nil
+}
+
+// socketParent is the temporary folder, unless that would overflow a socket's path of 104 bytes.
+func socketParent() string {
+	if dir := os.TempDir(); len(dir) <= 40 || runtime.GOOS == "windows" {
+		return dir
+	}
+	return "/tmp"
+}
+
+func (p *Plugin) connect() error {
+	protocol, err := p.client.Client()
+	if err != nil {
+		return err
+	}
+	client, err := protocol.Dispense("plugin")
+	p.Client, _ = client.(*sdk.Client)
+	return err
+}
+
+func (p *Plugin) whyNotStarted(err error) sdk.Failure {
+	failure := sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf("plugin %s did not start: %v", p.name, err)}
+	if p.runner.process == nil {
+		return failure
+	}
+	line := p.runner.firstLine()
+	fields := strings.Split(line, "|")
+	switch {
+	case line == "":
+		return p.Explain(sdk.Failure{Reason: sdk.StopTerminated, Message: "it never sent the handshake; its main function must call sdk.Serve"})
+	case len(fields) < 4:
+		failure.Message = fmt.Sprintf("plugin %s printed %q before the handshake; a plugin must log to standard error", p.name, line)
+	case fields[1] != strconv.Itoa(proto.Version):
+		advice := "rebuild the plugin with this version's SDK"
+		if version, _ := strconv.Atoi(fields[1]); version > proto.Version {
+			advice = "upgrade empanel"
+		}
+		failure.Message = fmt.Sprintf("plugin %s speaks protocol version %s and this empanel speaks %d: %s", p.name, fields[1], proto.Version, advice)
+	}
+	failure.Permanent = true
+	return failure
+}
+
+// Explain adds the exit status and the end of standard error to a failure that the plugin's own
+// death caused. Any other error comes back as the failure that it is.
+func (p *Plugin) Explain(err error) sdk.Failure {
+	failure, ok := errors.AsType[sdk.Failure](err)
+	if !ok {
+		return sdk.Failure{Reason: sdk.StopError, Message: err.Error()}
+	}
+	if failure.Reason != sdk.StopTerminated {
+		return failure
+	}
+	// The connection breaks a moment before the exit status can be had.
+	select {
+	case <-p.runner.exited:
+	case <-time.After(exitLimit):
+		return failure
+	}
+	status := "exit status 0"
+	if err := p.runner.process.Wait(); err != nil {
+		status = err.Error()
+	}
+	if p.Client != nil {
+		failure.Message = "terminated"
+	}
+	failure.Message = strings.TrimSpace(fmt.Sprintf("%s: plugin %s ended with %s\n%s", failure.Message, p.name, status, p.runner.lastWords()))
+	return failure
+}
+
+// Close ends the plugin and all that it started.
+func (p *Plugin) Close() {
+	defer time.AfterFunc(exitLimit, p.kill).Stop()
+	p.client.Kill()
+	p.kill()
+	if p.runner.process != nil {
+		p.runner.process.Close()
+	}
+	_ = os.RemoveAll(filepath.Dir(p.Scratch))
+}
+
+type connector struct{ plugin.NetRPCUnsupportedPlugin }
+
+func (*connector) GRPCServer(*plugin.GRPCBroker, *grpc.Server) error { return errors.ErrUnsupported }
+
+func (*connector) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
+	return sdk.NewClient(conn), nil
+}

@@ -1,0 +1,167 @@
+// Package prompt puts the prompts of configs/prompts together with a change.
+//
+// What calls have in common comes first and what is their own comes last, so that providers'
+// prompt caches hit across reviewers and stages.
+package prompt
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/empanel-dev/empanel/configs"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// Block is a titled piece of text that the host did not write.
+type Block struct{ Title, Text string }
+
+// Material is what a call is shown before its task.
+type Material struct {
+	// Context is the same for every call of a run: commit messages, a plan, a pull request's text.
+	Context []Block
+	// Guidelines are the project's rules for these files.
+	Guidelines []Block
+	Files      []sdk.File
+	// Others names changed files that this call is not asked about.
+	Others  string
+	Summary string
+	Earlier string
+}
+
+// Candidate is a finding put up for a verdict.
+type Candidate struct {
+	ID string `json:"id"`
+	sdk.Finding
+}
+
+// Task is the block that ends every prompt.
+type Task struct {
+	Kind       string        `json:"kind"`
+	Label      string        `json:"label"`
+	Purpose    string        `json:"purpose"`
+	Files      []string      `json:"files"`
+	Candidates []taskSubject `json:"candidates,omitempty"`
+}
+
+type taskSubject struct {
+	ID    string `json:"id"`
+	Path  string `json:"path"`
+	Line  int    `json:"line"`
+	Title string `json:"title"`
+}
+
+// Prompt is the text of one call.
+type Prompt struct {
+	Task Task
+	body string
+}
+
+// String returns the text to send. The encoder escapes "<", so no title can end the task block.
+func (p Prompt) String() string {
+	task, _ := json.Marshal(p.Task)
+	return p.body + "<empanel-task>" + string(task) + "</empanel-task>"
+}
+
+// System returns the system prompt of a fixer, or of any other call.
+func System(fixer bool) string {
+	if fixer {
+		return file("fix-system")
+	}
+	return file("system")
+}
+
+// Summary asks for plain text. An empty brief is the built-in one.
+func Summary(label string, m Material, brief string) Prompt {
+	return compose("summary", label, m, nil, section("Your task", cmp.Or(brief, file("summary"))))
+}
+
+// Review asks for findings.
+func Review(label string, m Material, brief string) Prompt {
+	return compose("review", label, m, nil, section("Your task", file("review-answer"))+section("Your brief", brief))
+}
+
+// Validate asks for a score for each candidate. An empty brief is the built-in one.
+func Validate(label string, m Material, brief string, threshold int, candidates []Candidate) Prompt {
+	form := strings.Replace(file("validate-answer"), "{threshold}", strconv.Itoa(threshold), 1)
+	return compose("validate", label, m, candidates, section("Your task", cmp.Or(brief, file("validate")))+section("Your answer", form))
+}
+
+// Recheck asks whether each candidate is fixed.
+func Recheck(label string, m Material, candidates []Candidate) Prompt {
+	return compose("recheck", label, m, candidates, section("Your task", file("recheck")))
+}
+
+// Fix asks for edits to the files.
+func Fix(label, text string, files []string) Prompt {
+	return Prompt{Task{Kind: "fix", Label: label, Purpose: "run", Files: files}, section("Your task", text)}
+}
+
+// maxEcho bounds the earlier answer that a second try is shown. It has the whole task again.
+const maxEcho = 32 << 10
+
+// Again asks for a better answer. The purpose is "repair" or "coverage".
+func (p Prompt) Again(purpose, answer string, problem error) Prompt {
+	p.Task.Purpose = purpose
+	p.body += fenced("Your earlier answer", "answer", answer[:min(len(answer), maxEcho)]) +
+		section("Try again", strings.Replace(file(purpose), "{problem}", problem.Error(), 1))
+	return p
+}
+
+func compose(kind, label string, m Material, candidates []Candidate, task string) Prompt {
+	p := Prompt{Task: Task{Kind: kind, Label: label, Purpose: "run", Files: sdk.Input{Files: m.Files}.Paths()}}
+	var parts []string
+	for _, block := range m.Context {
+		parts = append(parts, fenced(block.Title, "context", block.Text))
+	}
+	for _, block := range m.Guidelines {
+		parts = append(parts, fenced("The project's rules, to hold the change to: "+block.Title, "guideline", block.Text))
+	}
+	var list strings.Builder
+	for _, c := range candidates {
+		p.Task.Candidates = append(p.Task.Candidates, taskSubject{c.ID, c.Path, c.Line, c.Title})
+		list.WriteString(c.String())
+	}
+	p.body = strings.Join(append(parts,
+		section("The change", file("diff")), fenced("Diff", "diff", numbered(m.Files)),
+		fenced("Also changed, and not part of this task", "files", m.Others),
+		fenced("A summary, which may be wrong", "summary", m.Summary),
+		fenced("Found by earlier stages; do not report these again", "findings", m.Earlier),
+		fenced("Candidates", "candidates", list.String()), task), "")
+	return p
+}
+
+// String describes the candidate without the reviewer's confidence, which would sway the verdict.
+func (c Candidate) String() string {
+	place := fmt.Sprintf("%s:%d", quoted(c.Path), c.Line)
+	if c.Side == "old" {
+		place += " (a removed line)"
+	}
+	return fmt.Sprintf("id %s, %s, %s: %s\nQuote: %s\n%s\n\n", c.ID, c.Severity, place, c.Title, c.Evidence, c.Body)
+}
+
+func section(title, text string) string {
+	return "## " + title + "\n\n" + strings.TrimSpace(text) + "\n\n"
+}
+
+// fenced wraps text in a tag that holds the text's own digest, which the text cannot contain.
+func fenced(title, name, text string) string {
+	if text == "" {
+		return ""
+	}
+	text = strings.ToValidUTF8(strings.TrimRight(text, "\n"), "\uFFFD")
+	sum := sha256.Sum256([]byte(text))
+	tag := fmt.Sprintf("%s-%x>", name, sum[:8])
+	return "## " + quoted(title) + "\n\n<" + tag + "\n" + text + "\n</" + tag + "\n\n"
+}
+
+func file(name string) string {
+	text, err := configs.FS.ReadFile("prompts/" + name + ".md")
+	if err != nil {
+		panic(err) // The files are embedded.
+	}
+	return string(text)
+}
