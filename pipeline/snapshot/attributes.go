@@ -1,0 +1,96 @@
+package snapshot
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	attrGenerated = "linguist-generated"
+	attrVendored  = "linguist-vendored"
+)
+
+// attributes reads the linguist attributes of one tree. Before 2.40, git check-attr cannot read a tree.
+type attributes struct {
+	tree  *Tree
+	rules map[string][]attributeRule // by folder
+}
+
+type attributeRule struct {
+	glob, name string
+	// unspecified is the form "!name", which undoes earlier rules.
+	value, unspecified bool
+}
+
+func newAttributes(tree *Tree) *attributes {
+	return &attributes{tree: tree, rules: map[string][]attributeRule{}}
+}
+
+// of returns the attributes that are set or unset for file.
+func (a *attributes) of(file string) (map[string]bool, error) {
+	set := map[string]bool{}
+	for _, dir := range foldersAbove(file) {
+		rules, ok := a.rules[dir]
+		if !ok {
+			e, err := a.tree.lookup(path.Join(dir, ".gitattributes"))
+			if err != nil {
+				return nil, err
+			}
+			if e.regular() {
+				data, err := a.tree.store.objects.read(e.id, maxFileBytes)
+				if err != nil {
+					return nil, err
+				}
+				rules = parseAttributes(strings.TrimPrefix(string(data), "\uFEFF"))
+			}
+			a.rules[dir] = rules
+		}
+		for _, rule := range rules {
+			if !globMatches(rule.glob, strings.TrimPrefix(file, dir+"/")) {
+				continue
+			}
+			set[rule.name] = rule.value
+			if rule.unspecified {
+				delete(set, rule.name)
+			}
+		}
+	}
+	return set, nil
+}
+
+func parseAttributes(content string) []attributeRule {
+	var rules []attributeRule
+	for line := range strings.Lines(content) {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
+			continue
+		}
+		glob := strings.Fields(line)[0]
+		rest := line[len(glob):]
+		if quoted, err := strconv.QuotedPrefix(line); err == nil && line[0] == '"' {
+			glob, _ = strconv.Unquote(quoted)
+			rest = line[len(quoted):]
+		}
+		glob = anchor(strings.NewReplacer("{", `\{`, "}", `\}`).Replace(glob)) // git has no alternatives
+		for field := range strings.FieldsSeq(rest) {
+			name, value, _ := strings.Cut(strings.TrimLeft(field, "-!"), "=")
+			if name == attrGenerated || name == attrVendored {
+				rules = append(rules, attributeRule{glob, name, field[0] != '-' && value != "false", field[0] == '!'})
+			}
+		}
+	}
+	return rules
+}
+
+// foldersAbove starts with the root, which is ".".
+func foldersAbove(file string) []string {
+	var dirs []string
+	for dir := path.Dir(file); dir != "." && dir != "/"; dir = path.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	dirs = append(dirs, ".")
+	slices.Reverse(dirs)
+	return dirs
+}

@@ -1,0 +1,133 @@
+package snapshot
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+const narrowIt = "check that --base is right, name the paths to review, or exclude some in the config"
+
+// Rules holds globs, as Match reads them. Exclude skips files. Include brings back generated,
+// vendored and lock files, unless they are excluded.
+type Rules struct{ Exclude, Include []string }
+
+// File is a changed file. Its Diff is valid UTF-8, and empty if it is skipped.
+type File struct {
+	sdk.File
+	// Skip is the reason why the file is not reviewed, or "".
+	Skip string
+}
+
+// Files returns every file of the change, sorted by path.
+func (s *Snapshot) Files(ctx context.Context, rules Rules) ([]File, error) {
+	for _, globs := range [][]string{rules.Exclude, rules.Include} {
+		for _, glob := range globs {
+			if !doublestar.ValidatePattern(glob) {
+				return nil, fmt.Errorf("%q is not a valid glob; close its brackets, or escape them with a backslash", glob)
+			}
+		}
+	}
+	judge := judge{rules: rules, objects: s.store.objects, attributes: newAttributes(s.Base)}
+	files := make([]File, len(s.manifest))
+	var before, after bytes.Buffer
+	count := 0
+	for i, c := range s.manifest {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		skip, whole, err := judge.decide(c)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read %q: %w", c.path, err)
+		}
+		files[i] = File{sdk.File{Path: c.path, OldPath: c.oldPath, Change: c.kind, Type: c.fileType()}, skip}
+		if skip != "" {
+			continue
+		}
+		if count++; count > maxFiles {
+			return nil, fmt.Errorf("the change has more than %d files to review; %s", maxFiles, narrowIt)
+		}
+		if !whole {
+			addEntry(&before, i, c.before)
+		}
+		addEntry(&after, i, c.after)
+	}
+	if count == 0 {
+		return files, nil
+	}
+	if err := s.store.diff(ctx, before.String(), after.String(), files); err != nil {
+		return nil, err
+	}
+	return files, nil
+}
+
+func (c change) fileType() string {
+	switch cmp.Or(c.after.mode, c.before.mode) {
+	case modeSymlink:
+		return "symlink"
+	case modeSubmodule:
+		return "submodule"
+	}
+	return "file"
+}
+
+// addEntry writes a line for mktree that names e by its place in the manifest.
+func addEntry(tree *bytes.Buffer, index int, e entry) {
+	if e.mode == modeSubmodule {
+		fmt.Fprintf(tree, "%s commit %s\t%d\n", modeSubmodule, e.id, index)
+	} else if e.exists() {
+		fmt.Fprintf(tree, "%s blob %s\t%d\n", modeFile, e.id, index)
+	}
+}
+
+// diff fills in the diffs from two flat trees that hold only the files to review, named by number.
+// That way git never diffs a skipped file or looks for renames again, and no path needs parsing.
+func (s *store) diff(ctx context.Context, before, after string, files []File) error {
+	out, err := s.pipe(ctx, []byte(before+"\n"+after+"\n"), "mktree", "--batch", "--missing")
+	if err != nil {
+		return err
+	}
+	from, to, _ := strings.Cut(out, "\n")
+	return s.stream(ctx, nil, func(r *reader) error { return readDiffs(r, files) },
+		"diff-tree", "-p", "-U3", "--text", "--no-renames", "--ignore-submodules=none", from, to, "--")
+}
+
+// readDiffs can split on headers because every line of content starts with a space, + or -.
+func readDiffs(r *reader, files []File) error {
+	var hunks []byte
+	index, total := 0, 0
+	flush := func() {
+		// A change to or from a submodule has two sections.
+		files[index].Diff += text(hunks)
+		hunks = hunks[:0]
+	}
+	for {
+		line, err := r.ReadBytes('\n')
+		if err == io.EOF {
+			flush()
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if names, ok := bytes.CutPrefix(line, []byte("diff --git a/")); ok {
+			flush()
+			name, _, _ := strings.Cut(string(names), " ")
+			if index, err = strconv.Atoi(name); err != nil || index >= len(files) {
+				return fmt.Errorf("git diff-tree gave the unknown header %q", line)
+			}
+		} else if len(hunks) > 0 || line[0] == '@' {
+			hunks = append(hunks, line...)
+			if total += len(line); total > maxDiffBytes {
+				return fmt.Errorf("the change has more than %d MiB of diff; %s", maxDiffBytes>>20, narrowIt)
+			}
+		}
+	}
+}

@@ -1,0 +1,260 @@
+package snapshot
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const deepen = "this clone is shallow, so fetch its history with git fetch --unshallow (in GitHub Actions, set fetch-depth: 0)"
+
+// resolve sets both sides of the snapshot. It returns the untracked files that were kept out of the head.
+func (s *Snapshot) resolve(ctx context.Context, t Target) ([]change, error) {
+	switch {
+	case t.Commit != "":
+		return nil, s.resolveCommit(ctx, t.Commit)
+	case t.Head != "":
+		return nil, s.resolveRange(ctx, t.Base, t.Head)
+	case t.Patch != nil:
+		return nil, s.resolveOverHead(ctx, "a patch", func() (string, error) { return s.patchedTree(ctx, t.Patch) })
+	case s.Dir == "":
+		return nil, errors.New("a bare repository has no work of its own; use --base with --head, or --commit")
+	case t.Staged:
+		return nil, s.resolveOverHead(ctx, "staged changes", func() (string, error) { return s.stagedTree(ctx) })
+	}
+	return s.resolveWork(ctx, t.Base)
+}
+
+func (s *Snapshot) resolveCommit(ctx context.Context, rev string) (err error) {
+	if s.HeadCommit, err = s.repo.commit(ctx, "--commit", rev); err != nil {
+		return err
+	}
+	tree, parent, err := s.store.objects.commit(s.HeadCommit)
+	if err != nil {
+		return err
+	}
+	s.Head, s.BaseCommit = &Tree{tree, s.store}, parent
+	if s.Base, err = s.treeOf(parent); err != nil {
+		if s.repo.shallow {
+			return fmt.Errorf("the parent of commit %.7s is missing: %s", s.HeadCommit, deepen)
+		}
+		return err
+	}
+	s.Description = fmt.Sprintf("commit %.7s", s.HeadCommit)
+	s.Messages, err = s.repo.messages(ctx, 1, s.HeadCommit)
+	return err
+}
+
+func (s *Snapshot) resolveRange(ctx context.Context, base, head string) (err error) {
+	if s.HeadCommit, err = s.repo.commit(ctx, "--head", head); err != nil {
+		return err
+	}
+	if s.Head, err = s.treeOf(s.HeadCommit); err != nil {
+		return err
+	}
+	since, err := s.resolveBase(ctx, base, head, s.HeadCommit)
+	s.Description = fmt.Sprintf("%s (%.7s) since %s", escapePath(head), s.HeadCommit, since)
+	return err
+}
+
+func (s *Snapshot) resolveOverHead(ctx context.Context, what string, build func() (string, error)) (err error) {
+	if s.BaseCommit, err = s.repo.head(ctx); err != nil {
+		return err
+	}
+	if s.Base, err = s.treeOf(s.BaseCommit); err != nil {
+		return err
+	}
+	s.Description = fmt.Sprintf("%s over HEAD (%.7s)", what, s.BaseCommit)
+	if s.BaseCommit == "" {
+		s.Description = what + " before the first commit"
+	}
+	tree, err := build()
+	s.Head = &Tree{tree, s.store}
+	return err
+}
+
+func (s *Snapshot) resolveWork(ctx context.Context, base string) ([]change, error) {
+	var (
+		head, since, tree string
+		withheld          []change
+	)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) {
+		tree, withheld, err = s.workTree(ctx)
+		return err
+	})
+	group.Go(func() (err error) {
+		switch head, err = s.repo.head(ctx); {
+		case err != nil:
+		case head != "":
+			since, err = s.resolveBase(ctx, base, "HEAD", head)
+		case base != "":
+			err = errors.New("this branch has no commit yet, so it has no merge base; leave out --base")
+		default:
+			s.Base, err = s.treeOf("")
+		}
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	committed, err := s.treeOf(head)
+	if err != nil {
+		return nil, err
+	}
+	s.Head = &Tree{cmp.Or(tree, committed.id), s.store}
+	switch {
+	case head == "":
+		s.Description = "work before the first commit"
+	case s.Head.id == committed.id:
+		s.Description, s.HeadCommit = "work since "+since, head
+	default:
+		s.Description = "work since " + since + ", with uncommitted changes"
+	}
+	return withheld, nil
+}
+
+// resolveBase sets the base to the merge base of head with base, or with the default branch, and names it.
+func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string) (string, error) {
+	var tips []string
+	var err error
+	if base == "" {
+		base, tips, err = s.repo.defaultBranch(ctx, headName)
+	} else {
+		tips = make([]string, 1)
+		tips[0], err = s.repo.commit(ctx, "--base", base)
+	}
+	if err != nil {
+		return "", err
+	}
+	// Given two tips, git answers with the more recent of their merge bases with head.
+	s.BaseCommit, err = s.repo.run(ctx, append([]string{"merge-base", head}, tips...)...)
+	switch {
+	case answeredNo(err) && s.repo.shallow:
+		return "", fmt.Errorf("%s and %s have no merge base: %s", base, headName, deepen)
+	case answeredNo(err):
+		return "", fmt.Errorf("%s and %s have no merge base, as they share no history; name another branch with --base", base, headName)
+	case err != nil:
+		return "", err
+	}
+	if s.Base, err = s.treeOf(s.BaseCommit); err != nil {
+		return "", err
+	}
+	if s.BaseCommit != head {
+		s.Messages, err = s.repo.messages(ctx, maxMessages, s.BaseCommit+".."+head)
+	}
+	return fmt.Sprintf("%s (%.7s)", escapePath(base), s.BaseCommit), err
+}
+
+// treeOf gives the empty tree for no commit.
+func (s *Snapshot) treeOf(commit string) (*Tree, error) {
+	if commit == "" {
+		return &Tree{s.store.emptyTree, s.store}, nil
+	}
+	tree, _, err := s.store.objects.commit(commit)
+	return &Tree{tree, s.store}, err
+}
+
+// head returns "" before the first commit.
+func (r *repository) head(ctx context.Context) (string, error) {
+	id, err := r.run(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	if answeredNo(err) {
+		// A damaged ref gives the same answer as an unborn one, but fails here.
+		_, err = r.run(ctx, "symbolic-ref", "HEAD")
+	}
+	return id, err
+}
+
+func (r *repository) commit(ctx context.Context, flag, rev string) (string, error) {
+	if strings.Contains(rev, "..") {
+		return "", fmt.Errorf("%s takes one commit, and %q is a range; use --base A --head B", flag, rev)
+	}
+	id, err := r.run(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", rev+"^{commit}")
+	if err != nil && !answeredNo(err) {
+		return "", fmt.Errorf("%s %q: %w", flag, rev, err)
+	}
+	if err == nil && len(id) == len(r.emptyTree) {
+		return id, nil
+	}
+	next := "check the name, or fetch it first"
+	if _, err := r.run(ctx, "show-ref", "--verify", "refs/remotes/origin/"+rev); err == nil {
+		next = "use origin/" + rev
+	} else if r.shallow {
+		next += "; " + deepen
+	}
+	return "", fmt.Errorf("%s %q is not a commit in this repository; %s", flag, rev, next)
+}
+
+// defaultBranch returns the branch's name and the refs to take a merge base with. Either of the
+// remote and the local branch can be the stale one, so both count, unless head is the local one.
+func (r *repository) defaultBranch(ctx context.Context, head string) (string, []string, error) {
+	out, err := r.run(ctx, "for-each-ref", "--format=%(refname) %(symref) %(HEAD)", "refs/heads", "refs/remotes")
+	if err != nil {
+		return "", nil, err
+	}
+	refs := map[string]string{} // to the target, if symbolic
+	var branches []string
+	var remote string
+	for line := range strings.Lines(out) {
+		fields := strings.SplitN(line, " ", 3)
+		refs[fields[0]] = fields[1]
+		if name, ok := strings.CutPrefix(fields[0], "refs/heads/"); ok {
+			branches = append(branches, name)
+			if head == "HEAD" && strings.HasPrefix(fields[2], "*") {
+				head = name
+			}
+		} else if name := strings.Split(fields[0], "/")[2]; remote == "" || name == "origin" {
+			remote = name
+		}
+	}
+	prefix := "refs/remotes/" + remote + "/"
+	find := func(name string) (shown string, tips []string) {
+		if _, ok := refs[prefix+name]; ok {
+			shown, tips = remote+"/"+name, []string{prefix + name}
+		}
+		if _, ok := refs["refs/heads/"+name]; ok && (tips == nil || name != head) {
+			shown, tips = name, append(tips, "refs/heads/"+name)
+		}
+		return shown, tips
+	}
+	for _, name := range []string{strings.TrimPrefix(refs[prefix+"HEAD"], prefix), "main", "master", "trunk", "develop"} {
+		if shown, tips := find(name); tips != nil {
+			return shown, tips, nil
+		}
+	}
+	configured, _ := r.run(ctx, "config", "init.defaultBranch")
+	if shown, tips := find(configured); tips != nil {
+		return shown, tips, nil
+	}
+	if remotes, err := r.run(ctx, "remote"); err == nil && remotes == "" && len(branches) == 1 {
+		shown, tips := find(branches[0])
+		return shown, tips, nil
+	}
+	next := "name the branch to compare with in --base (--base HEAD reviews uncommitted work only)"
+	if r.shallow {
+		next = "fetch it and " + next + "; " + deepen
+	}
+	return "", nil, errors.New("cannot tell the default branch; " + next)
+}
+
+func (r *repository) messages(ctx context.Context, limit int, revs string) ([]string, error) {
+	out, err := r.run(ctx, "rev-list", "--topo-order", "--reverse", fmt.Sprint("--max-count=", limit),
+		"--encoding=UTF-8", "--format=%x00%B%x00", revs, "--")
+	if err != nil {
+		return nil, err
+	}
+	var messages []string
+	for i, part := range strings.Split(out, "\x00") {
+		if part = strings.TrimSpace(part); i%2 == 1 && part != "" {
+			if len(part) > maxMessageBytes {
+				part = part[:maxMessageBytes] + "…"
+			}
+			messages = append(messages, strings.ToValidUTF8(part, ""))
+		}
+	}
+	return messages, nil
+}
