@@ -1,0 +1,212 @@
+package pi
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// event is a line of Pi's output, in either mode.
+type event struct {
+	Type string
+
+	// A response to an rpc command.
+	ID, Error string
+	Success   bool
+	Data      json.RawMessage
+
+	Message               message
+	AssistantMessageEvent struct{ Type, Delta string }
+	RetryAttempts         int
+	Model                 model
+	ToolName              string
+	Args                  struct{ Path, Pattern string }
+
+	// The start and the end of a compaction.
+	Reason string
+	Result struct{ Usage usage }
+}
+
+type message struct {
+	Role                                          string
+	Content                                       []struct{ Type, Text string }
+	Provider, Model, ResponseModel, ThinkingLevel string
+	StopReason, ErrorMessage                      string
+	RetryAttempts                                 int
+	Usage                                         usage
+}
+
+type usage struct {
+	Input, Output, CacheRead, CacheWrite int
+	Cost                                 struct{ Total float64 }
+}
+
+func (m *message) text() string {
+	var text strings.Builder
+	for _, part := range m.Content {
+		if part.Type == "text" {
+			text.WriteString(part.Text)
+		}
+	}
+	return text.String()
+}
+
+// failure explains a last message whose stop reason is not "stop".
+func (m *message) failure() sdk.Failure {
+	text := cmp.Or(m.ErrorMessage, fmt.Sprintf("the model stopped with reason %q", m.StopReason))
+	switch m.StopReason {
+	case "length":
+		return sdk.Failure{Reason: sdk.StopLength, Message: "the answer was cut by the model's token limit"}
+	case "aborted", "terminated":
+		return sdk.Failure{Reason: sdk.StopReason(m.StopReason), Message: text}
+	}
+	return sdk.Failure{Reason: sdk.StopError, Message: text, Permanent: sdk.IsPermanent(text)}
+}
+
+// transcript sums up the events of one call.
+type transcript struct {
+	sdk.Diagnostics
+	// mayCompact is set for a fixer, whose work is judged by its edits.
+	mayCompact bool
+
+	// last is the last whole message of the assistant.
+	last                *message
+	firstText, lastText string
+	// writing says that a message has begun and not ended, and deltas holds its text.
+	writing bool
+	deltas  strings.Builder
+	// ended says that the agent has ended a run and shown no sign of another.
+	ended        bool
+	compacted    bool
+	retryNotices int
+	// failure, once set, ends the call whatever comes after it.
+	failure *sdk.Failure
+}
+
+var compacted = sdk.Failure{
+	Reason:  sdk.StopLength,
+	Message: "Pi ran out of context and compacted it, so the answer would rest on a summary; use a model with a larger context, or lower max_shard_tokens",
+}
+
+func (t *transcript) fail(f sdk.Failure) {
+	if t.failure == nil {
+		t.failure = &f
+	}
+}
+
+// add takes in an event, and returns the progress that it shows, if any.
+func (t *transcript) add(e event) sdk.Progress {
+	switch e.Type {
+	case "response":
+		if e.ID == "prompt" {
+			t.addResponse(e)
+		}
+	case "model_select":
+		if m := e.Model; m.Provider != "" && m.ID != "" && m.ContextWindow > 0 && m.MaxTokens > 0 {
+			t.setModel(state{Model: m}.resolved())
+		}
+	case "agent_start":
+		t.ended = false
+	case "agent_end", "agent_settled":
+		t.ended = true
+	case "auto_retry_start":
+		// The event's own count starts again after each good response.
+		t.ended = false
+		t.retryNotices++
+		t.Retries = max(t.Retries, t.retryNotices)
+		return sdk.Progress{Action: fmt.Sprintf("retry %d", t.Retries)}
+	case "compaction_start":
+		t.compacted = !t.mayCompact
+		if answered := t.last != nil && t.last.StopReason == "stop" && e.Reason != "overflow"; !answered {
+			t.ended = false
+			t.failIfCompacted()
+		}
+	case "compaction_end":
+		return t.addUsage(e.Result.Usage)
+	case "tool_execution_start":
+		return sdk.Progress{Action: strings.TrimSpace(e.ToolName + " " + cmp.Or(e.Args.Pattern, strings.TrimPrefix(e.Args.Path, "repo/")))}
+	case "message_start":
+		if e.Message.Role == "assistant" {
+			t.begin(e.Message)
+		}
+	case "message_update":
+		switch update := e.AssistantMessageEvent; update.Type {
+		case "text_delta":
+			t.writing = true
+			t.deltas.WriteString(update.Delta)
+		case "text_start":
+			return sdk.Progress{Action: "writing"}
+		case "thinking_start":
+			return sdk.Progress{Action: "thinking"}
+		}
+	case "message_end":
+		if m := e.Message; m.Role == "assistant" {
+			t.begin(m) // Not every stream announces its messages.
+			t.last, t.writing = &m, false
+			t.firstText, t.lastText = cmp.Or(t.firstText, m.text()), cmp.Or(m.text(), t.lastText)
+			t.Retries = max(t.Retries, e.RetryAttempts, m.RetryAttempts)
+			return t.addUsage(m.Usage)
+		}
+	}
+	return sdk.Progress{}
+}
+
+func (t *transcript) addResponse(e event) {
+	var data struct{ Disposition string }
+	_ = json.Unmarshal(e.Data, &data) // A refusal has none.
+	switch {
+	case noLogin.MatchString(e.Error):
+		t.fail(permanent(noLogin.FindString(e.Error) + "; " + login))
+	case !e.Success:
+		t.fail(sdk.Failure{Reason: sdk.StopError, Message: "Pi refused the prompt: " + e.Error, Permanent: sdk.IsPermanent(e.Error)})
+	case data.Disposition == "handled":
+		t.fail(permanent("an extension took the prompt, and no model saw it; remove it from options.extensions"))
+	}
+}
+
+func (t *transcript) failIfCompacted() {
+	if t.compacted {
+		t.fail(compacted)
+	}
+}
+
+func (t *transcript) begin(m message) {
+	t.failIfCompacted()
+	t.writing, t.ended = true, false
+	t.deltas.Reset()
+	if m.Model != "" {
+		t.setModel(&sdk.Model{Provider: m.Provider, ID: m.Model})
+	}
+	if t.Model != nil {
+		t.Model.Thinking = cmp.Or(m.ThinkingLevel, t.Model.Thinking)
+		t.served(m.ResponseModel)
+	}
+}
+
+// setModel keeps an earlier model among the served ones, so that a switch cannot hide it.
+func (t *transcript) setModel(m *sdk.Model) {
+	switch earlier := t.Model; {
+	case earlier == nil:
+		t.Model = m
+	case earlier.String() != m.String():
+		m.Served, t.Model = earlier.Served, m
+		t.served(earlier.String())
+	case m.ContextWindow > 0:
+		earlier.ContextWindow, earlier.MaxTokens = m.ContextWindow, m.MaxTokens
+	}
+}
+
+func (t *transcript) served(name string) {
+	if name != "" && name != t.Model.ID && !slices.Contains(t.Model.Served, name) {
+		t.Model.Served = append(t.Model.Served, name)
+	}
+}
+
+func (t *transcript) addUsage(u usage) sdk.Progress {
+	t.Usage = t.Usage.Add(sdk.Usage{Input: u.Input, Output: u.Output, CacheRead: u.CacheRead, CacheWrite: u.CacheWrite, CostUSD: u.Cost.Total})
+	return sdk.Progress{Usage: t.Usage}
+}

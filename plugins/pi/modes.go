@@ -1,0 +1,125 @@
+package pi
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/proc"
+)
+
+const login = "run `pi` and type /login, or set the provider's API key variable; `pi --list-models` shows what can be used"
+
+// state is what Pi has resolved. It is the answer to get_state; the guard adds Unlisted.
+type state struct {
+	Model         model
+	ThinkingLevel string
+	Unlisted      bool
+}
+
+type model struct {
+	Provider, ID             string
+	ContextWindow, MaxTokens int
+	Cost                     struct{ Input, Output, CacheRead, CacheWrite float64 }
+}
+
+func (s state) resolved() *sdk.Model {
+	m := &sdk.Model{Provider: s.Model.Provider, ID: s.Model.ID, Thinking: s.ThinkingLevel, Unlisted: s.Unlisted}
+	if !s.Unlisted { // Pi gives an id that it does not know the figures of a sibling.
+		m.ContextWindow, m.MaxTokens, m.Price = s.Model.ContextWindow, s.Model.MaxTokens, sdk.Price(s.Model.Cost)
+	}
+	return m
+}
+
+// openRPC starts Pi and asks what it has resolved.
+func openRPC(ctx context.Context, command proc.Command, setup sdk.Setup) (sdk.Session, error) {
+	r, err := start(ctx, command, setup)
+	if err != nil {
+		return sdk.Session{}, permanent(err.Error())
+	}
+	resolved, err := r.resolve()
+	if err != nil {
+		r.close()
+		return sdk.Session{}, err
+	}
+	r.rpc, r.Model = true, resolved
+	return sdk.Session{Model: resolved, Close: r.close, Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+		defer context.AfterFunc(ctx, r.kill)()
+		r.send(map[string]any{"id": "prompt", "type": "prompt", "message": prompt.Text})
+		return r.outcome(ctx, r.follow(prompt.Report))
+	}}, nil
+}
+
+func (r *run) resolve() (*sdk.Model, error) {
+	var current state
+	var available struct{ Models []model }
+	waiting := map[string]any{"get_state": &current, "get_available_models": &available}
+	for command := range waiting {
+		r.send(map[string]any{"id": command, "type": command})
+	}
+	for len(waiting) > 0 {
+		e, ok := r.next()
+		if !ok {
+			return nil, r.exitFailure(r.wait())
+		}
+		into := waiting[e.ID]
+		if e.Type != "response" || into == nil {
+			continue
+		}
+		if !e.Success {
+			return nil, fmt.Errorf("%s failed: %s", e.ID, e.Error)
+		}
+		if err := json.Unmarshal(e.Data, into); err != nil {
+			return nil, fmt.Errorf("read Pi's answer to %s: %w", e.ID, err)
+		}
+		delete(waiting, e.ID)
+	}
+	m := current.Model
+	if m.ID == "" || m.Provider == "unknown" {
+		return nil, permanent("Pi has no model to use; " + login)
+	}
+	if !slices.ContainsFunc(available.Models, func(a model) bool { return a.Provider == m.Provider }) {
+		return nil, permanent(fmt.Sprintf("Pi is not logged in to %s; %s", m.Provider, login))
+	}
+	current.Unlisted = !slices.ContainsFunc(available.Models, func(a model) bool { return a.Provider == m.Provider && a.ID == m.ID })
+	return current.resolved(), nil
+}
+
+// send does not block, because Pi may want its output read before it reads any more.
+func (r *run) send(command map[string]any) {
+	go func() { _ = json.NewEncoder(r.process.Stdin).Encode(command) }() // A Pi that is gone shows in its exit.
+}
+
+// promptJSON makes the whole call in Pi's one-shot mode.
+func promptJSON(ctx context.Context, command proc.Command, setup sdk.Setup, prompt sdk.Prompt) sdk.Outcome {
+	r, err := start(ctx, command, setup)
+	if err != nil {
+		return permanent(err.Error())
+	}
+	defer r.close()
+	r.process.Send(prompt.Text)
+	exit := r.follow(prompt.Report)
+
+	// The stream has no limits or prices, and before Pi 1 no thinking level, so the guard notes them.
+	var noted state
+	if text, err := os.ReadFile(statePath(setup)); err == nil && json.Unmarshal(text, &noted) == nil {
+		if m := noted.resolved(); r.Model != nil && m.String() == r.Model.String() {
+			m.Served = r.Model.Served
+			if r.Model.Thinking != "" {
+				m.Thinking = r.Model.Thinking
+			}
+			r.Model = m
+		}
+	}
+	if (r.Model == nil || r.Model.Thinking == "") && strings.Contains(r.process.Stderr(), "Invalid thinking level") {
+		r.fail(permanent(fmt.Sprintf("this Pi has no thinking level %q and used another; choose a lower one, or upgrade with `%s`", setup.Thinking, install)))
+	}
+	return r.outcome(ctx, exit)
+}
+
+func statePath(setup sdk.Setup) string { return filepath.Join(setup.Scratch, "state.json") }

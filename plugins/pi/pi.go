@@ -1,0 +1,174 @@
+// Package pi is the executor that runs the Pi coding agent, with the user's own login and models.
+//
+// Pi starts in the parent of the snapshot, so it finds none of the repository's config, and an
+// extension confines its tools to the snapshot.
+package pi
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/proc"
+)
+
+//go:embed guard.js
+var guard string
+
+const (
+	install = "npm install --global @earendil-works/pi-coding-agent"
+	// Pi names its working directory to the model, and that is one level above the files.
+	whereabouts = "\n\nGive tools paths relative to the repository's root, as the diff shows them. " +
+		"That root is the folder `repo` in the working directory. Nothing outside it can be reached.\n"
+)
+
+// New returns the executor.
+func New() *sdk.Executor {
+	return &sdk.Executor{
+		Name: "pi", Title: "Pi", Doc: "Runs the Pi coding agent with your own login and models.",
+		Options: strings.Replace(sdk.Schema[options](), `"mode":{`, `"mode":{"enum":["rpc","json"],`, 1),
+		Tools:   true, Writes: true, ReportsModel: true,
+		Check: check, Open: open,
+	}
+}
+
+type options struct {
+	Mode       string   `json:"mode,omitempty" jsonschema:"rpc, the default, names the model before any token is spent. json also works with Pi 0.73."`
+	Command    []string `json:"command,omitempty" jsonschema:"The program, and arguments that go before empanel's. The default is [pi]."`
+	Extensions []string `json:"extensions,omitempty" jsonschema:"Pi extension files to load, such as one that adds a provider. No others are loaded."`
+}
+
+func readOptions(raw sdk.Options) (options, error) {
+	o := options{Mode: "rpc", Command: []string{"pi"}}
+	if err := raw.Decode(&o); err != nil {
+		return o, err
+	}
+	if o.Mode != "rpc" && o.Mode != "json" {
+		return o, fmt.Errorf("options.mode is %q; use rpc or json", o.Mode)
+	}
+	if len(o.Command) == 0 || o.Command[0] == "" {
+		return o, errors.New("options.command names no program; leave it out to run pi")
+	}
+	resolve := func(path string) string {
+		if filepath.IsAbs(path) {
+			return path
+		}
+		return filepath.Join(raw.Dir, path)
+	}
+	if filepath.Base(o.Command[0]) != o.Command[0] {
+		o.Command[0] = resolve(o.Command[0])
+	}
+	for i, path := range o.Extensions {
+		o.Extensions[i] = resolve(path)
+	}
+	return o, nil
+}
+
+func check(_ context.Context, raw sdk.Options, _ string) (sdk.Ready, error) {
+	o, err := readOptions(raw)
+	if err != nil {
+		return sdk.Ready{}, err
+	}
+	var problems []error
+	program, err := exec.LookPath(o.Command[0])
+	if err != nil {
+		problems = append(problems, fmt.Errorf("%s was not found; install Pi with `%s`, or set options.command", o.Command[0], install))
+	}
+	// Without these Pi's searches fail, and it answers all the same.
+	bin := filepath.Join(agentDir(), "bin")
+	if !found("rg", filepath.Join(bin, "rg")) {
+		problems = append(problems, errors.New("rg was not found, and Pi's grep tool needs it; install the package ripgrep"))
+	}
+	if !found("fd", "fdfind", filepath.Join(bin, "fd")) {
+		problems = append(problems, errors.New("fd was not found, and Pi's find tool needs it; install the package fd or fd-find"))
+	}
+	digest := sha256.New()
+	digest.Write([]byte(guard + whereabouts))
+	for _, path := range o.Extensions {
+		text, err := os.ReadFile(path)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("options.extensions must name files: %w", err))
+		}
+		digest.Write(text)
+	}
+	return sdk.Ready{Found: "Pi is at " + program, Fingerprint: fmt.Sprintf("%x", digest.Sum(nil))}, errors.Join(problems...)
+}
+
+func found(names ...string) bool {
+	for _, name := range names {
+		if _, err := exec.LookPath(name); err == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// agentDir is Pi's config folder.
+func agentDir() string {
+	dir := cmp.Or(os.Getenv("PI_CODING_AGENT_DIR"), "~/.pi/agent")
+	if rest, ok := strings.CutPrefix(dir, "~/"); ok {
+		home, _ := os.UserHomeDir()
+		return filepath.Join(home, rest)
+	}
+	return dir
+}
+
+func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
+	o, err := readOptions(setup.Options)
+	if err != nil {
+		return sdk.Session{}, permanent(err.Error())
+	}
+	command, err := prepare(o, setup)
+	if err != nil {
+		return sdk.Session{}, err
+	}
+	if o.Mode == "rpc" {
+		return openRPC(ctx, command, setup)
+	}
+	return sdk.Session{Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome { return promptJSON(ctx, command, setup, prompt) }}, nil
+}
+
+// prepare writes the files that Pi will read, and returns the command that starts it.
+func prepare(o options, setup sdk.Setup) (proc.Command, error) {
+	system, extension := filepath.Join(setup.Scratch, "system.md"), filepath.Join(setup.Scratch, "guard.js")
+	if err := errors.Join(os.WriteFile(system, []byte(setup.System+whereabouts), 0o600), os.WriteFile(extension, []byte(guard), 0o600)); err != nil {
+		return proc.Command{}, fmt.Errorf("write Pi's files: %w", err)
+	}
+	tools := "read,grep,find,ls"
+	if setup.Write {
+		tools += ",edit,write"
+	}
+	args := append(o.Command, "--mode", o.Mode, "--no-session", "--offline", "--no-extensions", "--no-skills", "--no-prompt-templates",
+		"--no-themes", "--no-context-files", "--tools", tools, "--system-prompt", system, "--append-system-prompt", "")
+	if o.Mode == "rpc" {
+		// Pi 0.73 refuses these, which is how it is told apart: its rpc never says that a run is over.
+		args = append(args, "--no-approve", "--no-mcp")
+	}
+	provider, id := sdk.SplitModel(setup.Model)
+	for _, flag := range [][]string{{"--provider", provider}, {"--model", id}, {"--thinking", setup.Thinking}} {
+		if flag[1] != "" {
+			args = append(args, flag...)
+		}
+	}
+	// The guard comes last, so that no other extension can change a path after it was checked.
+	for _, path := range append(o.Extensions, extension) {
+		args = append(args, "-e", path)
+	}
+	if o.Mode == "json" {
+		args = append(args, "-p")
+	}
+	env := append(os.Environ(), "EMPANEL_PI_ROOT="+filepath.Clean(setup.Root), "EMPANEL_PI_STATE="+statePath(setup), "NO_COLOR=1")
+	return proc.Command{Args: args, Dir: filepath.Dir(setup.Root), Env: env}, nil
+}
+
+func permanent(message string) sdk.Failure {
+	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: true}
+}
