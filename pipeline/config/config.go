@@ -2,6 +2,13 @@
 // checks them whole.
 package config
 
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
+
 // Config is the merged settings. The json tags are the keys of a config file, and the jsonschema
 // tags their descriptions.
 type Config struct {
@@ -37,6 +44,10 @@ type Config struct {
 	RepoFiles []string `json:"-"`
 	// Notes are for the report, such as an override that was ignored.
 	Notes []string `json:"-"`
+
+	layers []*layer
+	// stageAt gives each stage's place in its file, from which stages may have been dropped.
+	stageAt []int
 }
 
 // Agent says who answers a call. It can be set for the run, a stage or a reviewer.
@@ -48,6 +59,50 @@ type Agent struct {
 	ContextWindow int      `json:"context_window,omitempty" jsonschema:"The model's context in tokens, where the executor does not know it."`
 	Price         Price    `json:"price,omitzero" jsonschema:"US dollars for a million tokens, where the executor does not know it."`
 	Timeout       Duration `json:"timeout,omitempty" jsonschema:"The deadline of one attempt, such as 20m."`
+}
+
+// Over returns a, with outer's value for each field that a does not set. What describes outer's
+// model (aliases, context window, price) does not pass to another model.
+func (a Agent) Over(outer Agent) Agent {
+	if a.Model == "" || a.Model == outer.Model {
+		if a.ModelAliases == nil {
+			a.ModelAliases = outer.ModelAliases
+		}
+		a.ContextWindow = cmp.Or(a.ContextWindow, outer.ContextWindow)
+		a.Price = cmp.Or(a.Price, outer.Price)
+	}
+	a.Executor = cmp.Or(a.Executor, outer.Executor)
+	a.Model = cmp.Or(a.Model, outer.Model)
+	a.Thinking = cmp.Or(a.Thinking, outer.Thinking)
+	a.Timeout = cmp.Or(a.Timeout, outer.Timeout)
+	return a
+}
+
+// Duration is a time.Duration that files write as text, such as "20m".
+type Duration time.Duration
+
+// String leaves out the zero units at the end: "20m", not "20m0s".
+func (d Duration) String() string {
+	text := time.Duration(d).String()
+	for _, zero := range []string{"m0s", "h0m"} {
+		if strings.HasSuffix(text, zero) {
+			text = text[:len(text)-2]
+		}
+	}
+	return text
+}
+
+// MarshalText writes the form that String gives.
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText reads what time.ParseDuration does.
+func (d *Duration) UnmarshalText(text []byte) error {
+	parsed, err := time.ParseDuration(string(text))
+	if err != nil {
+		return fmt.Errorf("%q is not a duration such as 90s, 20m or 720h", text)
+	}
+	*d = Duration(parsed)
+	return nil
 }
 
 // Price is in US dollars for a million tokens.
@@ -62,7 +117,7 @@ type Price struct {
 type Executor struct {
 	Plugin        string         `json:"plugin,omitempty" jsonschema:"The plugin. The default is the executor's own name."`
 	Options       map[string]any `json:"options,omitempty" jsonschema:"The plugin's options."`
-	Env           []string       `json:"env,omitempty" jsonschema:"NAME=value settings added to its environment."`
+	Env           []string       `json:"env,omitempty" jsonschema:"Settings added to its environment, each NAME=value."`
 	MaxConcurrent int            `json:"max_concurrent,omitempty" jsonschema:"The most calls that it makes at once."`
 	// Dir is the folder of the file that set Options.
 	Dir string `json:"-"`
@@ -143,6 +198,6 @@ type Loop struct {
 	MaxFixers   int               `json:"max_fixers,omitempty" jsonschema:"The most fixers that run at once."`
 	MinSeverity string            `json:"min_severity,omitempty" jsonschema:"The lowest severity that must be fixed."`
 	Verify      []string          `json:"verify,omitempty" jsonschema:"Shell commands that must pass after a fix."`
-	Recipes     map[string]string `json:"recipes,omitempty" jsonschema:"Guidance files by recipe name."`
+	Recipes     map[string]string `json:"recipes,omitempty" jsonschema:"Guidance files by recipe name, in lower case."`
 	Fixer       Agent             `json:"fixer,omitzero" jsonschema:"Who makes the fixes, if not the run's executor and model."`
 }

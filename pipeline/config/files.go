@@ -1,0 +1,148 @@
+package config
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/empanel-dev/empanel/configs"
+)
+
+// origin says where a file is read from, and so how far it is trusted.
+type origin int
+
+const (
+	embedded origin = iota
+	disk
+	repository
+)
+
+// file is a config file, a prompt or a recipe. On disk its path is absolute. Elsewhere it is relative
+// to the root, with forward slashes.
+type file struct {
+	origin origin
+	path   string
+}
+
+// beside returns the file that f means by name.
+func (f file) beside(name string) (file, error) {
+	if f.origin == disk {
+		if !filepath.IsAbs(name) {
+			name = filepath.Join(filepath.Dir(f.path), name)
+		}
+		return file{disk, name}, nil
+	}
+	joined := path.Join(path.Dir(f.path), filepath.ToSlash(name))
+	if path.IsAbs(name) || filepath.IsAbs(name) || !inside(joined) {
+		return file{}, fmt.Errorf("%q is outside the repository, where its config may not reach: move the file in, or use --config", name)
+	}
+	return file{f.origin, joined}, nil
+}
+
+// inside reports whether a relative path stays below its folder, and out of git's own.
+func inside(name string) bool {
+	return filepath.IsLocal(name) && !slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(name)), "/"), ".git")
+}
+
+var errMissing = errors.New("there is no such file")
+
+func (l *loader) read(f file) (string, error) {
+	if f.origin == repository {
+		l.config.RepoFiles = append(l.config.RepoFiles, f.path)
+	}
+	var data []byte
+	var err error
+	switch {
+	case f.origin == embedded:
+		data, err = configs.FS.ReadFile(f.path)
+	case f.origin == disk:
+		data, err = readFile(os.DirFS(filepath.Dir(f.path)), filepath.Base(f.path))
+	case l.Base != nil:
+		data, err = l.Base.ReadFile(f.path)
+	default:
+		data, err = readWithin(l.Root, f.path)
+	}
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return "", errMissing
+	}
+	if err != nil {
+		return "", err
+	}
+	return decode(data)
+}
+
+// readWithin reads a file that no symbolic link takes out of dir, or into git's folder.
+func readWithin(dir, name string) ([]byte, error) {
+	dir, err := filepath.EvalSymlinks(dir)
+	if err != nil {
+		return nil, err
+	}
+	target, err := filepath.EvalSymlinks(filepath.Join(dir, name))
+	if err != nil {
+		return nil, err
+	}
+	if name, err = filepath.Rel(dir, target); err != nil || !inside(name) {
+		return nil, errors.New("a symbolic link leads outside the repository, where its config may not reach")
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = root.Close() }()
+	return readFile(root.FS(), filepath.ToSlash(name))
+}
+
+// readFile reads no more than it takes to tell that a file is too large.
+func readFile(dir fs.FS, name string) ([]byte, error) {
+	// Opening a named pipe would wait for good.
+	if info, err := fs.Stat(dir, name); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	f, err := dir.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	return io.ReadAll(io.LimitReader(f, maxFile+1))
+}
+
+// export returns a folder that holds the tree. It appears whole or not at all, so runs can share it.
+func export(ctx context.Context, tree Source, stateDir string) (string, error) {
+	if stateDir == "" || !filepath.IsLocal(tree.ID()) {
+		return "", errors.New("there is no state folder to put it in: set EMPANEL_STATE_DIR")
+	}
+	dir, err := filepath.Abs(filepath.Join(stateDir, "bases", tree.ID()))
+	if err != nil || exists(dir) {
+		return dir, err
+	}
+	if err := os.MkdirAll(filepath.Dir(dir), 0o700); err != nil {
+		return "", err
+	}
+	draft, err := os.MkdirTemp(filepath.Dir(dir), ".draft-")
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = os.RemoveAll(draft) }()
+	if err := tree.Export(ctx, draft); err != nil {
+		return "", err
+	}
+	if err := os.Rename(draft, dir); err != nil && !exists(dir) {
+		return "", err
+	}
+	return dir, nil
+}
+
+func exists(name string) bool {
+	_, err := os.Stat(name)
+	return err == nil
+}

@@ -1,0 +1,291 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/knadh/koanf/providers/confmap"
+	"github.com/knadh/koanf/v2"
+)
+
+// Options says where the settings are. Load reads nothing that is not named here.
+type Options struct {
+	// Dir is the working folder, to which File is relative.
+	Dir string
+	// File, from --config, is read in place of the repository's file. It is trusted.
+	File string
+	// Pipeline is a preset or the NAME of .empanel/NAME.yaml. It replaces the one that the files extend.
+	Pipeline string
+	// Loop takes loop.pipeline where no pipeline is asked for.
+	Loop bool
+	// UserDir is the folder of the user's config.yaml, or "".
+	UserDir string
+	// Root is the repository's root, or "".
+	Root string
+	// Base, if set, supplies the repository's files in place of the disk.
+	Base Source
+	// StateDir holds the record of trust, and copies of Base.
+	StateDir string
+	// TrustRepo trusts the repository's files without a record.
+	TrustRepo bool
+	// Env is in the form of os.Environ.
+	Env   []string
+	Flags Agent
+}
+
+// Source is a git tree.
+type Source interface {
+	// ReadFile takes a path from the root, with forward slashes. A missing file is fs.ErrNotExist.
+	ReadFile(path string) ([]byte, error)
+	// ID names the content, and can serve as a folder's name.
+	ID() string
+	// Export writes the tree's files into dir, which is empty.
+	Export(ctx context.Context, dir string) error
+}
+
+type loader struct {
+	Options
+	config   *Config
+	problems problems
+	// rejected holds the first two parts of each bad key. Their absence is not reported again.
+	rejected map[string]bool
+	// failed says that a whole file is missing from the layers.
+	failed bool
+	// absent holds the reviewers that a stage may name though they do not run.
+	absent  map[string]bool
+	presets []*layer
+}
+
+func (l *loader) fail(where, format string, args ...any) {
+	l.failed = true
+	l.problems.add(where, format, args...)
+}
+
+func (l *loader) reject(y *layer, key []string, format string, args ...any) {
+	for n := range min(len(key), 2) {
+		l.rejected[dotted(key[:n+1])] = true
+	}
+	l.problems.add(y.where(key...), format, args...)
+}
+
+// Load merges and checks the settings, and fills in all that they leave out. Its error lists every
+// problem, or is an [*UntrustedError].
+func Load(ctx context.Context, options Options) (*Config, error) {
+	l := &loader{Options: options, config: &Config{}, rejected: map[string]bool{}, absent: map[string]bool{}}
+	var err error
+	if l.Dir, err = filepath.Abs(l.Dir); err != nil {
+		return nil, err
+	}
+	for _, name := range []*string{&l.File, &l.UserDir, &l.Root, &l.StateDir} {
+		if *name != "" && !filepath.IsAbs(*name) {
+			*name = filepath.Join(l.Dir, *name)
+		}
+	}
+	layers, panel := l.gather()
+	if l.failed {
+		return nil, l.problems.err()
+	}
+	// Before overrides are dropped, so that one record of trust serves every preset.
+	untrusted := l.needsTrust(layers)
+	c := l.config
+	c.layers = l.seat(layers, panel)
+	if err := l.merge(); err != nil {
+		return nil, cmp.Or(l.problems.err(), fmt.Errorf("merge the config: %w", err))
+	}
+	l.resolve()
+	if err := l.problems.err(); err != nil {
+		return nil, err
+	}
+	if untrusted != nil && !l.TrustRepo {
+		if err := untrusted.check(); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.locate(ctx, untrusted != nil); err != nil {
+		return nil, err
+	}
+	for _, y := range layers {
+		if y.file.origin != embedded {
+			c.Files = append(c.Files, y.file.path)
+		}
+	}
+	c.RepoFiles = slices.Compact(slices.Sorted(slices.Values(c.RepoFiles)))
+	return c, nil
+}
+
+// gather returns the layers, earliest first, and those of them that say who is on the panel.
+func (l *loader) gather() (layers, panel []*layer) {
+	base := []*layer{l.preset("base")}
+	var user, own, named chain
+	if l.UserDir != "" {
+		user = l.follow(l.find(disk, filepath.Join(l.UserDir, "config")))
+	}
+	if l.File != "" {
+		y, err := l.open(file{disk, l.File})
+		if err != nil {
+			l.fail("--config", "%s: %v", l.File, err)
+		}
+		own = l.follow(y)
+	} else if l.inRepository() {
+		own = l.follow(l.find(repository, ".empanel"))
+	}
+	vars := variables(l.Env)
+	overrides := slices.Concat(l.fromEnv(vars, inferred(), nil), l.fromFlags())
+
+	name, where := l.Pipeline, "--pipeline"
+	if name == "" {
+		name, where = vars["PIPELINE"], envPrefix+"PIPELINE"
+	}
+	if name == "" && l.Loop {
+		y, _ := (&Config{layers: slices.Concat(base, user.layers, own.layers, overrides)}).setter([]string{"loop", "pipeline"})
+		name, where = textAt(y.data, "loop", "pipeline"), y.where("loop", "pipeline")
+	}
+	var preset string
+	if name != "" {
+		named, own = l.pipeline(name, where), own.withoutPipeline()
+		preset, panel = cmp.Or(named.preset, "default"), named.layers
+	} else {
+		preset, panel = cmp.Or(own.preset, user.preset, "default"), own.layers
+		if own.preset == "" {
+			panel = slices.Concat(user.layers, own.layers)
+		}
+	}
+	l.config.Pipeline = cmp.Or(strings.ToLower(name), preset)
+	if preset != none {
+		base = append(base, l.preset(preset))
+	}
+	// A pipeline may extend the repository's own file, and must then stay above it.
+	own.layers = slices.DeleteFunc(slices.Clone(own.layers), func(y *layer) bool {
+		return slices.ContainsFunc(named.layers, func(n *layer) bool { return n.file == y.file })
+	})
+	return slices.Concat(base, user.layers, named.layers, own.layers, overrides), slices.Concat(base, panel)
+}
+
+func (l *loader) inRepository() bool { return l.Root != "" || l.Base != nil }
+
+// pipeline returns the chain of a preset, which has no layers of its own, or of a named pipeline.
+func (l *loader) pipeline(name, where string) chain {
+	lower := strings.ToLower(name)
+	if err := formats[nameFormat](lower); err != nil {
+		l.fail(where, "%q: %v; to use a file, pass --config", name, err)
+		return chain{}
+	}
+	var y *layer
+	for _, spelling := range slices.Compact([]string{lower, name}) {
+		if y == nil && l.inRepository() {
+			y = l.find(repository, path.Join(pipelineFolder, spelling))
+		}
+	}
+	switch isPreset := slices.Contains(presets, lower); {
+	case isPreset && y != nil:
+		l.fail(where, "%q is both a preset and %s: rename the file", lower, y.name)
+	case isPreset:
+		return chain{preset: lower}
+	case y == nil:
+		l.fail(where, "%q is not a preset, and there is no %s/%s.yaml%s", name, pipelineFolder, lower, choices(name, l.pipelines()))
+	}
+	return l.follow(y)
+}
+
+// pipelines lists the names to suggest. A Source cannot list its files.
+func (l *loader) pipelines() []string {
+	names := slices.Clone(presets)
+	if l.Root != "" && l.Base == nil {
+		entries, _ := os.ReadDir(filepath.Join(l.Root, pipelineFolder))
+		for _, entry := range entries {
+			if ext := filepath.Ext(entry.Name()); slices.Contains(extensions, strings.ToLower(ext)) {
+				names = append(names, strings.TrimSuffix(entry.Name(), ext))
+			}
+		}
+	}
+	return names
+}
+
+// seat deals with the built-in reviewers that the preset lacks. One that the panel's layers name
+// gets its built-in definition. Other layers' overrides of one are dropped.
+func (l *loader) seat(layers, panel []*layer) []*layer {
+	var definitions []*layer
+	seated := map[string]bool{}
+	for _, y := range slices.Concat(panel, layers) {
+		reviewers := mapAt(y.data, "reviewers")
+		for _, name := range slices.Sorted(maps.Keys(reviewers)) {
+			if seated[name] || y.file.origin == embedded {
+				seated[name] = true
+				continue
+			}
+			definition := l.builtIn(name)
+			switch {
+			case definition == nil:
+			case slices.Contains(panel, y) || at(reviewers, name, "plugin") != nil:
+				seated[name] = true
+				definitions = append(definitions, definition)
+			default:
+				l.note(y.where("reviewers", name), "ignored, as the pipeline %s has no such reviewer", l.config.Pipeline)
+				delete(reviewers, name)
+			}
+		}
+	}
+	// A stage written for another pipeline may name that one's reviewers.
+	for _, y := range layers {
+		stages, _ := y.data["stages"].([]any)
+		for _, stage := range stages {
+			names, _ := at(stage, "reviewers").([]any)
+			for _, name := range words(names) {
+				if seated[name] || l.absent[name] {
+					continue
+				}
+				if definition := l.builtIn(name); definition != nil && slices.Contains(panel, y) {
+					seated[name] = true
+					definitions = append(definitions, definition)
+				} else if definition != nil {
+					l.absent[name] = true
+					l.note(y.where("stages"), "%s is ignored, as the pipeline %s has no such reviewer", name, l.config.Pipeline)
+				}
+			}
+		}
+	}
+	return slices.Concat(definitions, layers)
+}
+
+func (l *loader) note(where, format string, args ...any) {
+	l.config.Notes = append(l.config.Notes, printable(where+": "+fmt.Sprintf(format, args...)))
+}
+
+// delimiter parts koanf's keys. A dot would split a key such as gpt-5.1.
+const delimiter = "\x00"
+
+// merge lays the layers over one another: maps merge by key, and lists replace.
+func (l *loader) merge() error {
+	k := koanf.New(delimiter)
+	for _, y := range l.config.layers {
+		agents := [][]string{nil, {"loop", "fixer"}}
+		for name := range mapAt(y.data, "reviewers") {
+			agents = append(agents, []string{"reviewers", name})
+		}
+		// What an earlier layer said of its model is not true of another.
+		for _, key := range agents {
+			before := k.String(strings.Join(sub(key, "model"), delimiter))
+			if model := at(y.data, sub(key, "model")...); model != nil && before != "" && model != before {
+				for _, fact := range []string{"model_aliases", "context_window", "price"} {
+					k.Delete(strings.Join(sub(key, fact), delimiter))
+				}
+			}
+		}
+		if err := k.Load(confmap.Provider(y.data, ""), nil); err != nil {
+			return err
+		}
+	}
+	// The second pass makes empty lists and maps nil, as they are after any later trip through JSON.
+	var merged Config
+	if err := recode(k.Raw(), &merged); err != nil {
+		return err
+	}
+	return recode(merged, l.config)
+}
