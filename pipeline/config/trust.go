@@ -65,7 +65,8 @@ func (l *loader) needsTrust(layers []*layer) *UntrustedError {
 	return e
 }
 
-// sensitive returns the keys of a layer that need trust. Only a plugin knows what its options do, so all count.
+// sensitive returns the keys of a layer that need trust. Only a plugin knows what its options do, so all count:
+// empty ones too, which move the folder where an earlier layer's paths start.
 func sensitive(data map[string]any) [][]string {
 	var keys [][]string
 	for _, section := range []string{"plugins", "executors", "reviewers"} {
@@ -73,7 +74,7 @@ func sensitive(data map[string]any) [][]string {
 			entry := mapAt(data, section, name)
 			for _, field := range slices.Sorted(maps.Keys(entry)) {
 				program := section == "reviewers" && field == "plugin" && entry[field] != promptPlugin && entry[field] != "checks"
-				if section == "plugins" || program || field == "env" || field == "options" && len(mapAt(entry, field)) > 0 {
+				if section == "plugins" || program || field == "env" || field == "options" {
 					keys = append(keys, []string{section, name, field})
 				}
 			}
