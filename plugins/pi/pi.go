@@ -133,7 +133,9 @@ func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 	if o.Mode == "rpc" {
 		return openRPC(ctx, command, setup)
 	}
-	return sdk.Session{Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome { return promptJSON(ctx, command, setup, prompt) }}, nil
+	return sdk.Session{Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+		return promptJSON(ctx, command, setup, prompt)
+	}}, nil
 }
 
 // prepare writes the files that Pi will read, and returns the command that starts it.
