@@ -1,0 +1,53 @@
+# Targets that need a tool beyond Go install it with .ci/tools.
+TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/empanel-tools
+LINT := $(TOOLS)/lint/bin
+JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
+
+# Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
+TAGS := agents
+
+.PHONY: build cross generate lint lint-go lint-proto lint-shell lint-js test test-tools $(TAGS:%=test-%)
+
+build:
+	CGO_ENABLED=0 go build -o bin/ ./cmd/...
+
+cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go build ./...
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build ./...
+
+generate:
+	.ci/tools lint
+	$(LINT)/buf generate
+
+lint: lint-go lint-proto lint-shell lint-js
+
+lint-go:
+	.ci/tools lint
+	go vet -tags "$(TAGS)" ./...
+	$(LINT)/golangci-lint run $(TAGS:%=--build-tags=%) ./...
+
+# Generates into a spare folder, to show that the committed code is current.
+lint-proto:
+	.ci/tools lint
+	$(LINT)/buf lint
+	out=$$(mktemp -d) && trap 'rm -r "$$out"' EXIT && $(LINT)/buf generate --output "$$out" && \
+		diff -ru --exclude=handshake.go --exclude='*.proto' sdk/proto "$$out/sdk/proto"
+
+lint-shell:
+	.ci/tools lint
+	$(LINT)/shellcheck .ci/run .ci/tools $(shell git ls-files '*.sh')
+
+lint-js:
+	.ci/tools js
+	$(JS)/oxlint --deny-warnings -D correctness -D suspicious plugins/pi/guard.js
+	$(JS)/tsc --noEmit --strict --allowJs --checkJs --module nodenext --target es2023 \
+		--typeRoots $(TOOLS)/js/lib/node_modules/@types --types node plugins/pi/guard.js
+
+test:
+	go test -race ./...
+
+test-tools: $(TAGS:%=test-%)
+
+test-agents:
+	.ci/tools pi pi-old
+	EMPANEL_TOOLS=$(TOOLS) go test -tags agents -count=1 -timeout 15m ./plugins/agenttest
