@@ -32,7 +32,7 @@ func TestRefusals(t *testing.T) {
 		"executors: {../a: {}}":                          "a name has",
 		"reviewers: {bug-review: {count: 0}}":            "must be at least 1",
 		"reviewers: {bug-review: {enabled: no}}":         "must be true or false",
-		"reviewers: {bug-reveiw: {enabled: false}}":      `(did you mean "bug-review"?)`,
+		"reviewers: {bug-rveiew: {enabled: false}}":      `(did you mean "bug-review"?)`,
 		"reviewers: {sql: {paths: [a]}}":                 "needs a prompt",
 		"reviewers: {a: {prompt_file: none.md}}":         "reviewers.a.prompt_file: none.md: there is no such file",
 		"reviewers: {a: {prompt_file: README}}":          "the file is empty",
@@ -43,7 +43,7 @@ func TestRefusals(t *testing.T) {
 		"extends: ./.empanel.yaml":                       "remove the cycle",
 
 		"{extends: none, stages: [{kind: review}]}":                    "no reviewer would run",
-		"stages: [{kind: reveiw}]":                                     `stages[0].kind: "reveiw" is not one of`,
+		"stages: [{kind: rveiew}]":                                     `stages[0].kind: "rveiew" is not one of`,
 		"stages: [{kind: summary}]":                                    "nothing would be reviewed",
 		"stages: [{kind: validate}, {kind: review}]":                   "stages[0]: validate comes before any review",
 		"stages: [{kind: review}, {kind: summary}]":                    "stages[1]: summary comes after the last review",
@@ -70,9 +70,9 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestAllProblemsAtOnce(t *testing.T) {
-	options := repo(t, files{"../user/config.yaml": "modle: a", ".empanel.yaml": "timeout: x\nreviewers: {sql: {}}\nstages: [{kind: validate}, {kind: review}]"})
+	options := repo(t, files{"../user/config.yaml": "mdoel: a", ".empanel.yaml": "timeout: x\nreviewers: {sql: {}}\nstages: [{kind: validate}, {kind: review}]"})
 	options.Env, options.Flags = []string{"EMPANEL_MAX_CONCURRENT=many"}, Agent{Thinking: "lots"}
-	refused(t, options, "6 problems", "config.yaml: modle", ".empanel.yaml: timeout", "reviewers.sql", "stages[0]", "EMPANEL_MAX_CONCURRENT: max_concurrent", "--thinking: thinking")
+	refused(t, options, "6 problems", "config.yaml: mdoel", ".empanel.yaml: timeout", "reviewers.sql", "stages[0]", "EMPANEL_MAX_CONCURRENT: max_concurrent", "--thinking: thinking")
 }
 
 func TestMissingAndAmbiguousFiles(t *testing.T) {
@@ -118,7 +118,7 @@ func TestCheckOptions(t *testing.T) {
 }
 
 func TestSuggest(t *testing.T) {
-	for word, want := range (files{"MODLE": "model", "think": "thinking", "zebra": "", "x": "", "": ""}) {
+	for word, want := range (files{"MDOEL": "model", "think": "thinking", "zebra": "", "x": "", "": ""}) {
 		if got := Suggest(word, []string{"pi", "model", "thinking"}); (got == "") != (want == "") || !strings.Contains(got, want) {
 			t.Errorf("%q: %q", word, got)
 		}

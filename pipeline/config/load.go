@@ -43,6 +43,7 @@ type Options struct {
 // Source is a git tree.
 type Source interface {
 	// ReadFile takes a path from the root, with forward slashes. A missing file is fs.ErrNotExist.
+	// It should follow symbolic links within the tree, as a read from disk does.
 	ReadFile(path string) ([]byte, error)
 	// ID names the content, and can serve as a folder's name.
 	ID() string

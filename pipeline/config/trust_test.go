@@ -69,7 +69,7 @@ func TestWhatNeedsTrust(t *testing.T) {
 		load(t, options)
 		options = repo(t, files{".empanel/a.yaml": text})
 		options.Pipeline = "a"
-		untrusted(t, options)
+		_ = untrusted(t, options)
 		options.TrustRepo = true
 		load(t, options)
 		load(t, repo(t, files{"../user/config.yaml": text}))
@@ -87,11 +87,11 @@ func TestTrustCoversThoseSettingsInThatRepository(t *testing.T) {
 	load(t, options)
 	other := repo(t, files{".empanel.yaml": text})
 	other.StateDir = options.StateDir
-	untrusted(t, other)
+	_ = untrusted(t, other)
 	write(t, options.Root, files{".empanel.yaml": "loop: {verify: [make other]}"})
-	untrusted(t, options)
+	_ = untrusted(t, options)
 	write(t, options.Root, files{".empanel.yaml": "extends: sub/a.yaml", "sub/a.yaml": text})
-	untrusted(t, options)
+	_ = untrusted(t, options)
 }
 
 func TestTrustFromManyRunsAtOnce(t *testing.T) {
@@ -170,7 +170,7 @@ func TestProgramsComeFromBase(t *testing.T) {
 	options := repo(t, nil)
 	base := &tree{broken: true, files: files{".empanel.yaml": "plugins: {a: {command: [./run, a.py]}}\nreviewers: {a: {plugin: a, options: {b: c}}}", "run": "base"}}
 	options.Base = base
-	if untrusted(t, options); base.exports.Load() != 0 {
+	if _ = untrusted(t, options); base.exports.Load() != 0 {
 		t.Error("an untrusted tree was copied")
 	}
 	options.TrustRepo = true
