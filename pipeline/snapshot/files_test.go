@@ -15,7 +15,7 @@ import (
 func TestAwkwardFiles(t *testing.T) {
 	l := feature(t, files{
 		"moved": numbered("line", 9), "gone": "bye\n", "run": "x\n", "tail": "a", "q.sql": "-- sql\n",
-		"turns": "text\n", "dir/inner": "1\n", "leaf": "2\n",
+		"turns": "text\n", "dir/inner": "inner\n", "leaf": "2\n",
 	})
 	l.git("update-index", "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+",module")
 	l.git("commit", "-qm", "submodule")
@@ -43,7 +43,8 @@ func TestAwkwardFiles(t *testing.T) {
 		"leaf/inner":     "added file @@ -0,0 +1 @@\n+3\n",
 		".gitattributes": "added file @@ -0,0 +1 @@\n+* -diff\n",
 		"module":         "modified submodule @@ -1 +1 @@\n-Subproject commit " + strings.Repeat("1", 40) + "\n+Subproject commit " + strings.Repeat("2", 40) + "\n",
-		"a b.go":         "renamed file ", // from dir/inner, which had the same text
+		"a b.go":         "added file @@ -0,0 +1 @@\n+1\n",
+		"dir/inner":      "deleted file @@ -1 +0,0 @@\n-inner\n",
 		"é.go":           "added file @@ -0,0 +1 @@\n+1\n",
 		"tab\t\"\n.go":   "added file @@ -0,0 +1 @@\n+1\n",
 	}

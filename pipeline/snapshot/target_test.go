@@ -233,6 +233,7 @@ func TestPartialClone(t *testing.T) {
 	before := contents(l.path(".git"))
 	s := l.expect(Target{Base: "origin/main", Head: "HEAD"}, files{"a": "modified"})
 	l.equal(contents(must(s.Root(t.Context()))), files{"a": "one\n"})
+	l.equal(string(must(s.Base.ReadFile("unfetched"))), "2\n")
 	l.equal(contents(l.path(".git")), before)
 }
 
