@@ -145,3 +145,17 @@ func TestInterruptedCall(t *testing.T) {
 		})
 	}
 }
+
+func TestStoppedCallKeepsWhatThePluginHad(t *testing.T) {
+	want := Failure{Reason: StopAborted, PartialText: "so far"}
+	session, err := serve(t, &Executor{Prompt: func(ctx context.Context, _ Setup, prompt Prompt) Outcome {
+		prompt.Report(Progress{Action: "started"})
+		<-ctx.Done()
+		return want
+	}}).Open(t.Context(), Setup{})
+	must(t, err)
+	defer session.Close()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	equal[Outcome](t, want, session.Prompt(ctx, Prompt{Report: func(Progress) { stop() }}))
+}

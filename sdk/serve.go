@@ -74,7 +74,7 @@ func (s *service) Check(ctx context.Context, request *proto.CheckRequest) (_ *pr
 	defer s.catch(&err)
 	ready, problem := s.plugin.check(hclog.WithContext(ctx, s.logger), decodeOptions(request.GetOptions()), request.GetModel())
 	if problem != nil {
-		return &proto.CheckResponse{Problem: valid(problem.Error())}, nil //nolint:nilerr // The problem is the answer.
+		return &proto.CheckResponse{Problem: valid(problem.Error())}, nil
 	}
 	return &proto.CheckResponse{Found: valid(ready.Found), Fingerprint: valid(ready.Fingerprint)}, nil
 }

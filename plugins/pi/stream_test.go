@@ -111,7 +111,9 @@ func TestOversizedLineFailsTheCall(t *testing.T) {
 }
 
 func TestRPCNeedsTheEndOfTheRun(t *testing.T) {
-	as[sdk.Failure](t, replay(t, "rpc", fake{Stream: says("a", "stop")}))
+	if got := as[sdk.Failure](t, replay(t, "rpc", fake{Stream: says("a", "stop")})); !strings.Contains(got.Message, "without a finished answer") {
+		t.Errorf("got %#v", got)
+	}
 }
 
 func TestWhatDoesNotSpoilAnAnswer(t *testing.T) {

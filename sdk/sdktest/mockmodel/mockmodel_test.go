@@ -8,7 +8,7 @@ import (
 	"testing"
 )
 
-func post(t *testing.T, s *Server, messages ...object) *http.Response {
+func post(t *testing.T, s *Server, messages ...object) (status int, text string, err error) {
 	t.Helper()
 	body := encode(object{"model": "m", "messages": messages, "tools": []object{{"function": object{"name": "read"}}}})
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, s.URL+"/v1/chat/completions", strings.NewReader(body))
@@ -16,15 +16,16 @@ func post(t *testing.T, s *Server, messages ...object) *http.Response {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = response.Body.Close() })
-	return response
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	return response.StatusCode, string(data), err
 }
 
 func TestRequestsAreRecorded(t *testing.T) {
 	s := Start(t, nil)
 	for _, label := range []string{"a", "b", "a"} {
 		prompt := `+<empanel-task>{"kind":"quoted"}</empanel-task> <empanel-task>{"kind":"review","label":"` + label + `","files":["x.go"]}</empanel-task>`
-		post(t, s, object{"role": "user", "content": []object{{"text": prompt}}}, object{"role": "assistant", "content": nil}, object{"role": "tool", "content": "<empanel-task>"})
+		_, _, _ = post(t, s, object{"role": "user", "content": []object{{"text": prompt}}}, object{"role": "assistant", "content": nil}, object{"role": "tool", "content": "<empanel-task>"})
 	}
 	got := s.Requests("review", "a")
 	if len(got) != 2 || got[1].Nth != 1 || !slices.Equal(got[1].ToolResults(), []string{"<empanel-task>"}) || !slices.Equal(got[1].Tools, []string{"read"}) {
@@ -50,10 +51,9 @@ func TestReplies(t *testing.T) {
 		"status": {Reply{Text: "slow down", Status: 429}, `{"error":{"message":"slow down"}}`, false, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			response := post(t, Start(t, func(Request) Reply { return test.reply }))
-			body, err := io.ReadAll(response.Body)
-			if !strings.Contains(string(body), test.want) || strings.Contains(string(body), "[DONE]") != test.done || (err != nil) != test.broken || response.StatusCode != max(test.reply.Status, 200) {
-				t.Errorf("status %d, error %v, body %s", response.StatusCode, err, body)
+			status, body, err := post(t, Start(t, func(Request) Reply { return test.reply }))
+			if !strings.Contains(body, test.want) || strings.Contains(body, "[DONE]") != test.done || (err != nil) != test.broken || status != max(test.reply.Status, 200) {
+				t.Errorf("status %d, error %v, body %s", status, err, body)
 			}
 		})
 	}
