@@ -19,6 +19,9 @@ import (
 // Block is a titled piece of text that the host did not write.
 type Block struct{ Title, Text string }
 
+// Size is the room that the block takes in a prompt, with its heading and fence.
+func (b Block) Size() int { return len(b.Title) + len(b.Text) + 120 }
+
 // Material is what a call is shown before its task.
 type Material struct {
 	// Context is the same for every call of a run: commit messages, a plan, a pull request's text.

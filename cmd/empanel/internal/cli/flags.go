@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+// targetFlags choose the change.
+type targetFlags struct{ snapshot.Target }
+
+func (f *targetFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.Base, "base", "", "review since the merge base with `REF`, in place of the default branch")
+	flags.StringVar(&f.Head, "head", "", "review commits only, up to `REF`")
+	flags.StringVar(&f.Commit, "commit", "", "review the one commit `REV`")
+	flags.BoolVar(&f.Staged, "staged", false, "review what is staged")
+}
+
+// take takes the snapshot. The files that the run itself writes are left out of it.
+func (a *app) take(ctx context.Context, f targetFlags, paths, written []string) (*snapshot.Snapshot, error) {
+	target := f.Target
+	target.Dir, target.StateDir, target.Paths, target.Ignore = ".", a.stateDir, paths, written
+	return snapshot.Take(ctx, target)
+}
+
+// configFlags choose the pipeline and who runs it.
+type configFlags struct {
+	file, pipeline string
+	agent          config.Agent
+}
+
+func (f *configFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
+	flags.StringVar(&f.pipeline, "pipeline", "", "run the preset `NAME` (default, quick, team, checks) or .empanel/NAME.yaml")
+	flags.StringVar(&f.agent.Executor, "executor", "", "make the calls with the executor `NAME`")
+	flags.StringVar(&f.agent.Model, "model", "", "use the model `PROVIDER/ID`")
+	flags.StringVar(&f.agent.Thinking, "thinking", "", "think at `LEVEL`: off, minimal, low, medium, high, xhigh or max")
+}
+
+// configOptions says where the layers of config are. The root is the repository's, or "" outside one.
+func (a *app) configOptions(f configFlags, root string) config.Options {
+	dir, _ := os.Getwd()
+	return config.Options{Dir: dir, File: f.file, Pipeline: f.pipeline, UserDir: a.userDir, Root: root, StateDir: a.stateDir, Env: os.Environ(), Flags: f.agent}
+}

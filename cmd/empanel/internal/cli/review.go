@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+type reviewFlags struct {
+	target targetFlags
+	config configFlags
+	output outputFlags
+
+	failOn                   string
+	dryRun, fresh, trustBase bool
+}
+
+// gate reports whether the review decides the change's fate, so that the change may not set its rules.
+func (f *reviewFlags) gate() bool { return f.failOn != "" || f.trustBase }
+
+func (a *app) reviewCommand() *cobra.Command {
+	var f reviewFlags
+	cmd := &cobra.Command{
+		Use:   "review [PATH...]",
+		Short: "Review a change",
+		Long: `Review this branch since it left the default branch, with uncommitted and untracked work.
+
+Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
+2 wrong usage, config or git state; 3 incomplete; 130 interrupted.`,
+		Example: `  empanel review
+  empanel review --staged --pipeline quick
+  empanel review --base main --model deepseek/deepseek-v4-pro --thinking max src/
+  empanel review --fail-on high --format json --output review.json`,
+		RunE: func(cmd *cobra.Command, paths []string) error { return a.review(cmd.Context(), &f, paths) },
+	}
+	f.target.register(cmd)
+	f.config.register(cmd)
+	f.output.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.failOn, "fail-on", "", "exit 1 on a finding at or above `SEVERITY`: critical, high, medium or low")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "show the files, stages and estimated tokens, and call no model")
+	flags.BoolVar(&f.fresh, "fresh", false, "ignore saved calls")
+	flags.BoolVar(&f.trustBase, "trust-base", false, "take the repository's config from the base commit, and trust it (for CI)")
+	return cmd
+}
+
+func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error {
+	failOn := sdk.Severity(strings.ToLower(f.failOn))
+	if failOn != "" && failOn.Rank() == 0 {
+		return fmt.Errorf("--fail-on %q is not one of critical, high, medium and low", f.failOn)
+	}
+	if err := f.output.check(); err != nil {
+		return err
+	}
+	snap, err := a.take(ctx, f.target, paths, f.output.written())
+	if err != nil {
+		return err
+	}
+	defer snap.Close()
+	request, err := a.request(ctx, f, snap)
+	if err != nil {
+		return err
+	}
+	out, err := f.output.open()
+	if err != nil {
+		return err
+	}
+	request.Events = out.event
+	result, err := pipeline.Run(ctx, request)
+	if missing, ok := errors.AsType[*pipeline.NoAgentError](err); ok && f.config.pipeline == "" {
+		result, err = a.checksOnly(ctx, f, request, missing)
+	}
+	if err != nil {
+		return err
+	}
+	if err := out.finish(result); err != nil {
+		complain(fmt.Errorf("the report could not be written; the same command gives it again from the saved calls: %w", err))
+		return exitIncomplete
+	}
+	switch {
+	case result.Status == pipeline.Incomplete:
+		return exitIncomplete
+	case failOn != "" && result.Reaches(failOn):
+		return exitFindings
+	}
+	return nil
+}
+
+// request loads the config, from the base for a gate.
+func (a *app) request(ctx context.Context, f *reviewFlags, snap *snapshot.Snapshot) (pipeline.Request, error) {
+	options := a.configOptions(f.config, snap.Dir)
+	if f.gate() {
+		options.Base, options.TrustRepo = snap.Base, f.trustBase
+	}
+	cfg, err := config.Load(ctx, options)
+	if err != nil {
+		return pipeline.Request{}, err
+	}
+	return pipeline.Request{
+		Snapshot: snap, Config: cfg, Builtins: a.builtins, StateDir: a.stateDir, Log: a.log,
+		Gate: f.gate(), Fresh: f.fresh, DryRun: f.dryRun,
+	}, nil
+}
+
+// checksOnly runs the checks that need no model, for a user who has set nothing up.
+func (a *app) checksOnly(ctx context.Context, f *reviewFlags, request pipeline.Request, missing *pipeline.NoAgentError) (*pipeline.Result, error) {
+	if cfg := request.Config; len(cfg.Files) > 0 || cfg.Model != "" || cfg.Pipeline != "default" {
+		return nil, missing
+	}
+	if f.gate() {
+		return nil, fmt.Errorf("%w\nA gate never falls back to the checks that need no model. To gate on those alone, pass --pipeline checks", missing)
+	}
+	options := a.configOptions(configFlags{pipeline: "checks"}, request.Snapshot.Dir)
+	cfg, err := config.Load(ctx, options)
+	if err != nil {
+		return nil, err
+	}
+	request.Config = cfg
+	request.Notes = append([]string{
+		"No agent was found, so only the checks preset runs: no model reviews this change.",
+		"For the full review, set up one of these and run empanel review again:",
+	}, missing.Problems...)
+	return pipeline.Run(ctx, request)
+}

@@ -1,0 +1,137 @@
+// Package cli holds empanel's commands.
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/report"
+)
+
+// exit is the error of a command that has said all it has to, and ends with this code.
+type exit int
+
+// The exit codes. Any other error is exitUsage.
+const (
+	exitFindings    exit = 1
+	exitUsage       exit = 2
+	exitIncomplete  exit = 3
+	exitInterrupted exit = 130
+)
+
+func (e exit) Error() string { return fmt.Sprint("exit code ", int(e)) }
+
+// app is what all commands share. Its folders and logger are set once the flags are read.
+type app struct {
+	builtins map[string][]string
+	stateDir string
+	// userDir holds the user's own config.
+	userDir string
+	log     hclog.Logger
+}
+
+// Main runs the command in os.Args and returns its exit code.
+func Main(builtins map[string][]string) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	defer stop()
+	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the process at once.
+
+	err := (&app{builtins: builtins}).root().ExecuteContext(ctx)
+	code, said := errors.AsType[exit](err)
+	switch {
+	case err == nil:
+		return 0
+	case ctx.Err() != nil:
+		return int(exitInterrupted)
+	case said:
+		return int(code)
+	}
+	complain(err)
+	return int(exitUsage)
+}
+
+// complain prints an error, which may quote a file or a plugin, as plain text.
+func complain(err error) {
+	prefix := "empanel: "
+	for line := range strings.SplitSeq(strings.TrimSpace(pipeline.Mask(err.Error())), "\n") {
+		fmt.Fprintln(os.Stderr, prefix+report.Line(line))
+		prefix = ""
+	}
+}
+
+func (a *app) root() *cobra.Command {
+	var dir, level string
+	root := &cobra.Command{
+		Use:           "empanel",
+		Short:         "Put a git change before a panel of independent AI reviewers",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			return a.setUp(dir, level)
+		},
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.PersistentFlags().StringVarP(&dir, "directory", "C", "", "run as if started in `DIR`")
+	root.PersistentFlags().StringVar(&level, "log-level", "warn", "log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
+	root.AddCommand(
+		a.reviewCommand(),
+		a.trustCommand(),
+	)
+	return root
+}
+
+func (a *app) setUp(dir, level string) (err error) {
+	if hclog.LevelFromString(level) == hclog.NoLevel {
+		return fmt.Errorf("--log-level %q is not one of trace, debug, info, warn, error and off", level)
+	}
+	a.log = hclog.New(&hclog.LoggerOptions{Name: "empanel", Level: hclog.LevelFromString(level), Output: logWriter{os.Stderr}})
+	if dir != "" {
+		if err := os.Chdir(dir); err != nil {
+			return fmt.Errorf("-C: %w", err)
+		}
+	}
+	a.userDir = xdg("XDG_CONFIG_HOME", ".config")
+	if a.stateDir = cmp.Or(os.Getenv("EMPANEL_STATE_DIR"), xdg("XDG_STATE_HOME", ".local/state")); a.stateDir == "" {
+		return errors.New("there is no home folder to keep state in; set EMPANEL_STATE_DIR")
+	}
+	a.stateDir, err = filepath.Abs(a.stateDir)
+	return err
+}
+
+// xdg returns empanel's folder under an XDG base folder, or "" when there is no home.
+func xdg(variable, underHome string) string {
+	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
+		return filepath.Join(dir, "empanel")
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, underHome, "empanel")
+}
+
+// logWriter keeps secrets and control characters out of the log. It is given whole entries.
+type logWriter struct{ io.Writer }
+
+func (w logWriter) Write(entry []byte) (int, error) {
+	var out strings.Builder
+	for line := range strings.Lines(pipeline.Mask(string(entry))) {
+		out.WriteString(report.Line(strings.TrimSuffix(line, "\n")) + "\n")
+	}
+	_, err := io.WriteString(w.Writer, out.String())
+	return len(entry), err
+}

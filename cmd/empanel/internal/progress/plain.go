@@ -1,0 +1,63 @@
+// Package progress shows a run as it goes, from its events alone.
+package progress
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/report"
+)
+
+// Plain returns a consumer of events that writes a line for each thing worth knowing.
+func Plain(w io.Writer) func(pipeline.Event) {
+	return func(e pipeline.Event) {
+		for _, line := range lines(e) {
+			fmt.Fprintln(w, report.Line(line))
+		}
+	}
+}
+
+func lines(e pipeline.Event) []string {
+	who := "  " + e.Label
+	if e.Shard > 0 {
+		who += fmt.Sprintf(", shard %d", e.Shard)
+	}
+	var line string
+	switch e.Event {
+	case "run-start":
+		if e.Plan.Status == pipeline.Empty {
+			return nil
+		}
+		return append(append([]string{}, e.Plan.Notes...), "Reviewing "+e.Plan.Change.Description)
+	case "stage-start":
+		line = e.Stage
+	case "call-start":
+		line = who + ": asking " + cmp.Or(e.Model, "the default model")
+		if e.Purpose != "run" {
+			line += map[string]string{"repair": " to repair its answer", "coverage": " to cover the right files"}[e.Purpose]
+		}
+	case "reviewer-recovery-retry", "unit-recovery-retry":
+		line = fmt.Sprintf("%s: %s; recovering with the same call (attempt %d)", who, e.Error, e.Attempt)
+	case "reviewer-failed", "unit-failed":
+		line = fmt.Sprintf("%s: FAILED (%s): %s", who, e.StopReason, e.Error)
+	case "reviewer-complete", "unit-complete":
+		line = who + ": done"
+		if e.Findings > 0 {
+			line += fmt.Sprintf(", %d raised", e.Findings)
+		}
+		if e.Cached {
+			line += " (saved from an earlier run)"
+		} else if e.Usage.Tokens() > 0 {
+			line += " (" + report.Spent(e.Usage) + ")"
+		}
+	case "run-complete":
+		if e.Status == pipeline.Empty {
+			return nil
+		}
+	default:
+		return nil
+	}
+	return []string{line}
+}

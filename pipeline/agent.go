@@ -1,0 +1,173 @@
+package pipeline
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/internal/launch"
+	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
+	"github.com/empanel-dev/empanel/pipeline/internal/store"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// agent is an executor with the settings of a call.
+type agent struct {
+	config.Agent
+	executor *plugin
+	// workDir is the folder that a fixer edits. Any other agent reads the snapshot.
+	workDir string
+}
+
+// id is the same for agents that can stand in for each other.
+func (a agent) id() string { return store.Digest(a.Executor, a.Model, a.Thinking, a.workDir) }
+
+// openLimit bounds an agent's start, which spends no tokens and takes seconds.
+const openLimit = 2 * time.Minute
+
+// session is a plugin process, opening or open, that will serve one attempt.
+type session struct {
+	ready chan struct{}
+	kill  context.CancelCauseFunc
+	// These are set once ready is closed.
+	process *launch.Plugin
+	sdk.Session
+	failure *sdk.Failure
+}
+
+// open starts a session in the background.
+func (r *Review) open(a agent) *session {
+	// A session may be opened ahead of its call, so it lives until close and no less.
+	ctx, kill := context.WithCancelCause(context.Background())
+	s := &session{ready: make(chan struct{}), kill: kill}
+	go func() {
+		defer close(s.ready)
+		limit := min(openLimit, time.Duration(a.Timeout))
+		defer time.AfterFunc(limit, func() { kill(timedOut("the agent did not start", limit)) }).Stop()
+		if err := s.open(ctx, r, a); err != nil {
+			failure := failureOf(ctx, err)
+			s.failure = &failure
+		}
+	}()
+	return s
+}
+
+func (s *session) open(ctx context.Context, r *Review, a agent) (err error) {
+	setup := sdk.Setup{Model: a.Model, Thinking: a.Thinking, Write: a.workDir != "", Root: a.workDir, Options: a.executor.options}
+	setup.System = prompt.System(setup.Write)
+	if !setup.Write {
+		if setup.Root, err = r.request.Snapshot.Root(ctx); err != nil {
+			return err
+		}
+	}
+	if s.process, err = launch.Start(ctx, a.executor.spec); err != nil {
+		return err
+	}
+	setup.Scratch = s.process.Scratch
+	if s.Session, err = s.process.Open(ctx, setup); err != nil {
+		return s.process.Explain(err)
+	}
+	return nil
+}
+
+// wait returns once the session is open, or why it is not.
+func (s *session) wait(ctx context.Context) *sdk.Failure {
+	defer context.AfterFunc(ctx, func() { s.kill(context.Cause(ctx)) })()
+	<-s.ready
+	return s.failure
+}
+
+func (s *session) close() {
+	select {
+	case <-s.ready:
+	default:
+		s.kill(nil)
+		<-s.ready
+	}
+	if s.Close != nil {
+		s.Close()
+	}
+	if s.process != nil {
+		s.process.Close()
+	}
+	s.kill(nil)
+}
+
+// pool holds the sessions that were opened ahead of their calls, and each executor's slots.
+type pool struct {
+	mu     sync.Mutex
+	idle   map[string][]*session
+	slots  map[string]chan struct{}
+	closed bool
+}
+
+// take returns a session for one attempt. The caller must close it.
+func (r *Review) take(a agent) *session {
+	p, id := &r.agents, a.id()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.idle[id]) == 0 {
+		return r.open(a)
+	}
+	s := p.idle[id][0]
+	p.idle[id] = p.idle[id][1:]
+	return s
+}
+
+// warm sees to it that n sessions of the agent are open or opening, and returns the first.
+func (r *Review) warm(a agent, n int) *session {
+	p, id := &r.agents, a.id()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return nil
+	}
+	if p.idle == nil {
+		p.idle = map[string][]*session{}
+	}
+	if limit := r.request.Config.Executors[a.Executor].MaxConcurrent; limit > 0 {
+		n = min(n, limit)
+	}
+	for len(p.idle[id]) < n {
+		p.idle[id] = append(p.idle[id], r.open(a))
+	}
+	return p.idle[id][0]
+}
+
+// enter waits for one of the executor's slots.
+func (r *Review) enter(ctx context.Context, a agent) (leave func(), err error) {
+	limit := r.request.Config.Executors[a.Executor].MaxConcurrent
+	if limit == 0 {
+		return func() {}, ctx.Err()
+	}
+	p := &r.agents
+	p.mu.Lock()
+	if p.slots == nil {
+		p.slots = map[string]chan struct{}{}
+	}
+	if p.slots[a.Executor] == nil {
+		p.slots[a.Executor] = make(chan struct{}, limit)
+	}
+	slots := p.slots[a.Executor]
+	p.mu.Unlock()
+	select {
+	case slots <- struct{}{}:
+		return func() { <-slots }, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (p *pool) close() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, sessions := range p.idle {
+		for _, s := range sessions {
+			closing.Go(s.close)
+		}
+	}
+	closing.Wait()
+	p.idle, p.closed = nil, true
+}

@@ -1,0 +1,158 @@
+package pipeline
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
+	"github.com/empanel-dev/empanel/pipeline/internal/shard"
+)
+
+// Plan returns the units of the next stage, which may be none. The same state gives the same units.
+func (r *Review) Plan(state State) []Unit {
+	s := r.stages[state.Next]
+	var units []Unit
+	for _, m := range s.members {
+		var own []Unit
+		if s.Kind == config.Validate {
+			own = r.batches(slices.DeleteFunc(slices.Clone(state.Candidates), func(f Finding) bool { return !r.validates(s, f) }), state.Capacity)
+		} else {
+			own = r.shards(state, s, m)
+		}
+		for i, unit := range own {
+			unit.Stage, unit.Label, unit.Shard, unit.Shards = state.Next, m.label, i+1, len(own)
+			unit.Margin = sideNote(state.Capacity)
+			if s.Kind != config.Summary {
+				unit.Summary = state.summaryFor(unit)
+			}
+			if m.agent.Model == "" {
+				unit.DefaultModel = state.Models[m.agent.id()].String()
+			}
+			units = append(units, unit)
+		}
+	}
+	// Units that share a prompt prefix run side by side, while the provider has it cached.
+	slices.SortStableFunc(units, func(a, b Unit) int { return a.Shard - b.Shard })
+	return units
+}
+
+// shards gives a member one unit for each shard. One that makes no call has no context to fit.
+func (r *Review) shards(state State, s stage, m *member) (units []Unit) {
+	files := state.pending(m)
+	var shards [][]shard.Piece
+	if m.agent.executor != nil {
+		shards, _ = r.split(files, state.Capacity) // Start has shown that every file fits.
+	} else if len(files) > 0 {
+		shards = [][]shard.Piece{nil}
+		for _, i := range files {
+			shards[0] = append(shards[0], shard.Piece{File: i, To: len(r.files[i].Diff)})
+		}
+	}
+	for _, pieces := range shards {
+		unit := Unit{Pieces: pieces}
+		for _, f := range state.Candidates {
+			i, changed := r.fileIndex(f.Path)
+			if s.SeeFindings && (!changed || slices.ContainsFunc(pieces, func(p shard.Piece) bool { return p.File == i })) {
+				unit.Findings = append(unit.Findings, f)
+			}
+		}
+		units = append(units, unit)
+	}
+	return units
+}
+
+// validates reports whether the stage judges the finding: one of its reviewers is named, if the
+// stage names any, and none is exempt from validation.
+func (r *Review) validates(s stage, f Finding) bool {
+	named := len(s.Reviewers) == 0
+	for _, m := range r.members() {
+		if m.name == "" || !slices.Contains(f.Reviewers, m.label) {
+			continue
+		}
+		if validate := r.request.Config.Reviewers[m.name].Validate; validate != nil && !*validate {
+			return false
+		}
+		named = named || slices.Contains(s.Reviewers, m.name)
+	}
+	return named
+}
+
+const (
+	// maxCandidates keeps a batch's verdicts well within a model's output.
+	maxCandidates = 80
+	// nearby is how much of a large file's diff a validator is shown for one candidate. It has
+	// tools for the rest.
+	nearby = 12 << 10
+)
+
+// batches packs candidates, each with the diff around it, into as few calls as hold them.
+// Candidates of one file are neighbours, so that the validator can see duplicates.
+func (r *Review) batches(candidates []Finding, capacity int) (units []Unit) {
+	slices.SortStableFunc(candidates, func(a, b Finding) int { return cmp.Or(cmp.Compare(a.Path, b.Path), a.Line-b.Line) })
+	var size int
+	var rules map[string]int
+	for _, f := range candidates {
+		f.Excerpt = nil
+		piece, shown := r.around(f, max(512, min(nearby, capacity/3)))
+		cost := func(in Unit) int {
+			n := len(prompt.Candidate{ID: f.ID, Finding: f.Finding}.String()) + len(f.Path) + len(f.Title) + 60
+			if shown && !slices.Contains(in.Pieces, piece) {
+				n += shard.Size(shard.Slice(r.files[piece.File].File, piece))
+				for title, ruleSize := range r.ruleSizes(piece.File) {
+					n += ruleSize - rules[title]
+				}
+			}
+			return n
+		}
+		if last := len(units) - 1; last < 0 || len(units[last].Findings) == maxCandidates || size+cost(units[last]) > capacity {
+			units, size, rules = append(units, Unit{}), 0, map[string]int{}
+		}
+		unit := &units[len(units)-1]
+		size += cost(*unit)
+		unit.Findings = append(unit.Findings, f)
+		if shown && !slices.Contains(unit.Pieces, piece) {
+			unit.Pieces = append(unit.Pieces, piece)
+			maps.Copy(rules, r.ruleSizes(piece.File))
+		}
+	}
+	return units
+}
+
+// around returns the piece of diff that holds the finding's line, or is the first one after it.
+func (r *Review) around(f Finding, room int) (piece shard.Piece, shown bool) {
+	i, changed := r.fileIndex(f.Path)
+	if !changed || r.files[i].Skip != "" {
+		return piece, false
+	}
+	for _, piece = range shard.Cut(i, r.files[i].File, room) {
+		for line := range shard.Slice(r.files[i].File, piece).Lines() {
+			if f.Side == "old" && line.Old >= f.Line || f.Side == "" && line.New >= f.Line {
+				return piece, true
+			}
+		}
+	}
+	return piece, true
+}
+
+// summaryFor joins the summaries of the unit's own files and then, while there is room, the others.
+func (s State) summaryFor(unit Unit) string {
+	var own, others []string
+	for _, summary := range s.Summaries {
+		if slices.ContainsFunc(unit.Pieces, func(p shard.Piece) bool { return slices.Contains(summary.Files, p.File) }) {
+			own = append(own, summary.Text)
+		} else {
+			others = append(others, summary.Text)
+		}
+	}
+	var text strings.Builder
+	for _, part := range append(own, others...) {
+		if text.Len() > 0 && text.Len()+len(part) > unit.Margin {
+			break
+		}
+		text.WriteString(part + "\n\n")
+	}
+	return strings.TrimSpace(text.String())
+}

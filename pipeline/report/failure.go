@@ -1,0 +1,77 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// Failures returns a block for each failed unit, then what to do next. Scripts read the blocks, so
+// their form is fixed.
+func Failures(r *pipeline.Result) string {
+	var out strings.Builder
+	var steps []string
+	for _, e := range r.Failures {
+		model, thinking := e.RequestedModel, e.Thinking
+		if e.ResolvedModel != nil {
+			model, thinking = cmp.Or(model, e.ResolvedModel.String()), cmp.Or(thinking, e.ResolvedModel.Thinking)
+		}
+		unset := "default"
+		if e.Executor == "" {
+			unset = "none"
+		}
+		fmt.Fprintf(&out, `Review incomplete during %s
+- reviewer: %s
+- model: %s
+- thinking: %s
+- attempt: %d
+- stop reason: %s
+- %s retry attempts: %d
+- error: %s
+- reviewers completed: %d/%d
+- failed reviewer output excluded from review results
+
+`, Line(e.Stage), Line(e.Label), Line(cmp.Or(model, unset)), Line(cmp.Or(thinking, unset)), e.Attempt, e.StopReason,
+			Line(e.Title), e.ExecutorRetries, Line(e.Error), r.Reviewers.Completed, r.Reviewers.Total)
+		if step := advice(e); step != "" && !slices.Contains(steps, step) {
+			steps = append(steps, step)
+		}
+	}
+	saved := 0
+	for _, e := range r.Executions {
+		if e.OK {
+			saved++
+		}
+	}
+	again := "Run the same command again."
+	if saved > 0 {
+		again = fmt.Sprintf("Run the same command again. It pays only for what is left, and reuses the %s.", count(saved, "finished call"))
+	}
+	return out.String() + "What to do next:\n- " + strings.Join(append(steps, again), "\n- ") + "\n"
+}
+
+func advice(e pipeline.Execution) string {
+	switch {
+	case e.StopReason == sdk.StopAborted:
+		return ""
+	case e.StopReason == sdk.StopTimeout:
+		return "If it needs longer, raise `timeout` in the config."
+	case e.Executor == "":
+		return "Mend the reviewer " + Line(e.Label) + ", or set `enabled: false` on it. --log-level debug shows what its plugin printed."
+	case e.StopReason == pipeline.StopModelMismatch:
+		return "Set `model` to the exact id and `thinking` to a level that it has. If both names mean one model, list the other under `model_aliases`."
+	case e.StopReason == pipeline.StopBudget:
+		return "Raise `budget`, or leave it: each run has the whole budget anew."
+	case e.StopReason == sdk.StopLength:
+		return "The model ran out of room. Lower `max_shard_tokens`, review fewer paths, or use a model with higher limits."
+	case e.StopReason == pipeline.StopInvalidOutput || e.StopReason == pipeline.StopCoverage:
+		return "The model did not answer as asked, twice. If that goes on, use a stronger one; --format json has its answer as partial_text."
+	case e.Permanent:
+		return "Mend the cause that the error names first: repeating the call as it is cannot help."
+	}
+	return ""
+}

@@ -1,0 +1,149 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline"
+)
+
+func writeMarkdown(w io.Writer, r *pipeline.Result, _ Options) error {
+	var out strings.Builder
+	out.WriteString("## " + verdict(r) + "\n\n")
+	if r.Scripted {
+		out.WriteString("**" + scriptedNotice + "**\n\n")
+	}
+	for _, note := range r.Notes {
+		out.WriteString("> " + inline(note) + "\n\n")
+	}
+	out.WriteString("Change: " + inline(r.Change.Description) + "\n\n")
+	switch r.Status {
+	case pipeline.Incomplete:
+		out.WriteString(codeBlock("text", Failures(r)))
+	case pipeline.Planned:
+		var plan page
+		plan.plan(r)
+		out.WriteString(codeBlock("text", plan.String()))
+	case pipeline.Complete:
+		out.WriteString(paragraphs(r.Summary))
+	case pipeline.Empty:
+	}
+	for _, f := range r.Findings {
+		out.WriteString(markdownFinding(f))
+	}
+	var dropped, skipped []string
+	for _, f := range r.Dropped {
+		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", codeSpan(place(f)), inline(f.Title), inline(f.Reason)))
+	}
+	for _, f := range filesIn(r, pipeline.Skipped) {
+		skipped = append(skipped, codeSpan(f.Path)+": "+inline(f.Reason))
+	}
+	out.WriteString(folded("Dropped: "+count(len(dropped), "finding"), dropped))
+	out.WriteString(folded("Skipped, not reviewed: "+count(len(skipped), "file"), skipped))
+	if r.Status == pipeline.Complete || r.Status == pipeline.Incomplete {
+		for _, line := range footer(r) {
+			out.WriteString("- " + inline(line) + "\n")
+		}
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+func markdownFinding(f pipeline.Finding) string {
+	text := fmt.Sprintf("### %s: %s\n\n%s\n\n", strings.ToUpper(string(f.Severity)), inline(f.Title), codeSpan(place(f)))
+	var excerpt strings.Builder
+	for _, line := range f.Excerpt {
+		fmt.Fprintf(&excerpt, "%4d | %s\n", line.Number, line.Text)
+	}
+	text += codeBlock("text", excerpt.String()) + paragraphs(f.Body)
+	if f.Suggestion != "" {
+		text += "Suggestion:\n\n" + codeBlock("", f.Suggestion)
+	}
+	if f.NeedsDecision != "" {
+		text += "**Your decision:** " + inline(f.NeedsDecision) + "\n\n"
+	}
+	return text + "<sub>" + inline(credit(f)) + "</sub>\n\n"
+}
+
+func folded(title string, items []string) string {
+	if len(items) == 0 {
+		return ""
+	}
+	return "<details><summary>" + title + "</summary>\n\n- " + strings.Join(items, "\n- ") + "\n\n</details>\n\n"
+}
+
+var (
+	backticks = regexp.MustCompile("`+")
+	// A token is a code span, or a word that a forge would act on: a mention, a reference or an address.
+	token = regexp.MustCompile("`[^`]+`|\\B@[\\w/.-]*\\w|[\\w/.-]*\\w#\\d+\\b|(?i:\\b(https?://|www\\.))[^\\s`]*[^\\s`.,;:)]")
+	// The zero-width space keeps "#2" from linking to an issue.
+	markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`, "$", `\$`,
+		"<", "&lt;", ">", "&gt;", "&", "&amp;", "#", "\\#\u200b", "@", "@\u200b")
+	// At the start of a line these make a list, a rule or a GitLab quick action.
+	blockStart = regexp.MustCompile(`^(\d*)([-+=/.)])`)
+)
+
+// inline makes one line of Markdown that shows the text and does nothing else. Code spans survive.
+func inline(text string) string {
+	text = strings.TrimSpace(Line(text))
+	var out strings.Builder
+	at := 0
+	for _, match := range token.FindAllStringIndex(text, -1) {
+		if out.WriteString(markup.Replace(text[at:match[0]])); at > 0 && at == match[0] || strings.HasSuffix(text[at:match[0]], "`") {
+			out.WriteString(" ") // Backticks that touch would form one longer delimiter.
+		}
+		out.WriteString(codeSpan(strings.Trim(text[match[0]:match[1]], "`")))
+		at = match[1]
+	}
+	return blockStart.ReplaceAllString(out.String()+markup.Replace(text[at:]), `$1\$2`)
+}
+
+// paragraphs is inline for text of several lines. Fenced code in it stays code, with no language,
+// so that it cannot become a suggestion.
+func paragraphs(text string) string {
+	var out, code strings.Builder
+	inCode := false
+	for line := range strings.Lines(text) {
+		switch {
+		case strings.HasPrefix(strings.TrimSpace(line), "```"):
+			if inCode = !inCode; !inCode {
+				out.WriteString("\n" + codeBlock("", code.String()))
+				code.Reset()
+			}
+		case inCode:
+			code.WriteString(line)
+		default:
+			out.WriteString(inline(line) + "\n")
+		}
+	}
+	if out.Len() > 0 {
+		out.WriteString("\n")
+	}
+	return out.String() + codeBlock("", code.String())
+}
+
+// fence returns a run of backticks longer than any in the text.
+func fence(text string, least int) string {
+	for _, run := range backticks.FindAllString(text, -1) {
+		least = max(least, len(run)+1)
+	}
+	return strings.Repeat("`", least)
+}
+
+func codeSpan(text string) string {
+	mark := fence(text, 1)
+	if len(mark) > 1 {
+		text = " " + text + " "
+	}
+	return mark + Line(text) + mark
+}
+
+func codeBlock(language, text string) string {
+	if text == "" {
+		return ""
+	}
+	mark := fence(text, 3)
+	return mark + language + "\n" + strings.TrimRight(printable(text), "\n") + "\n" + mark + "\n\n"
+}

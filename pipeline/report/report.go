@@ -1,0 +1,46 @@
+// Package report writes a result for people and for programs. No format lets a review that did not
+// finish read as clean, or text from a change or a model act as anything but text.
+package report
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline"
+)
+
+// Options says how to write a report.
+type Options struct {
+	Format string
+	// Color allows terminal colours in the text format.
+	Color bool
+}
+
+var writers = map[string]func(io.Writer, *pipeline.Result, Options) error{
+	"json":     writeJSON,
+	"markdown": writeMarkdown,
+	"text":     writeText,
+}
+
+// Formats returns the names of the formats.
+func Formats() []string { return slices.Sorted(maps.Keys(writers)) }
+
+// Write writes the result.
+func Write(w io.Writer, result *pipeline.Result, options Options) error {
+	write, ok := writers[options.Format]
+	if !ok {
+		return fmt.Errorf("there is no format %q; the formats are %s", options.Format, strings.Join(Formats(), ", "))
+	}
+	return write(w, result, options)
+}
+
+func writeJSON(w io.Writer, result *pipeline.Result, _ Options) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}

@@ -1,0 +1,191 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+const (
+	width = 80
+	// maxListed bounds a list that is there for the record. The JSON has all of it.
+	maxListed = 20
+
+	bold, faint, red, green, yellow, cyan = "1", "2", "1;31", "32", "1;33", "36"
+)
+
+type page struct {
+	strings.Builder
+	color bool
+}
+
+func (p *page) paint(style, text string) string {
+	if !p.color || style == "" {
+		return text
+	}
+	return "\x1b[" + style + "m" + text + "\x1b[0m"
+}
+
+// line writes one line, whatever the text holds.
+func (p *page) line(style, indent, text string) {
+	p.WriteString(indent + p.paint(style, Line(text)) + "\n")
+}
+
+// prose writes wrapped text. It is always indented, so that it cannot pass for the report's own lines.
+func (p *page) prose(style, indent, text string) {
+	for paragraph := range strings.Lines(printable(text)) {
+		row := ""
+		for _, word := range strings.SplitAfter(strings.TrimRight(paragraph, "\n"), " ") {
+			if row != "" && utf8.RuneCountInString(indent+row+strings.TrimRight(word, " ")) > width {
+				p.line(style, indent, strings.TrimRight(row, " "))
+				row = ""
+			}
+			row += word
+		}
+		p.line(style, indent, row)
+	}
+}
+
+func writeText(w io.Writer, r *pipeline.Result, options Options) error {
+	p := &page{color: options.Color}
+	if r.Scripted {
+		p.line(yellow, "", scriptedNotice)
+	}
+	for _, note := range r.Notes {
+		p.line("", "", note)
+	}
+	p.line(bold, "", "Change: "+r.Change.Description)
+	p.WriteString("\n")
+	switch r.Status {
+	case pipeline.Planned:
+		p.plan(r)
+	case pipeline.Incomplete:
+		p.WriteString(Failures(r) + "\n")
+	case pipeline.Complete:
+		p.findings(r)
+	case pipeline.Empty:
+	}
+	var skipped []string
+	for _, f := range filesIn(r, pipeline.Skipped) {
+		skipped = append(skipped, f.Path+": "+f.Reason)
+	}
+	p.list("Skipped, not reviewed:", skipped)
+
+	style := bold
+	if r.Status == pipeline.Incomplete {
+		style = red
+	} else if r.Status == pipeline.Complete && len(r.Findings) == 0 {
+		style = green
+	}
+	p.line(style, "", verdict(r))
+	if r.Status == pipeline.Complete || r.Status == pipeline.Incomplete {
+		for _, line := range footer(r) {
+			p.line(faint, "", line)
+		}
+	}
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
+func (p *page) list(title string, items []string) {
+	if len(items) == 0 {
+		return
+	}
+	p.line(bold, "", title)
+	for _, item := range items[:min(len(items), maxListed)] {
+		p.line("", "  ", item)
+	}
+	if len(items) > maxListed {
+		p.line(faint, "  ", fmt.Sprintf("and %d more; --format json lists them all", len(items)-maxListed))
+	}
+	p.WriteString("\n")
+}
+
+func (p *page) findings(r *pipeline.Result) {
+	if r.Summary != "" {
+		p.prose("", "  ", r.Summary)
+		p.WriteString("\n")
+	}
+	for _, f := range r.Findings {
+		p.finding(f)
+	}
+	var dropped []string
+	for _, f := range r.Dropped {
+		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", place(f), f.Title, f.Reason))
+	}
+	p.list("Dropped:", dropped)
+}
+
+func (p *page) finding(f pipeline.Finding) {
+	style := map[sdk.Severity]string{sdk.Critical: red, sdk.High: red, sdk.Medium: yellow, sdk.Low: cyan}[f.Severity]
+	p.WriteString(p.paint(style, strings.ToUpper(string(f.Severity))) + "  " + p.paint(bold, Line(place(f))) + "\n")
+	p.prose(bold, "  ", f.Title)
+	p.WriteString("\n")
+	code := func(style, margin, text string) {
+		p.line(style, "  ", strings.TrimRight(margin+strings.ReplaceAll(text, "\t", "    "), " "))
+	}
+	for _, line := range f.Excerpt {
+		if line.Number >= f.Line && line.Number <= cmp.Or(f.EndLine, f.Line) {
+			code("", fmt.Sprintf("> %4d | ", line.Number), line.Text)
+		} else {
+			code(faint, fmt.Sprintf("  %4d | ", line.Number), line.Text)
+		}
+	}
+	if len(f.Excerpt) > 0 {
+		p.WriteString("\n")
+	}
+	p.prose("", "  ", f.Body)
+	if f.Suggestion != "" {
+		p.line("", "  ", "Suggestion:")
+		for line := range strings.Lines(f.Suggestion) {
+			code(green, "       + ", strings.TrimRight(line, "\r\n"))
+		}
+	}
+	if f.NeedsDecision != "" {
+		p.prose(yellow, "  ", "Your decision: "+f.NeedsDecision)
+	}
+	p.prose(faint, "  ", credit(f))
+	p.WriteString("\n")
+}
+
+func (p *page) plan(r *pipeline.Result) {
+	p.line(bold, "", "Stages of pipeline "+r.Pipeline+":")
+	for _, stage := range r.Stages {
+		p.line("", "  ", stage.Name)
+		for _, m := range stage.Members {
+			p.line("", "    ", fmt.Sprintf("%-20s %s", m.Label, seat(m)))
+		}
+	}
+	p.WriteString("\n")
+	if pending := filesIn(r, pipeline.Pending); len(pending) > 0 {
+		p.line(bold, "", "Files:")
+		for _, f := range pending {
+			p.line("", "  ", fmt.Sprintf("%-10s %s", f.Change, f.Path))
+		}
+		p.WriteString("\n")
+	}
+	p.line("", "", estimate(r))
+	p.WriteString("\n")
+}
+
+func seat(m pipeline.Member) string {
+	switch {
+	case m.State == pipeline.NotNeeded:
+		return "not needed"
+	case m.Executor == "":
+		return count(m.Files, "file") + ", no model"
+	case m.Thinking != "":
+		return fmt.Sprintf("%s, %s, %s, thinking %s", count(m.Files, "file"), m.Executor, cmp.Or(m.Model, "default model"), m.Thinking)
+	}
+	return fmt.Sprintf("%s, %s, %s", count(m.Files, "file"), m.Executor, cmp.Or(m.Model, "default model"))
+}
+
+func estimate(r *pipeline.Result) string {
+	return fmt.Sprintf("Estimate: %s, about %s, before validation, thinking and tool use.",
+		count(r.Estimate.Calls, "call"), Spent(sdk.Usage{Input: r.Estimate.Tokens, CostUSD: r.Estimate.CostUSD}))
+}

@@ -1,0 +1,179 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// The wording that all formats share.
+
+const scriptedNotice = "SCRIPTED: answers in this run came from a script, not from a model. It says nothing about the code."
+
+// Line makes text safe for one line of a terminal. Line breaks become spaces, and other control
+// characters, those that reorder text included, are spelt out.
+func Line(text string) string {
+	return strings.NewReplacer("\n", " ", "\t", " ").Replace(printable(text))
+}
+
+// printable keeps line breaks and tabs.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
+		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+func filesIn(r *pipeline.Result, states ...string) []pipeline.File {
+	return slices.DeleteFunc(slices.Clone(r.Files), func(f pipeline.File) bool { return !slices.Contains(states, f.State) })
+}
+
+// verdict is the one sentence that says how the run ended.
+func verdict(r *pipeline.Result) string {
+	switch r.Status {
+	case pipeline.Complete:
+		reviewed := count(len(filesIn(r, pipeline.Reviewed, pipeline.Reused)), "file")
+		if len(r.Findings) == 0 {
+			return "Review complete: no findings in " + reviewed + "."
+		}
+		return fmt.Sprintf("Review complete: %s (%s) in %s.", count(len(r.Findings), "finding"), severities(r.Findings), reviewed)
+	case pipeline.Empty:
+		if len(r.Files) == 0 {
+			return "Nothing was reviewed: there is no change."
+		}
+		return "Nothing was reviewed: every changed file was skipped."
+	case pipeline.Planned:
+		return fmt.Sprintf("Dry run: %s would be reviewed. No model was called.", count(len(filesIn(r, pipeline.Pending)), "file"))
+	default:
+		return "INCOMPLETE: the review did not finish, so there is no verdict on this change."
+	}
+}
+
+func severities(findings []pipeline.Finding) string {
+	counts := map[sdk.Severity]int{}
+	for _, f := range findings {
+		counts[f.Severity]++
+	}
+	var parts []string
+	for _, severity := range []sdk.Severity{sdk.Critical, sdk.High, sdk.Medium, sdk.Low} {
+		if counts[severity] > 0 {
+			parts = append(parts, fmt.Sprint(counts[severity], " ", severity))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func place(f pipeline.Finding) string {
+	switch {
+	case f.Line == 0:
+		return f.Path
+	case !f.Anchored:
+		return fmt.Sprintf("%s:%d (line not confirmed)", f.Path, f.Line)
+	case f.Side == "old":
+		return fmt.Sprintf("%s:%d (before the change)", f.Path, f.Line)
+	case f.EndLine > 0:
+		return fmt.Sprintf("%s:%d-%d", f.Path, f.Line, f.EndLine)
+	}
+	return fmt.Sprintf("%s:%d", f.Path, f.Line)
+}
+
+func credit(f pipeline.Finding) string {
+	checked := "not validated"
+	if f.Validated {
+		checked = fmt.Sprintf("validated, confidence %d", f.Confidence)
+	}
+	return fmt.Sprintf("Found by %s; %s; id %s", strings.Join(f.Reviewers, ", "), checked, f.ID)
+}
+
+// Spent puts usage in a few words, such as "12.3k tokens, $0.04".
+func Spent(usage sdk.Usage) string {
+	text := tokens(usage.Tokens())
+	switch {
+	case usage.CostUSD >= 0.1:
+		text += fmt.Sprintf(", $%.2f", usage.CostUSD)
+	case usage.CostUSD > 0:
+		text += fmt.Sprintf(", $%.4f", usage.CostUSD)
+	}
+	return text
+}
+
+func tokens(n int) string {
+	switch {
+	case n >= 1e6:
+		return fmt.Sprintf("%.2fM tokens", float64(n)/1e6)
+	case n >= 1e3:
+		return fmt.Sprintf("%.1fk tokens", float64(n)/1e3)
+	}
+	return count(n, "token")
+}
+
+// modelOf names the model that ran, or says that this is not known.
+func modelOf(e pipeline.Execution) string {
+	if e.ModelCheck == "unreported" {
+		return cmp.Or(e.RequestedModel, "the default model") + " (unreported by " + e.Title + ")"
+	}
+	return e.ResolvedModel.String()
+}
+
+// footer says who reviewed, with what, and at what cost.
+func footer(r *pipeline.Result) []string {
+	var models []string
+	calls, saved, unpriced := 0, 0, false
+	for _, e := range r.Executions {
+		if e.Executor == "" {
+			continue
+		}
+		if name := modelOf(e); !slices.Contains(models, name) && (e.OK || e.ResolvedModel != nil) {
+			models = append(models, name)
+		}
+		if calls++; e.Cached {
+			saved++
+		}
+		unpriced = unpriced || e.Usage.Tokens() > 0 && e.Usage.CostUSD == 0
+	}
+	who := fmt.Sprintf("Pipeline %s, %d/%d reviewers completed", r.Pipeline, r.Reviewers.Completed, r.Reviewers.Total)
+	if len(models) > 0 {
+		who += ", on " + strings.Join(models, ", ")
+	}
+	cost := "No model was called"
+	if calls > 0 {
+		cost = count(calls, "call")
+		if saved > 0 {
+			cost += fmt.Sprintf(" (%d saved from an earlier run)", saved)
+		}
+		cost += ", " + Spent(r.Usage)
+	}
+	if unpriced && r.Usage.CostUSD > 0 {
+		cost += " for the models whose price is known"
+	} else if unpriced {
+		cost += ", price unknown"
+	}
+	lines := []string{who, fmt.Sprintf("%s; %s; run %s", cost, (time.Duration(r.DurationMS) * time.Millisecond).Round(100*time.Millisecond), r.RunID)}
+	for _, stage := range r.Stages {
+		for _, m := range stage.Members {
+			if stage.Kind == "review" && m.State == pipeline.NotNeeded {
+				lines = append(lines, m.Label+" was not needed: it has no file to review")
+			}
+		}
+	}
+	return lines
+}

@@ -1,0 +1,145 @@
+package pipeline
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/internal/answer"
+	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
+	"github.com/empanel-dev/empanel/pipeline/internal/shard"
+)
+
+// Unit is one reviewer instance on one shard, one summary, or one batch of validation. It is the
+// grain of isolation and recovery. It is a plain value that holds no diff, so that it can be sent
+// as JSON to any [Review] of the same request. A driver needs none of its fields but the label.
+type Unit struct {
+	Stage int    `json:"stage"`
+	Label string `json:"label"`
+	// Shard counts from 1 up to Shards, the number of units with this label.
+	Shard  int `json:"shard"`
+	Shards int `json:"shards"`
+
+	Pieces []shard.Piece `json:"pieces"`
+	// Margin is the room in a prompt for naming the other changed files.
+	Margin  int    `json:"margin"`
+	Summary string `json:"summary,omitempty"`
+	// Findings are the candidates to judge, or what earlier stages found.
+	Findings []Finding `json:"findings,omitempty"`
+	// DefaultModel is what the agent resolved at the start, when config names no model.
+	DefaultModel string `json:"default_model,omitempty"`
+}
+
+// UnitResult is what running a unit gives, as plain a value as the unit. A failed unit has
+// nothing but its executions, its failure and notes.
+type UnitResult struct {
+	Executions []Execution `json:"executions,omitempty"`
+	Failure    *Execution  `json:"failure,omitempty"`
+	Notes      []string    `json:"notes,omitempty"`
+
+	Summary  string           `json:"summary,omitempty"`
+	Findings []Finding        `json:"findings,omitempty"`
+	Verdicts []answer.Verdict `json:"verdicts,omitempty"`
+}
+
+// RunUnit runs a unit under the host's policy. A failure is part of the result, never an error.
+func (r *Review) RunUnit(ctx context.Context, unit Unit) UnitResult {
+	return r.runUnit(ctx, unit, nil)
+}
+
+// unitRun is a unit while it runs.
+type unitRun struct {
+	*Review
+	*member
+	unit  Unit
+	stage stage
+	// waiting, if set, is called when a call has been under way for a moment.
+	waiting func()
+
+	mu     sync.Mutex
+	result UnitResult
+}
+
+func (r *Review) runUnit(ctx context.Context, unit Unit, waiting func()) UnitResult {
+	s := r.stages[unit.Stage]
+	u := &unitRun{Review: r, member: s.member(unit.Label), unit: unit, stage: s, waiting: waiting}
+	switch s.Kind {
+	case config.Summary:
+		u.summarise(ctx)
+	case config.Review:
+		u.review(ctx)
+	case config.Validate:
+		u.validate(ctx)
+	}
+	if u.result.Failure != nil {
+		return UnitResult{Executions: u.result.Executions, Failure: u.result.Failure, Notes: u.result.Notes}
+	}
+	return u.result
+}
+
+func (u *unitRun) summarise(ctx context.Context) {
+	u.record(u.call(ctx, prompt.Summary(u.label, u.material(u.unit, u.unit.Pieces), u.stage.Prompt), func(text string) (err error) {
+		u.result.Summary, err = answer.Text(text)
+		return err
+	}))
+}
+
+func (u *unitRun) validate(ctx context.Context) {
+	candidates, ids := candidatesOf(u.unit.Findings)
+	p := prompt.Validate(u.label, u.material(u.unit, u.unit.Pieces), u.stage.Prompt, *u.stage.Threshold, candidates)
+	u.record(u.call(ctx, p, func(text string) (err error) {
+		u.result.Verdicts, err = answer.Validation(text, ids)
+		return err
+	}))
+}
+
+func candidatesOf(findings []Finding) (candidates []prompt.Candidate, ids []string) {
+	for _, f := range findings {
+		candidates, ids = append(candidates, prompt.Candidate{ID: f.ID, Finding: f.Finding}), append(ids, f.ID)
+	}
+	return candidates, ids
+}
+
+// record adds a call's executions to the result. The first call that fails, fails the unit.
+func (u *unitRun) record(executions []Execution) {
+	u.result.Executions = append(u.result.Executions, executions...)
+	if last := executions[len(executions)-1]; !last.OK {
+		u.result.Failure = cmp.Or(u.result.Failure, &last)
+	}
+}
+
+func (u *unitRun) warn(note string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if !slices.Contains(u.result.Notes, note) {
+		u.result.Notes = append(u.result.Notes, note)
+	}
+}
+
+func (u *unitRun) execution(purpose string, attempt int) Execution {
+	e := Execution{
+		Stage: u.stage.Name, Label: u.label, Purpose: purpose, Attempt: attempt, StartedAt: time.Now(),
+		Executor: u.agent.Executor, RequestedModel: u.agent.Model, Thinking: u.agent.Thinking, ModelCheck: "unreported",
+	}
+	if u.unit.Shards > 1 {
+		e.Shard = u.unit.Shard
+	}
+	if u.agent.executor != nil {
+		e.Title = u.agent.executor.Title
+	}
+	return e
+}
+
+func (u *unitRun) event(name string, e Execution) Event {
+	event := Event{
+		Event: name, Stage: e.Stage, Label: e.Label, Attempt: e.Attempt, Shard: e.Shard, Purpose: e.Purpose,
+		Model: e.RequestedModel, Cached: e.Cached, Usage: e.Usage, StopReason: e.StopReason, Error: e.Error,
+	}
+	if e.ResolvedModel != nil {
+		event.Model = e.ResolvedModel.String()
+	}
+	return event
+}

@@ -1,0 +1,40 @@
+// Package plugins lists the built-in executors and reviewers, and lets a program serve them by
+// starting itself again. They cross the same RPC boundary as any other plugin.
+package plugins
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/empanel-dev/empanel/plugins/checks"
+	"github.com/empanel-dev/empanel/plugins/pi"
+	"github.com/empanel-dev/empanel/plugins/prompt"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+var builtins = map[string]func() sdk.Plugin{
+	"checks": func() sdk.Plugin { return checks.New() },
+	"pi":     func() sdk.Plugin { return pi.New() },
+	"prompt": func() sdk.Plugin { return prompt.New() },
+}
+
+const serveArg = "serve-builtin-plugin"
+
+// Init must be the first call in main. In a process that was started to serve a plugin it does so
+// and never returns. In any other it returns the command for each plugin, for pipeline.Request.
+func Init() map[string][]string {
+	if len(os.Args) == 3 && os.Args[1] == serveArg && builtins[os.Args[2]] != nil {
+		sdk.Serve(builtins[os.Args[2]]())
+		os.Exit(0)
+	}
+	self, err := os.Executable()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "the built-in plugins cannot be started:", err)
+		os.Exit(2)
+	}
+	commands := map[string][]string{}
+	for name := range builtins {
+		commands[name] = []string{self, serveArg, name}
+	}
+	return commands
+}
