@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/empanel-dev/empanel/plugins/api"
 	"github.com/empanel-dev/empanel/plugins/checks"
 	"github.com/empanel-dev/empanel/plugins/pi"
 	"github.com/empanel-dev/empanel/plugins/prompt"
@@ -13,6 +14,7 @@ import (
 )
 
 var builtins = map[string]func() sdk.Plugin{
+	"api":    func() sdk.Plugin { return api.New() },
 	"checks": func() sdk.Plugin { return checks.New() },
 	"pi":     func() sdk.Plugin { return pi.New() },
 	"prompt": func() sdk.Plugin { return prompt.New() },

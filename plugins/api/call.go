@@ -1,0 +1,114 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/secret"
+)
+
+const (
+	// maxCallOutput bounds what all tools of a call return, since every turn sends it again.
+	maxCallOutput = 512 << 10
+	lastCall      = "No more tool calls are possible. Give your final answer now, in the form that the task asks for."
+)
+
+// call is one conversation with the model.
+type call struct {
+	target
+	body   object
+	tools  toolbox
+	system string
+	pause  func(context.Context, time.Duration) error
+
+	report      func(sdk.Progress)
+	usage       sdk.Usage
+	retries     int
+	served      []string
+	first, last string
+}
+
+func (c *call) run(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+	c.report = prompt.Report
+	text, err := c.converse(ctx, prompt.Text)
+	diagnostics := sdk.Diagnostics{Retries: c.retries, Usage: c.usage}
+	if len(c.served) > 0 {
+		diagnostics.Model = &sdk.Model{Provider: c.provider.name, ID: c.served[0], Served: c.served[1:]}
+	} else if c.chosen {
+		diagnostics.Model = &sdk.Model{Provider: c.provider.name} // Nil would let the session's model pass as served.
+	}
+	if err == nil {
+		return sdk.Success{Diagnostics: diagnostics, Text: text}
+	}
+	failure, ok := errors.AsType[sdk.Failure](err)
+	if ctx.Err() != nil {
+		failure = sdk.Failure{Reason: sdk.StopAborted, Message: "the call was cancelled"}
+	} else if !ok {
+		failure = sdk.Failure{Reason: sdk.StopError, Message: err.Error()}
+	}
+	failure.Diagnostics, failure.Message = diagnostics, c.mask(failure.Message)
+	failure.PartialText, failure.LastText = c.mask(c.first), c.mask(c.last)
+	return failure
+}
+
+// mask leaves alone a key as short as the stand-ins that local servers are given.
+func (c *call) mask(text string) string {
+	if len(c.key) < 8 {
+		return secret.Mask(text)
+	}
+	return secret.Mask(text, c.key)
+}
+
+func (c *call) converse(ctx context.Context, prompt string) (string, error) {
+	messages := []object{{"role": "user", "content": prompt}}
+	if c.system != "" {
+		messages = slices.Insert(messages, 0, object{"role": "system", "content": c.system})
+	}
+	output, closing := 0, false
+	for turn := 1; turn <= c.MaxTurns; turn++ {
+		// One turn is kept spare, for a server that ignores tool_choice.
+		if !closing && (turn >= max(c.MaxTurns-1, 2) || c.MaxTurns == 1 || output >= maxCallOutput) {
+			closing, c.body["tool_choice"] = true, "none"
+			if turn > 1 {
+				messages = append(messages, object{"role": "user", "content": lastCall})
+			}
+		}
+		c.body["messages"] = messages
+		r, err := c.ask(ctx)
+		if err != nil {
+			return "", err
+		}
+		if len(r.calls) == 0 {
+			return r.text.String(), nil
+		}
+		messages = append(messages, r.message(turn))
+		for _, tool := range r.calls {
+			result := lastCall
+			if !closing && output < maxCallOutput {
+				var action string
+				action, result = c.tools.run(ctx, tool.Function.Name, tool.Function.Arguments)
+				c.report(sdk.Progress{Action: action})
+			}
+			output += len(result)
+			messages = append(messages, object{"role": "tool", "tool_call_id": tool.ID, "content": result})
+		}
+	}
+	return "", sdk.Failure{Reason: sdk.StopLength, Message: fmt.Sprintf("the model still called tools after %d turns; raise options.max_turns", c.MaxTurns)}
+}
+
+// note keeps what a reply shows, whether or not it was finished.
+func (c *call) note(r *reply) {
+	c.first, c.last = cmp.Or(c.first, r.text.String()), cmp.Or(r.text.String(), c.last)
+	for _, name := range r.models {
+		if !slices.Contains(c.served, name) {
+			c.served = append(c.served, name)
+		}
+	}
+	c.usage = c.usage.Add(r.usage)
+	c.report(sdk.Progress{Usage: c.usage})
+}
