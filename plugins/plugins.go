@@ -8,6 +8,8 @@ import (
 
 	"github.com/empanel-dev/empanel/plugins/api"
 	"github.com/empanel-dev/empanel/plugins/checks"
+	"github.com/empanel-dev/empanel/plugins/claude"
+	"github.com/empanel-dev/empanel/plugins/codex"
 	"github.com/empanel-dev/empanel/plugins/pi"
 	"github.com/empanel-dev/empanel/plugins/prompt"
 	"github.com/empanel-dev/empanel/sdk"
@@ -16,6 +18,8 @@ import (
 var builtins = map[string]func() sdk.Plugin{
 	"api":    func() sdk.Plugin { return api.New() },
 	"checks": func() sdk.Plugin { return checks.New() },
+	"claude": func() sdk.Plugin { return claude.New() },
+	"codex":  func() sdk.Plugin { return codex.New() },
 	"pi":     func() sdk.Plugin { return pi.New() },
 	"prompt": func() sdk.Plugin { return prompt.New() },
 }

@@ -1,0 +1,102 @@
+// Package claude is the executor that runs Claude Code on the user's own login.
+//
+// Claude Code starts in the snapshot. Its restricted mode confines the file tools to that folder
+// and loads no settings file, neither the repository's nor the user's.
+package claude
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/proc"
+)
+
+const (
+	title       = "Claude Code"
+	install     = "npm install --global @anthropic-ai/claude-code"
+	login       = "run `claude auth login`, or set ANTHROPIC_API_KEY"
+	whereabouts = "\n\nThe working directory is the repository's root. Give tools paths relative to it, as the diff shows them.\n"
+)
+
+var (
+	flags = []string{"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
+		"--no-session-persistence", "--safe-mode", "--restricted", "--strict-mcp-config", "--disable-slash-commands"}
+	// These stop a silent change of model, an @path in a diff from being inlined, and a retry that no event tells of.
+	switches = []string{"CLAUDE_CODE_NO_MODEL_FALLBACK=1", "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP=1",
+		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK=1"}
+)
+
+// New returns the executor.
+func New() *sdk.Executor {
+	// A cloud provider's ids have a prefix, as in us.anthropic.claude-sonnet-5-6.
+	aliases := map[string]string{"default": "*claude-*"}
+	for _, family := range []string{"haiku", "sonnet", "opus", "fable"} {
+		aliases[family], aliases[family+"[1m]"] = "*claude-"+family+"-*", "*claude-"+family+"-*"
+	}
+	return &sdk.Executor{
+		Name: "claude", Title: title, Doc: "Runs Claude Code with your own login.", Options: sdk.Schema[options](),
+		Tools: true, Writes: true, ReportsModel: true, Aliases: aliases,
+		Check: check, Open: open,
+	}
+}
+
+type options struct {
+	Command []string `json:"command,omitempty" jsonschema:"The program, and arguments that go before empanel's. The default is [claude]."`
+}
+
+func program(raw sdk.Options) ([]string, error) {
+	o := options{Command: []string{"claude"}}
+	if err := raw.Decode(&o); err != nil {
+		return nil, err
+	}
+	return agent.Command(o.Command, raw.Dir)
+}
+
+func check(_ context.Context, raw sdk.Options, model string) (sdk.Ready, error) {
+	command, err := program(raw)
+	if err != nil {
+		return sdk.Ready{}, err
+	}
+	path, err := agent.Find(command[0], title, install)
+	digest := sha256.Sum256(fmt.Append(nil, flags, switches, whereabouts, os.Getenv("ANTHROPIC_BASE_URL")))
+	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, errors.Join(err, agent.Serves(title, model, "anthropic"))
+}
+
+// prepare writes the system prompt, and returns the command that starts Claude Code.
+func prepare(setup sdk.Setup) (proc.Command, error) {
+	args, err := program(setup.Options)
+	if err = errors.Join(err, agent.Serves(title, setup.Model, "anthropic")); err != nil {
+		return proc.Command{}, agent.Permanent(err.Error())
+	}
+	system := filepath.Join(setup.Scratch, "system.md")
+	if err := os.WriteFile(system, []byte(setup.System+whereabouts), 0o600); err != nil {
+		return proc.Command{}, fmt.Errorf("write the system prompt: %w", err)
+	}
+	tools, mode := "Read,Grep,Glob", "dontAsk"
+	if setup.Write {
+		tools, mode = tools+",Edit,Write", "acceptEdits"
+	}
+	args = slices.Concat(args, flags, []string{"--tools", tools, "--permission-mode", mode, "--system-prompt-file", system})
+	if _, id := sdk.SplitModel(setup.Model); id != "" {
+		args = append(args, "--model="+id)
+	}
+	env := append(os.Environ(), switches...)
+	switch setup.Thinking {
+	case "":
+	case "off":
+		env = append(env, "MAX_THINKING_TOKENS=0")
+		fallthrough
+	case "minimal": // Its lowest effort is low.
+		args = append(args, "--effort=low")
+	default:
+		args = append(args, "--effort="+setup.Thinking)
+	}
+	return proc.Command{Args: args, Dir: setup.Root, Env: env}, nil
+}

@@ -1,0 +1,144 @@
+// Package codex is the executor that runs the Codex CLI on the user's own login.
+//
+// Codex starts in the parent of the snapshot, so it finds none of the repository's config or
+// skills. It reads through a shell in its own sandbox, which stops writes and the network but
+// lets it read any file that the user can.
+package codex
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/proc"
+)
+
+const (
+	title       = "Codex"
+	install     = "npm install --global @openai/codex"
+	login       = "run `codex login`, or set CODEX_API_KEY"
+	whereabouts = "\n\nThe repository is the folder `repo` in the working directory, so a path that the diff shows as `a/b.py` is `repo/a/b.py` to your tools. " +
+		"Touch nothing outside that folder. In your answer, give paths as the diff shows them.\n"
+)
+
+// settings go after the user's own, and so win. A feature is switched off here and not with
+// --disable, which fails on a name that this Codex lacks.
+var settings = []string{
+	`approval_policy="never"`, `web_search="disabled"`,
+	`project_root_markers=[]`, `project_doc_max_bytes=0`, `skills.include_instructions=false`,
+	// Without these the shell sees the provider's key, and what the user's profile exports.
+	`shell_environment_policy.inherit="core"`, `allow_login_shell=false`, `features.shell_snapshot=false`,
+	`sandbox_workspace_write.exclude_slash_tmp=true`, `sandbox_workspace_write.exclude_tmpdir_env_var=true`,
+	`features.hooks=false`, `features.plugins=false`, `features.remote_plugin=false`, `features.apps=false`,
+	`features.multi_agent=false`, `features.daemon_auto_start=false`, `features.daemon_updates=false`,
+	`features.unbounded_connection_retries=false`,
+}
+
+// New returns the executor. Codex does not say which model answered.
+func New() *sdk.Executor {
+	return &sdk.Executor{
+		Name: "codex", Title: title, Doc: "Runs the Codex CLI with your own login.", Options: sdk.Schema[options](),
+		Tools: true, Writes: true,
+		Check: check, Open: open,
+	}
+}
+
+type options struct {
+	Command []string `json:"command,omitempty" jsonschema:"The program, and arguments that go before empanel's. The default is [codex]."`
+	Config  []string `json:"config,omitempty" jsonschema:"Settings as key=value, as for codex -c, such as a model_provider. Your config.toml is not read."`
+}
+
+func readOptions(raw sdk.Options) (o options, err error) {
+	o.Command = []string{"codex"}
+	if err := raw.Decode(&o); err != nil {
+		return o, err
+	}
+	for i, setting := range o.Config {
+		if !strings.Contains(setting, "=") {
+			return o, fmt.Errorf("entry %d of options.config has no value; write it as key=value", i+1)
+		}
+	}
+	o.Command, err = agent.Command(o.Command, raw.Dir)
+	return o, err
+}
+
+func (o options) serves(model string) error {
+	for _, setting := range slices.Backward(o.Config) {
+		if key, value, _ := strings.Cut(setting, "="); strings.TrimSpace(key) == "model_provider" {
+			if provider, _ := sdk.SplitModel(model); provider == "" {
+				return nil // The user's own provider may serve any family.
+			}
+			return agent.Serves(title, model, strings.ToLower(strings.Trim(value, `"' `)))
+		}
+	}
+	return agent.Serves(title, model, "openai")
+}
+
+func check(_ context.Context, raw sdk.Options, model string) (sdk.Ready, error) {
+	o, err := readOptions(raw)
+	if err != nil {
+		return sdk.Ready{}, err
+	}
+	path, err := agent.Find(o.Command[0], title, install)
+	digest := sha256.Sum256(fmt.Append(nil, settings, whereabouts))
+	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, errors.Join(err, o.serves(model))
+}
+
+// open starts Codex, which then waits for the end of its input.
+func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
+	o, err := readOptions(setup.Options)
+	if err = errors.Join(err, o.serves(setup.Model)); err != nil {
+		return sdk.Session{}, agent.Permanent(err.Error())
+	}
+	dir := filepath.Dir(setup.Root)
+	process, err := agent.Start(ctx, title, proc.Command{Args: o.args(setup), Dir: dir})
+	if err != nil {
+		return sdk.Session{}, err
+	}
+	r := &run{Process: process, mayCompact: setup.Write}
+	return sdk.Session{AgentVersion: o.version(ctx, dir), Prompt: r.prompt, Close: r.Close}, nil
+}
+
+func (o options) args(setup sdk.Setup) []string {
+	sandbox := "read-only"
+	if setup.Write {
+		sandbox = "workspace-write"
+	}
+	args := slices.Concat(o.Command, []string{"exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules", "--sandbox", sandbox})
+	if _, id := sdk.SplitModel(setup.Model); id != "" {
+		args = append(args, "--model="+id)
+	}
+	system, _ := json.Marshal(setup.System + whereabouts) // A JSON string is also one in TOML.
+	all := slices.Concat(o.Config, settings, []string{"developer_instructions=" + string(system)})
+	if setup.Thinking != "" {
+		// Codex sends the level as it is, so a model that lacks it fails the call.
+		all = append(all, fmt.Sprintf("model_reasoning_effort=%q", strings.Replace(setup.Thinking, "off", "none", 1)))
+	}
+	for _, setting := range all {
+		args = append(args, "-c", setting)
+	}
+	return append(args, "-")
+}
+
+// version is empty if Codex does not give one. The call itself then shows what is wrong.
+func (o options) version(ctx context.Context, dir string) string {
+	ctx, cancel := context.WithTimeout(ctx, 2*agent.Linger)
+	defer cancel()
+	process, err := proc.Start(ctx, proc.Command{Args: slices.Concat(o.Command, []string{"--version"}), Dir: dir})
+	if err != nil {
+		return ""
+	}
+	defer process.Close()
+	process.Send("")
+	out, _ := io.ReadAll(io.LimitReader(process.Stdout, 200))
+	_, version, _ := strings.Cut(string(out), "codex-cli ")
+	return strings.TrimSpace(version)
+}

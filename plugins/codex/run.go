@@ -1,0 +1,156 @@
+package codex
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/proc"
+)
+
+// event is a line of Codex's output.
+type event struct {
+	Type, Message string
+	Item          item
+	Error         struct{ Message string }
+	Usage         struct {
+		Input      int `json:"input_tokens"`
+		Output     int `json:"output_tokens"`
+		CacheRead  int `json:"cached_input_tokens"`
+		CacheWrite int `json:"cache_write_input_tokens"`
+	}
+}
+
+type item struct {
+	Type, Text, Message, Command, Status string
+	Output                               string `json:"aggregated_output"`
+}
+
+// run is one Codex process, and what it has said.
+type run struct {
+	*agent.Process
+	sdk.Diagnostics
+	// mayCompact is set for a fixer, whose work is judged by its edits.
+	mayCompact bool
+
+	// answer is the last message, unless a tool or a retry came after it.
+	answer, firstText, lastText string
+	completed                   bool
+	failure                     *sdk.Failure
+}
+
+var (
+	rerouted   = regexp.MustCompile(`^model rerouted: (\S+) -> (\S+)`)
+	shell      = regexp.MustCompile(`^\S+ -l?c `)
+	noSandbox  = regexp.MustCompile(`^(bwrap|sandbox-exec): .*`)
+	badRequest = regexp.MustCompile(`invalid_request_error|usage limit`)
+	badStartup = regexp.MustCompile(`(?i)error loading config|error parsing -c|exceeds the maximum length`)
+)
+
+func (r *run) prompt(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+	defer context.AfterFunc(ctx, r.Kill)()
+	r.Send(prompt.Text)
+	for r.failure == nil && !r.completed {
+		var e event
+		ok, err := r.Next(&e)
+		if err != nil {
+			r.fail(sdk.Failure{Reason: sdk.StopError, Message: err.Error()})
+		}
+		if !ok {
+			break
+		}
+		if action := r.add(e); action != "" {
+			prompt.Report(sdk.Progress{Action: action})
+		}
+	}
+	if r.failure != nil {
+		r.Kill()
+	}
+	return r.outcome(ctx, r.Finish(agent.Linger))
+}
+
+func (r *run) fail(f sdk.Failure) { r.failure = &f }
+
+// add takes in an event, and returns the action that it shows, if any. Errors also occur in good
+// runs; only turn.failed is a failure.
+func (r *run) add(e event) string {
+	switch e.Type {
+	case "error":
+		if strings.HasPrefix(e.Message, "Reconnecting...") {
+			r.answer = ""
+			r.Retries++
+			return fmt.Sprintf("retry %d", r.Retries)
+		}
+	case "item.started":
+		if e.Item.Type == "file_change" {
+			return "edit"
+		}
+		return strings.Trim(shell.ReplaceAllString(e.Item.Command, ""), `'"`)
+	case "item.completed":
+		r.addItem(e.Item)
+	case "turn.completed":
+		u := e.Usage // Its input includes the cache.
+		r.completed, r.Usage = true, sdk.Usage{Input: max(0, u.Input-u.CacheRead-u.CacheWrite), Output: u.Output, CacheRead: u.CacheRead, CacheWrite: u.CacheWrite}
+	case "turn.failed":
+		r.fail(explain(cmp.Or(e.Error.Message, title+" failed and gave no reason")))
+	}
+	return ""
+}
+
+func (r *run) addItem(i item) {
+	switch i.Type {
+	case "agent_message":
+		r.answer, r.firstText, r.lastText = i.Text, cmp.Or(r.firstText, i.Text), cmp.Or(i.Text, r.lastText)
+	case "command_execution", "file_change":
+		r.answer = ""
+		// The model would go on, and answer without having read a file.
+		if refusal := noSandbox.FindString(i.Output); refusal != "" && i.Status == "failed" {
+			r.fail(agent.Permanent("Codex's sandbox cannot start here (" + refusal + "); allow user namespaces, or choose another executor"))
+		}
+	case "error":
+		if names := rerouted.FindStringSubmatch(i.Message); names != nil {
+			r.Model = cmp.Or(r.Model, &sdk.Model{ID: names[1]})
+			r.Model.Served = append(r.Model.Served, names[2])
+		} else if strings.Contains(i.Message, "compactions") && !r.mayCompact {
+			r.fail(agent.Compacted(title))
+		}
+	}
+}
+
+func explain(message string) sdk.Failure {
+	switch {
+	case strings.Contains(message, "reason: max_output_tokens"):
+		return agent.TooLong
+	case strings.Contains(message, "status 401"):
+		return agent.Permanent(message + "; " + login)
+	case strings.Contains(message, "Missing environment variable"):
+		return agent.Permanent(message)
+	}
+	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: sdk.IsPermanent(message) || badRequest.MatchString(message)}
+}
+
+func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
+	var f sdk.Failure
+	switch {
+	case ctx.Err() != nil:
+		f = agent.Stopped(ctx)
+	case r.failure != nil:
+		f = *r.failure
+	case !r.completed && strings.Contains(r.Said(), "unexpected argument"):
+		f = agent.Permanent(fmt.Sprintf("this Codex is too old; upgrade it with `%s`. It said: %s", install, r.Said()))
+	case !r.completed || exit != nil && !errors.Is(exit, proc.ErrLingered):
+		f = r.Unfinished(exit)
+		f.Permanent = f.Permanent || badStartup.MatchString(r.Said())
+	case strings.TrimSpace(r.answer) == "":
+		f = agent.NoText
+	default:
+		return sdk.Success{Diagnostics: r.Diagnostics, Text: r.answer}
+	}
+	f.Diagnostics, f.PartialText, f.LastText = r.Diagnostics, r.firstText, r.lastText
+	return f
+}

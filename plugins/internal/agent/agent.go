@@ -1,0 +1,84 @@
+// Package agent holds what is common to the executors that run an agent's command.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// Command checks the option `command`, and resolves a program's path against the config's folder.
+func Command(command []string, dir string) ([]string, error) {
+	if len(command) == 0 || command[0] == "" {
+		return nil, errors.New("options.command names no program; give the program first, then its arguments")
+	}
+	if program := command[0]; filepath.Base(program) != program && !filepath.IsAbs(program) {
+		return append([]string{filepath.Join(dir, program)}, command[1:]...), nil
+	}
+	return command, nil
+}
+
+// Find returns the path of an agent's program, or says how to install it.
+func Find(program, title, install string) (string, error) {
+	path, err := exec.LookPath(program)
+	if err != nil {
+		return "", fmt.Errorf("%s was not found; install %s with `%s`, or set options.command", program, title, install)
+	}
+	return path, nil
+}
+
+// families tells the provider of an id that was given without one.
+var families = map[string]*regexp.Regexp{
+	"anthropic": regexp.MustCompile(`^(claude-|(sonnet|opus|haiku|fable)\b)`),
+	"deepseek":  regexp.MustCompile(`^deepseek-`),
+	"google":    regexp.MustCompile(`^(gemini-|(pro|flash|flash-lite)$)`),
+	"openai":    regexp.MustCompile(`^(gpt-|o\d)`),
+}
+
+// Serves returns an error if the model belongs to none of the agent's providers.
+func Serves(title, model string, providers ...string) error {
+	provider, id := sdk.SplitModel(strings.ToLower(model))
+	for name, family := range families {
+		if provider == "" && family.MatchString(id) {
+			provider = name
+		}
+	}
+	if provider == "" || slices.Contains(providers, provider) {
+		return nil
+	}
+	return fmt.Errorf("%s runs models of %s, and %s is one of %s; choose another model or executor", title, providers[0], model, provider)
+}
+
+// Permanent is a failure that the same call would meet again.
+func Permanent(message string) sdk.Failure {
+	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: true}
+}
+
+// Stopped is the failure of a call whose context has ended.
+func Stopped(ctx context.Context) sdk.Failure {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return sdk.Failure{Reason: sdk.StopTimeout, Message: "the call passed its deadline"}
+	}
+	return sdk.Failure{Reason: sdk.StopAborted, Message: "the call was cancelled"}
+}
+
+// Compacted is the failure of a review whose agent has summed up its context to make room.
+func Compacted(title string) sdk.Failure {
+	return sdk.Failure{
+		Reason:  sdk.StopLength,
+		Message: title + " ran out of context and compacted it, so the answer would rest on a summary; use a model with a larger context, or lower max_shard_tokens",
+	}
+}
+
+// Failures that read the same for every agent.
+var (
+	NoText  = sdk.Failure{Reason: sdk.StopError, Message: "the model's answer has no text"}
+	TooLong = sdk.Failure{Reason: sdk.StopLength, Message: "the answer was cut by the model's token limit"}
+)
