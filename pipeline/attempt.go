@@ -85,7 +85,7 @@ func (u *unitRun) attempt(ctx context.Context, sent string, e *Execution) sdk.Ou
 	if u.waiting != nil {
 		defer time.AfterFunc(warmDelay, u.waiting).Stop()
 	}
-	outcome := s.Prompt(ctx, sdk.Prompt{Text: sent, Report: func(progress sdk.Progress) {
+	outcome := s.Prompt(ctx, sdk.Prompt{Text: sent, Attempt: e.Attempt, Report: func(progress sdk.Progress) {
 		if e.Usage = cmp.Or(priced(progress.Usage), e.Usage); !hold.Use(e.Usage) {
 			overspent(errBudget)
 		}

@@ -90,7 +90,7 @@ func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
 		Model: decodeModel(opened.GetModel()), AgentVersion: opened.GetAgentVersion(),
 		Prompt: func(ctx context.Context, prompt Prompt) Outcome {
 			defer context.AfterFunc(ctx, func() { time.AfterFunc(abortGrace, cancel) })()
-			_ = stream.Send(&proto.ExecuteRequest{Request: &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}})
+			_ = stream.Send(&proto.ExecuteRequest{Request: &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}, Attempt: int32(prompt.Attempt)})
 			defer context.AfterFunc(ctx, hangUp)()
 			return receive(stream, prompt.Report)
 		},

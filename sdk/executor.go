@@ -80,6 +80,8 @@ type Session struct {
 // Prompt is the text for the model, and a way to say how the call is going.
 type Prompt struct {
 	Text string
+	// Attempt is 1 at first, and one more for each recovery. It is not for the model.
+	Attempt int
 	// Report is never nil in an executor, and may be called from any goroutine.
 	Report func(Progress)
 }

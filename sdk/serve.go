@@ -127,7 +127,7 @@ func (s *service) Execute(stream proto.PluginService_ExecuteServer) (err error) 
 
 	var mu sync.Mutex
 	ended := false
-	outcome := session.Prompt(ctx, Prompt{Text: string(request.GetPrompt()), Report: func(progress Progress) {
+	outcome := session.Prompt(ctx, Prompt{Text: string(request.GetPrompt()), Attempt: int(request.GetAttempt()), Report: func(progress Progress) {
 		mu.Lock()
 		defer mu.Unlock()
 		if !ended {

@@ -481,7 +481,9 @@ type ExecuteRequest struct {
 	//
 	//	*ExecuteRequest_Setup
 	//	*ExecuteRequest_Prompt
-	Request       isExecuteRequest_Request `protobuf_oneof:"request"`
+	Request isExecuteRequest_Request `protobuf_oneof:"request"`
+	// Comes with the prompt: 1 at first, and one more for each recovery.
+	Attempt       int32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -539,6 +541,13 @@ func (x *ExecuteRequest) GetPrompt() []byte {
 		}
 	}
 	return nil
+}
+
+func (x *ExecuteRequest) GetAttempt() int32 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
 }
 
 type isExecuteRequest_Request interface {
@@ -2015,10 +2024,11 @@ const file_plugin_proto_rawDesc = "" +
 	"\rCheckResponse\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\tR\x05found\x12 \n" +
-	"\vfingerprint\x18\x03 \x01(\tR\vfingerprint\"`\n" +
+	"\vfingerprint\x18\x03 \x01(\tR\vfingerprint\"z\n" +
 	"\x0eExecuteRequest\x12)\n" +
 	"\x05setup\x18\x01 \x01(\v2\x11.empanel.v1.SetupH\x00R\x05setup\x12\x18\n" +
-	"\x06prompt\x18\x02 \x01(\fH\x00R\x06promptB\t\n" +
+	"\x06prompt\x18\x02 \x01(\fH\x00R\x06prompt\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\x05R\aattemptB\t\n" +
 	"\arequest\"\xc4\x01\n" +
 	"\x05Setup\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x1a\n" +
