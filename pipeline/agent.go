@@ -16,12 +16,13 @@ import (
 type agent struct {
 	config.Agent
 	executor *plugin
-	// workDir is the folder that a fixer edits. Any other agent reads the snapshot.
-	workDir string
+	// root, if set, is what its tools see in place of the snapshot. A fixer may write there.
+	root  string
+	write bool
 }
 
 // id is the same for agents that can stand in for each other.
-func (a agent) id() string { return store.Digest(a.Executor, a.Model, a.Thinking, a.workDir) }
+func (a agent) id() string { return store.Digest(a.Executor, a.Model, a.Thinking, a.root) }
 
 // openLimit bounds an agent's start, which spends no tokens and takes seconds.
 const openLimit = 2 * time.Minute
@@ -54,9 +55,8 @@ func (r *Review) open(a agent) *session {
 }
 
 func (s *session) open(ctx context.Context, r *Review, a agent) (err error) {
-	setup := sdk.Setup{Model: a.Model, Thinking: a.Thinking, Write: a.workDir != "", Root: a.workDir, Options: a.executor.options}
-	setup.System = prompt.System(setup.Write)
-	if !setup.Write {
+	setup := sdk.Setup{Model: a.Model, Thinking: a.Thinking, System: prompt.System(a.write), Write: a.write, Root: a.root, Options: a.executor.options}
+	if setup.Root == "" {
 		if setup.Root, err = r.request.Snapshot.Root(ctx); err != nil {
 			return err
 		}

@@ -154,11 +154,11 @@ func (p *placer) read(name, side string) ([]string, error) {
 	for line := range strings.Lines(strings.ToValidUTF8(string(content), "\uFFFD")) {
 		line = strings.TrimRight(line, "\r\n")
 		// A private key's body has no shape of its own: only the line above gives it away.
-		if inKey = inKey && (keyBody.MatchString(line) || strings.TrimSpace(line) == ""); inKey {
-			lines = append(lines, keyBody.ReplaceAllLiteralString(line, secret.Mark))
+		if inKey = inKey && !strings.Contains(line, "-----END "); inKey {
+			lines = append(lines, keyBody.ReplaceAllLiteralString(p.mask(line), secret.Mark))
 			continue
 		}
-		inKey = strings.Contains(line, "-----BEGIN ") && strings.Contains(line, "PRIVATE KEY")
+		inKey = strings.Contains(line, "-----BEGIN ") && strings.Contains(line, "PRIVATE KEY") && !strings.Contains(line, "-----END ")
 		lines = append(lines, p.mask(line))
 	}
 	p.lines[[2]string{name, side}] = lines
@@ -166,7 +166,7 @@ func (p *placer) read(name, side string) ([]string, error) {
 }
 
 var (
-	keyBody    = regexp.MustCompile(`[A-Za-z0-9+/=]{16,}`)
+	keyBody    = regexp.MustCompile(`[A-Za-z0-9+/=]{32,}|^\s*[A-Za-z0-9+/]+=*$`)
 	diffMargin = regexp.MustCompile(`(?m)^\s*(\d+\s*[-+:|]?\s|[-+])`)
 )
 

@@ -172,8 +172,10 @@ func (s *stepper) try(ctx context.Context, in sdk.Input) (next sdk.Next, err err
 	}
 	cfg := s.request.Config
 	limit := time.Duration(cfg.Reviewers[s.name].Over(s.stage.Over(cfg.Agent)).Timeout)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, timedOut("the reviewer plugin did not finish a step", limit))
-	defer cancel()
+	// A timer, because gRPC would pass a deadline on and the plugin's end might notice it first.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer time.AfterFunc(limit, func() { cancel(timedOut("the reviewer plugin did not finish a step", limit)) }).Stop()
 	if next, err = s.process.Step(ctx, in); err != nil {
 		return nil, failureOf(ctx, s.process.Explain(err))
 	}

@@ -66,7 +66,7 @@ func (l *loader) read(f file) (string, error) {
 	case f.origin == disk:
 		data, err = readFile(os.DirFS(filepath.Dir(f.path)), filepath.Base(f.path))
 	case l.Base != nil:
-		data, err = l.Base.ReadFile(f.path)
+		data, err = l.Base.ReadThrough(f.path)
 	default:
 		data, err = readWithin(l.Root, f.path)
 	}

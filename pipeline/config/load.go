@@ -42,9 +42,9 @@ type Options struct {
 
 // Source is a git tree.
 type Source interface {
-	// ReadFile takes a path from the root, with forward slashes. A missing file is fs.ErrNotExist.
-	// It should follow symbolic links within the tree, as a read from disk does.
-	ReadFile(path string) ([]byte, error)
+	// ReadThrough takes a path from the root, with forward slashes. A missing file is fs.ErrNotExist.
+	// It follows symbolic links within the tree, as a read from disk does.
+	ReadThrough(path string) ([]byte, error)
 	// ID names the content, and can serve as a folder's name.
 	ID() string
 	// Export writes the tree's files into dir, which is empty.

@@ -23,7 +23,7 @@ type tree struct {
 
 func (*tree) ID() string { return "abc123" }
 
-func (s *tree) ReadFile(name string) ([]byte, error) {
+func (s *tree) ReadThrough(name string) ([]byte, error) {
 	if text, ok := s.files[name]; ok {
 		return []byte(text), nil
 	}

@@ -64,7 +64,7 @@ func markdownFinding(f pipeline.Finding) string {
 	if f.NeedsDecision != "" {
 		text += "**Your decision:** " + inline(f.NeedsDecision) + "\n\n"
 	}
-	return text + "<sub>" + inline(credit(f)) + "</sub>\n\n"
+	return text + "<sub>" + inline(credit(f, "`")) + "</sub>\n\n"
 }
 
 func folded(title string, items []string) string {
@@ -79,7 +79,7 @@ var (
 	// A token is a code span, or a word that a forge would act on: a mention, a reference or an address.
 	token = regexp.MustCompile("`[^`]+`|\\B@[\\w/.-]*\\w|[\\w/.-]*\\w#\\d+\\b|(?i:\\b(https?://|www\\.))[^\\s`]*[^\\s`.,;:)]")
 	// The zero-width space keeps "#2" from linking to an issue.
-	markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`, "$", `\$`,
+	markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`,
 		"<", "&lt;", ">", "&gt;", "&", "&amp;", "#", "\\#\u200b", "@", "@\u200b")
 	// At the start of a line these make a list, a rule or a GitLab quick action.
 	blockStart = regexp.MustCompile(`^(\d*)([-+=/.)])`)

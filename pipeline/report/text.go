@@ -149,7 +149,7 @@ func (p *page) finding(f pipeline.Finding) {
 	if f.NeedsDecision != "" {
 		p.prose(yellow, "  ", "Your decision: "+f.NeedsDecision)
 	}
-	p.prose(faint, "  ", credit(f))
+	p.line(faint, "  ", credit(f, ""))
 	p.WriteString("\n")
 }
 

@@ -96,12 +96,13 @@ func place(f pipeline.Finding) string {
 	return fmt.Sprintf("%s:%d", f.Path, f.Line)
 }
 
-func credit(f pipeline.Finding) string {
+// credit puts each reviewer between quotes.
+func credit(f pipeline.Finding, quote string) string {
 	checked := "not validated"
 	if f.Validated {
 		checked = fmt.Sprintf("validated, confidence %d", f.Confidence)
 	}
-	return fmt.Sprintf("Found by %s; %s; id %s", strings.Join(f.Reviewers, ", "), checked, f.ID)
+	return fmt.Sprintf("Found by %s; %s; id %s", quote+strings.Join(f.Reviewers, quote+", "+quote)+quote, checked, f.ID)
 }
 
 // Spent puts usage in a few words, such as "12.3k tokens, $0.04".

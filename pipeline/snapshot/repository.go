@@ -161,6 +161,7 @@ func (s *store) prepare(repo *repository) (err error) {
 		"git/objects/info/alternates": filepath.ToSlash(repo.commonDir) + "/objects\n",
 		// A state folder inside the worktree must not make git status walk our copies.
 		"../.gitignore": "*\n",
+		"../.ignore":    "!*\n", // or fd and rg would obey that .gitignore inside the copies
 	} {
 		name = filepath.Join(s.home, name)
 		if old, _ := os.ReadFile(name); string(old) != content {

@@ -19,6 +19,10 @@ func (t *Tree) ID() string { return t.id }
 // path that is absent, a folder or a submodule.
 func (t *Tree) ReadFile(path string) ([]byte, error) {
 	e, err := t.lookup(path)
+	return t.read(path, e, err)
+}
+
+func (t *Tree) read(path string, e entry, err error) ([]byte, error) {
 	if err == nil && !e.regular() && e.mode != modeSymlink {
 		err = fs.ErrNotExist
 	}
@@ -30,6 +34,12 @@ func (t *Tree) ReadFile(path string) ([]byte, error) {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
 	}
 	return data, nil
+}
+
+// ReadThrough is ReadFile as a disk would do it: it follows symlinks that stay within the tree.
+func (t *Tree) ReadThrough(path string) ([]byte, error) {
+	e, err := t.follow(path)
+	return t.read(path, e, err)
 }
 
 // Exists reports whether path is a file, a symlink or a submodule.

@@ -16,8 +16,9 @@ type shape struct {
 }
 
 var shapes = []shape{
-	// The body may be broken by real line ends or by escaped ones, as in JSON.
-	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----((\s|\\+[nr])+[A-Za-z0-9+/=]{16,})*`)},
+	// A key runs to its last line, but never past a quote, which would take a JSON string's end with
+	// it. Without a last line it runs as far as its body, over real line ends or escaped ones.
+	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(([^"\\]|\\.)*?-----END [A-Z ]+-----|((\s|\\+[nr]|\d+[-+ ] )+[A-Za-z0-9+/=]{16,})*)`)},
 	{"AWS access key", "IA", regexp.MustCompile(`\b(AKIA|ASIA)[A-Z0-9]{16}\b`)},
 	{"GitHub token", "gh", regexp.MustCompile(`\bgh[pousr]_[A-Za-z0-9]{36,}`)},
 	{"GitHub token", "github_pat_", regexp.MustCompile(`\bgithub_pat_\w{50,}`)},

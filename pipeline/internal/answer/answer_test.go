@@ -1,0 +1,129 @@
+package answer
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+const (
+	clean = `{"reviewed_files":["a"],"findings":[]}`
+	one   = `{"reviewed_files":["a"],"findings":[{"path":"a","line":13,"severity":"high","title":"T","body":"B","confidence":90}]}`
+)
+
+func with(old, replacement string) string { return strings.Replace(one, old, replacement, 1) }
+
+var readable = map[string]string{
+	"fence":            "Here:\n```json\n" + one + "\n```\nDone.",
+	"fence in string":  "```json\n" + with(`"B"`, "\"```go\\nx\\n```\"") + "\n```",
+	"braces in prose":  `x = {} and {"a": oops} then ` + one + ` and {y}`,
+	"draft first":      clean + " No, wait: " + one,
+	"reasoning":        "\uFEFF<think>" + clean + ` {"cut</think>` + one,
+	"tag in string":    with(`"B"`, `"<think>"`),
+	"quoted line":      with("13", `"13"`),
+	"float line":       with("13", "13.0"),
+	"fraction":         with("90", "0.9"),
+	"quoted":           with("90", `"90"`),
+	"percent":          with("90", `"90%"`),
+	"letter case":      with(`"high"`, `" High"`),
+	"null optionals":   with(`"B"`, `"B","end_line":null,"side":null,"suggestion":null`),
+	"unknown key":      with(`"B"`, `"B","cwe":79`),
+	"answer in string": with(`"B"`, `"{\"findings\":[]}"`),
+}
+
+var unreadable = map[string]string{
+	"prose":                  "All good.",
+	"cut":                    `{"findings":[`,
+	"cut after a finding":    strings.TrimSuffix(one, "]}") + `,{"path":"a"`,
+	"draft, then cut":        clean + one[:60],
+	"draft, then broken":     clean + with("90", "90,"),
+	"draft, then unquoted":   clean + ` {findings: [1]}`,
+	"draft, then invalid":    clean + with("high", "huge"),
+	"reasoning only":         "<think>" + clean + "</think>",
+	"unclosed reasoning":     "<think>" + clean,
+	"null findings":          `{"reviewed_files":["a"],"findings":null}`,
+	"no files":               `{"findings":[]}`,
+	"key twice":              strings.TrimSuffix(one, "}") + `,"findings":[]}`,
+	"nested in other object": `{"example":` + clean + `}`,
+	"range as line":          with("13", `"13-15"`),
+	"word as confidence":     with("90", `"high"`),
+	"confidence over 100":    with("90", "101"),
+	"no confidence":          with(`,"confidence":90`, ""),
+	"no title":               with(`"T"`, `" "`),
+	"null finding":           `{"reviewed_files":["a"],"findings":[null]}`,
+	"deep":                   strings.Repeat(`{"a":`, 50000),
+}
+
+func TestReview(t *testing.T) {
+	for name, text := range readable {
+		got, err := Review(text)
+		if err != nil || len(got.Findings) != 1 || fmt.Sprint(got.Findings[0].Line, got.Findings[0].Severity, got.Findings[0].Confidence) != "13high90" {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+	for name, text := range unreadable {
+		if got, err := Review(text); err == nil {
+			t.Errorf("%s: read as %+v", name, got)
+		}
+	}
+}
+
+func TestNoCutOfAnAnswerIsRead(t *testing.T) {
+	for end := range len(one) {
+		if got, err := Review(one[:end]); err == nil {
+			t.Errorf("%q was read as %+v", one[:end], got)
+		}
+	}
+}
+
+func TestValidation(t *testing.T) {
+	for verdicts, want := range map[string]string{
+		`{"id":"a","confidence":80},{"id":"b","confidence":79.9}`:                       "80 79",
+		`{"id":"a","confidence":1},{"id":"b","confidence":0.29}`:                        "100 29",
+		`{"id":"a","confidence":1},{"id":"b","confidence":0,"needs_decision":false}`:    "1 0",
+		`{"id":"a","confidence":1.0},{"id":"b","confidence":"0.5%"}`:                    "100 0",
+		`{"id":"a","confidence":90}`:                                                    `no verdict for ["b"]`,
+		`{"id":"a","confidence":90},{"id":"b"}`:                                         `"confidence" is missing`,
+		`{"id":"a","confidence":9},{"id":"b","confidence":9},{"id":"c","confidence":9}`: `no candidate ["c"]`,
+		`{"id":"a","confidence":9},{"id":"b","confidence":9},{"id":"a","confidence":9}`: "3 verdicts for 2",
+	} {
+		read, err := Validation(`{"verdicts":[`+verdicts+`]}`, []string{"a", "b"})
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(read[0].Confidence, read[1].Confidence) + read[1].NeedsDecision
+		}
+		if got != want && (err == nil || !strings.Contains(got, want)) {
+			t.Errorf("%s: got %s, want %s", verdicts, got, want)
+		}
+	}
+}
+
+func TestRecheckNeedsAPlainYesOrNo(t *testing.T) {
+	for fixed, want := range map[string]string{"true": "true", `"false"`: "false", "null": "error", `"mostly"`: "error"} {
+		read, err := Recheck(`{"verdicts":[{"id":"a","fixed":`+fixed+`}]}`, []string{"a"})
+		if got := "error"; err == nil && fmt.Sprint(read[0].Fixed) != want || err != nil && got != want {
+			t.Errorf("%s: got %v, %v", fixed, read, err)
+		}
+	}
+}
+
+func FuzzReview(f *testing.F) {
+	for _, text := range readable {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		_, _ = Validation(text, []string{"a"})
+		got, err := Review(text)
+		if err != nil {
+			return
+		}
+		for _, finding := range got.Findings {
+			if _, err := Finding(finding); err != nil || finding.Confidence < 1 {
+				t.Errorf("a bad finding was read: %+v", finding)
+			}
+		}
+		if _, err := Review(text + "\n" + one[:len(one)-1]); err == nil && !strings.Contains(strings.ToLower(text), "<") {
+			t.Error("an earlier answer stood in for a cut one")
+		}
+	})
+}
