@@ -7,6 +7,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
+	"github.com/empanel-dev/empanel/pipeline/internal/model"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/sdk"
@@ -23,6 +24,10 @@ type agent struct {
 
 // id is the same for agents that can stand in for each other.
 func (a agent) id() string { return store.Digest(a.Executor, a.Model, a.Thinking, a.root) }
+
+func (a agent) wanted() model.Request {
+	return model.Request{Model: a.Model, Thinking: a.Thinking, Aliases: a.executor.Aliases, Same: a.ModelAliases}
+}
 
 // openLimit bounds an agent's start, which spends no tokens and takes seconds.
 const openLimit = 2 * time.Minute

@@ -111,8 +111,9 @@ func (u *unitRun) attempt(ctx context.Context, sent string, e *Execution) sdk.Ou
 const warmDelay = 500 * time.Millisecond
 
 func (u *unitRun) wanted() model.Request {
-	a := u.agent
-	return model.Request{Model: cmp.Or(a.Model, u.unit.DefaultModel), Thinking: a.Thinking, Aliases: a.executor.Aliases, Same: a.ModelAliases}
+	want := u.agent.wanted()
+	want.Model = cmp.Or(want.Model, u.unit.DefaultModel)
+	return want
 }
 
 // checkModel runs after every execution. A wrong model outranks any other failure, since a

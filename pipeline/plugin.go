@@ -114,18 +114,17 @@ type use struct {
 // unready is a plugin's own word that it cannot work here.
 type unready struct{ error }
 
-func (f *finder) load(ctx context.Context, u use) (*plugin, error) {
-	blame := func(err error) error { return fmt.Errorf("%s: %w", f.config.Where(u.blame...), err) }
-	spec, err := f.locate(u.plugin)
-	if err != nil {
-		return nil, blame(err)
+// describe starts the plugin, or finds it running, and asks what it is.
+func (f *finder) describe(ctx context.Context, u use) (p *plugin, process *launch.Plugin, err error) {
+	p = &plugin{named: slices.Concat(f.config.Plugins[u.plugin].Env, u.env), options: sdk.Options{Dir: u.dir}}
+	if p.spec, err = f.locate(u.plugin); err != nil {
+		return p, nil, err
 	}
-	p := &plugin{spec: spec, named: slices.Concat(f.config.Plugins[u.plugin].Env, u.env), options: sdk.Options{Dir: u.dir}}
 	p.spec.Env = launch.ReviewerEnv(os.Environ(), p.named)
 	if u.kind == sdk.KindExecutor {
 		p.spec.Env = launch.ExecutorEnv(os.Environ(), p.named)
 	}
-	process, err := f.processes.get(store.Digest(u.plugin, u.kind, p.named), func() (*launch.Plugin, error) {
+	process, err = f.processes.get(store.Digest(u.plugin, u.kind, p.named), func() (*launch.Plugin, error) {
 		process, err := launch.Start(ctx, p.spec)
 		if err == nil {
 			f.mu.Lock()
@@ -135,29 +134,49 @@ func (f *finder) load(ctx context.Context, u use) (*plugin, error) {
 		return process, err
 	})
 	if err != nil {
+		return p, nil, err
+	}
+	limited, cancel := context.WithTimeout(ctx, checkLimit)
+	defer cancel()
+	if p.Description, err = process.Describe(limited); err != nil {
+		return p, nil, fmt.Errorf("plugin %s did not describe itself: %w", u.plugin, process.Explain(err))
+	}
+	return p, process, nil
+}
+
+// load describes the plugin, and checks that it can work with its options.
+func (f *finder) load(ctx context.Context, u use) (*plugin, error) {
+	blame := func(err error) error { return fmt.Errorf("%s: %w", f.config.Where(u.blame...), err) }
+	p, process, err := f.describe(ctx, u)
+	if err != nil {
 		return nil, blame(err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkLimit)
 	defer cancel()
-	if p.Description, err = process.Describe(ctx); err != nil {
-		return nil, blame(fmt.Errorf("plugin %s did not describe itself: %w", u.plugin, process.Explain(err)))
-	}
 	if p.Kind != u.kind {
 		return nil, blame(fmt.Errorf("plugin %s is of kind %q, and one of kind %q is needed here", u.plugin, p.Kind, u.kind))
 	}
-	if err := f.config.CheckOptions(p.Options, u.options, append(u.key, "options")...); err != nil {
+	if p.options.JSON, err = f.checkOptions(p.Options, u); err != nil {
 		return nil, err
-	}
-	if len(u.options) > 0 {
-		if p.options.JSON, err = json.Marshal(u.options); err != nil {
-			return nil, blame(err)
-		}
 	}
 	if p.ready, err = process.Check(ctx, p.options, u.model); err != nil {
 		return p, unready{fmt.Errorf("%s: %w", u.key[len(u.key)-1], process.Explain(err))}
 	}
 	return p, nil
 }
+
+// checkOptions returns the options as JSON. The check mends their letter case in place, and
+// several members may share them.
+func (f *finder) checkOptions(schema string, u use) ([]byte, error) {
+	optionsMu.Lock()
+	defer optionsMu.Unlock()
+	if err := f.config.CheckOptions(schema, u.options, append(u.key, "options")...); err != nil || len(u.options) == 0 {
+		return nil, err
+	}
+	return json.Marshal(u.options)
+}
+
+var optionsMu sync.Mutex
 
 // require passes on what load returned, but lets a dry run go on without a working plugin.
 func (f *finder) require(p *plugin, err error) (*plugin, error) {

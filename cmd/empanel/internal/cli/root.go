@@ -72,34 +72,36 @@ func complain(err error) {
 }
 
 func (a *app) root() *cobra.Command {
-	var dir, level string
+	var dirs []string
+	var level string
 	root := &cobra.Command{
 		Use:           "empanel",
 		Short:         "Put a git change before a panel of independent AI reviewers",
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
-			return a.setUp(dir, level)
+			return a.setUp(dirs, level)
 		},
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.PersistentFlags().StringVarP(&dir, "directory", "C", "", "run as if started in `DIR`")
+	root.PersistentFlags().StringArrayVarP(&dirs, "directory", "C", nil, "run as if started in `DIR`")
 	root.PersistentFlags().StringVar(&level, "log-level", "warn", "log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
 	root.AddCommand(
 		a.reviewCommand(),
+		a.doctorCommand(),
 		a.trustCommand(),
 	)
 	return root
 }
 
-func (a *app) setUp(dir, level string) (err error) {
+func (a *app) setUp(dirs []string, level string) (err error) {
 	if hclog.LevelFromString(level) == hclog.NoLevel {
 		return fmt.Errorf("--log-level %q is not one of trace, debug, info, warn, error and off", level)
 	}
 	a.log = hclog.New(&hclog.LoggerOptions{Name: "empanel", Level: hclog.LevelFromString(level), Output: logWriter{os.Stderr}})
-	if dir != "" {
+	for _, dir := range dirs {
 		if err := os.Chdir(dir); err != nil {
 			return fmt.Errorf("-C: %w", err)
 		}

@@ -1,0 +1,133 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	var f configFlags
+	cmd := &cobra.Command{
+		Use:     "doctor",
+		Short:   "Check git, the config and each executor, without spending tokens",
+		Long:    "Check git, the config and each executor with its version and model. No prompt is sent.\nThe exit code is 2 if a review could not run.",
+		Example: "  empanel doctor\n  empanel doctor --executor api --model deepseek/deepseek-v4-pro",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var d diagnosis
+			root := d.git(cmd.Context())
+			d.stateDir(a.stateDir)
+			if cfg, err := config.Load(cmd.Context(), a.configOptions(f, root)); d.check("config", err) {
+				d.row("ok", "config", fmt.Sprintf("pipeline %s, from %s", cfg.Pipeline, cmp.Or(strings.Join(cfg.Files, ", "), "the preset alone")))
+				d.executors(pipeline.Examine(cmd.Context(), pipeline.Request{Config: cfg, Builtins: a.builtins, Log: a.log}))
+			}
+			if d.failed {
+				fmt.Println("\nA review cannot run until each FAIL is mended.")
+				return exitUsage
+			}
+			fmt.Println("\nReady. No prompt was sent, so a key or login that the provider refuses shows only in a review.")
+			return nil
+		},
+	}
+	f.register(cmd)
+	return cmd
+}
+
+type diagnosis struct{ failed bool }
+
+func (d *diagnosis) row(mark, subject, text string) {
+	d.failed = d.failed || mark == "FAIL"
+	for line := range strings.Lines(pipeline.Mask(text)) {
+		fmt.Printf("%-5s %-8s %s\n", mark, report.Line(subject), report.Line(strings.TrimSpace(line)))
+		mark, subject = "", ""
+	}
+}
+
+func (d *diagnosis) check(subject string, err error) bool {
+	if err != nil {
+		d.row("FAIL", subject, err.Error())
+	}
+	return err == nil
+}
+
+// git returns the repository's root, or "" outside one.
+func (d *diagnosis) git(ctx context.Context) string {
+	out, err := exec.CommandContext(ctx, "git", "version").Output()
+	var major, minor int
+	if _, _ = fmt.Sscanf(string(out), "git version %d.%d", &major, &minor); err != nil || major*1000+minor < 2032 {
+		d.row("FAIL", "git", "git 2.32 or newer was not found; install it")
+		return ""
+	}
+	root, err := snapshot.TopLevel(ctx, ".")
+	where := "repository " + root
+	if err != nil {
+		where = "not in a repository; a review needs one"
+	}
+	d.row("ok", "git", strings.TrimSpace(string(out))+", "+where)
+	return root
+}
+
+func (d *diagnosis) stateDir(dir string) {
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil {
+		var probe string
+		probe, err = os.MkdirTemp(dir, "doctor")
+		_ = os.Remove(probe)
+	}
+	if err != nil {
+		d.row("FAIL", "state", fmt.Sprintf("%v; set EMPANEL_STATE_DIR to a folder that can be written", err))
+		return
+	}
+	d.row("ok", "state", dir)
+}
+
+// executors fails only on those that the pipeline uses.
+func (d *diagnosis) executors(all []pipeline.Health, refusal error) {
+	for _, h := range all {
+		switch used := len(h.Labels) > 0; {
+		case h.Problem != "" && used:
+			d.row("FAIL", h.Executor, h.Problem+"\nused by "+strings.Join(h.Labels, ", "))
+		case h.Problem != "":
+			d.row("-", h.Executor, h.Problem)
+		case used:
+			d.row("ok", h.Executor, describeHealth(h)+"\nused by "+strings.Join(h.Labels, ", "))
+		default:
+			d.row("ok", h.Executor, describeHealth(h))
+		}
+	}
+	if _, none := errors.AsType[*pipeline.NoAgentError](refusal); none {
+		d.row("FAIL", "pipeline", "no executor can work; set up one of those above")
+	} else if !d.failed {
+		d.check("pipeline", refusal)
+	}
+}
+
+func describeHealth(h pipeline.Health) string {
+	text := cmp.Or(h.Found, "ready")
+	if h.AgentVersion != "" {
+		text += ", version " + h.AgentVersion
+	}
+	if h.Model == nil {
+		return text + "\nmodel " + cmp.Or(h.RequestedModel, "its default") + ", which it cannot confirm before a call"
+	}
+	text += "\nmodel " + h.Model.String()
+	if h.Model.Thinking != "" {
+		text += ", thinking " + h.Model.Thinking
+	}
+	if h.Model.ContextWindow > 0 {
+		text += fmt.Sprintf(", context of %d tokens", h.Model.ContextWindow)
+	}
+	return text
+}
