@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/empanel-dev/empanel/plugins/acp"
 	"github.com/empanel-dev/empanel/plugins/api"
 	"github.com/empanel-dev/empanel/plugins/checks"
 	"github.com/empanel-dev/empanel/plugins/claude"
@@ -16,10 +17,12 @@ import (
 )
 
 var builtins = map[string]func() sdk.Plugin{
+	"acp":    func() sdk.Plugin { return acp.New() },
 	"api":    func() sdk.Plugin { return api.New() },
 	"checks": func() sdk.Plugin { return checks.New() },
 	"claude": func() sdk.Plugin { return claude.New() },
 	"codex":  func() sdk.Plugin { return codex.New() },
+	"gemini": func() sdk.Plugin { return acp.Gemini() },
 	"pi":     func() sdk.Plugin { return pi.New() },
 	"prompt": func() sdk.Plugin { return prompt.New() },
 }

@@ -22,11 +22,9 @@ import (
 )
 
 const (
-	title       = "Codex"
-	install     = "npm install --global @openai/codex"
-	login       = "run `codex login`, or set CODEX_API_KEY"
-	whereabouts = "\n\nThe repository is the folder `repo` in the working directory, so a path that the diff shows as `a/b.py` is `repo/a/b.py` to your tools. " +
-		"Touch nothing outside that folder. In your answer, give paths as the diff shows them.\n"
+	title   = "Codex"
+	install = "npm install --global @openai/codex"
+	login   = "run `codex login`, or set CODEX_API_KEY"
 )
 
 // settings go after the user's own, and so win. A feature is switched off here and not with
@@ -88,7 +86,7 @@ func check(_ context.Context, raw sdk.Options, model string) (sdk.Ready, error) 
 		return sdk.Ready{}, err
 	}
 	path, err := agent.Find(o.Command[0], title, install)
-	digest := sha256.Sum256(fmt.Append(nil, settings, whereabouts))
+	digest := sha256.Sum256(fmt.Append(nil, settings, agent.Whereabouts))
 	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, errors.Join(err, o.serves(model))
 }
 
@@ -116,7 +114,7 @@ func (o options) args(setup sdk.Setup) []string {
 	if _, id := sdk.SplitModel(setup.Model); id != "" {
 		args = append(args, "--model="+id)
 	}
-	system, _ := json.Marshal(setup.System + whereabouts) // A JSON string is also one in TOML.
+	system, _ := json.Marshal(setup.System + agent.Whereabouts) // A JSON string is also one in TOML.
 	all := slices.Concat(o.Config, settings, []string{"developer_instructions=" + string(system)})
 	if setup.Thinking != "" {
 		// Codex sends the level as it is, so a model that lacks it fails the call.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -60,7 +61,7 @@ func (m *message) failure() sdk.Failure {
 	text := cmp.Or(m.ErrorMessage, fmt.Sprintf("the model stopped with reason %q", m.StopReason))
 	switch m.StopReason {
 	case "length":
-		return sdk.Failure{Reason: sdk.StopLength, Message: "the answer was cut by the model's token limit"}
+		return agent.TooLong
 	case "aborted", "terminated":
 		return sdk.Failure{Reason: sdk.StopReason(m.StopReason), Message: text}
 	}
@@ -85,11 +86,6 @@ type transcript struct {
 	retryNotices int
 	// failure, once set, ends the call whatever comes after it.
 	failure *sdk.Failure
-}
-
-var compacted = sdk.Failure{
-	Reason:  sdk.StopLength,
-	Message: "Pi ran out of context and compacted it, so the answer would rest on a summary; use a model with a larger context, or lower max_shard_tokens",
 }
 
 func (t *transcript) fail(f sdk.Failure) {
@@ -160,17 +156,17 @@ func (t *transcript) addResponse(e event) {
 	_ = json.Unmarshal(e.Data, &data) // A refusal has none.
 	switch {
 	case noLogin.MatchString(e.Error):
-		t.fail(permanent(noLogin.FindString(e.Error) + "; " + login))
+		t.fail(agent.Permanent(noLogin.FindString(e.Error) + "; " + login))
 	case !e.Success:
 		t.fail(sdk.Failure{Reason: sdk.StopError, Message: "Pi refused the prompt: " + e.Error, Permanent: sdk.IsPermanent(e.Error)})
 	case data.Disposition == "handled":
-		t.fail(permanent("an extension took the prompt, and no model saw it; remove it from options.extensions"))
+		t.fail(agent.Permanent("an extension took the prompt, and no model saw it; remove it from options.extensions"))
 	}
 }
 
 func (t *transcript) failIfCompacted() {
 	if t.compacted {
-		t.fail(compacted)
+		t.fail(agent.Compacted("Pi"))
 	}
 }
 

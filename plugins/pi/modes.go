@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/proc"
 )
@@ -40,17 +41,17 @@ func (s state) resolved() *sdk.Model {
 func openRPC(ctx context.Context, command proc.Command, setup sdk.Setup) (sdk.Session, error) {
 	r, err := start(ctx, command, setup)
 	if err != nil {
-		return sdk.Session{}, permanent(err.Error())
+		return sdk.Session{}, err
 	}
 	resolved, err := r.resolve()
 	if err != nil {
-		r.close()
+		r.Close()
 		return sdk.Session{}, err
 	}
 	r.rpc, r.Model = true, resolved
-	return sdk.Session{Model: resolved, Close: r.close, Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
-		defer context.AfterFunc(ctx, r.kill)()
-		r.send(map[string]any{"id": "prompt", "type": "prompt", "message": prompt.Text})
+	return sdk.Session{Model: resolved, Close: r.Close, Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+		defer context.AfterFunc(ctx, r.Kill)()
+		r.Tell(map[string]any{"id": "prompt", "type": "prompt", "message": prompt.Text})
 		return r.outcome(ctx, r.follow(prompt.Report))
 	}}, nil
 }
@@ -60,7 +61,7 @@ func (r *run) resolve() (*sdk.Model, error) {
 	var available struct{ Models []model }
 	waiting := map[string]any{"get_state": &current, "get_available_models": &available}
 	for command := range waiting {
-		r.send(map[string]any{"id": command, "type": command})
+		r.Tell(map[string]any{"id": command, "type": command})
 	}
 	for len(waiting) > 0 {
 		e, ok := r.next()
@@ -81,28 +82,23 @@ func (r *run) resolve() (*sdk.Model, error) {
 	}
 	m := current.Model
 	if m.ID == "" || m.Provider == "unknown" {
-		return nil, permanent("Pi has no model to use; " + login)
+		return nil, agent.Permanent("Pi has no model to use; " + login)
 	}
 	if !slices.ContainsFunc(available.Models, func(a model) bool { return a.Provider == m.Provider }) {
-		return nil, permanent(fmt.Sprintf("Pi is not logged in to %s; %s", m.Provider, login))
+		return nil, agent.Permanent(fmt.Sprintf("Pi is not logged in to %s; %s", m.Provider, login))
 	}
 	current.Unlisted = !slices.ContainsFunc(available.Models, func(a model) bool { return a.Provider == m.Provider && a.ID == m.ID })
 	return current.resolved(), nil
-}
-
-// send does not block, because Pi may want its output read before it reads any more.
-func (r *run) send(command map[string]any) {
-	go func() { _ = json.NewEncoder(r.process.Stdin).Encode(command) }() // A Pi that is gone shows in its exit.
 }
 
 // promptJSON makes the whole call in Pi's one-shot mode.
 func promptJSON(ctx context.Context, command proc.Command, setup sdk.Setup, prompt sdk.Prompt) sdk.Outcome {
 	r, err := start(ctx, command, setup)
 	if err != nil {
-		return permanent(err.Error())
+		return agent.Permanent(err.Error())
 	}
-	defer r.close()
-	r.process.Send(prompt.Text)
+	defer r.Close()
+	r.Send(prompt.Text)
 	exit := r.follow(prompt.Report)
 
 	// The stream has no limits or prices, and before Pi 1 no thinking level, so the guard notes them.
@@ -116,8 +112,8 @@ func promptJSON(ctx context.Context, command proc.Command, setup sdk.Setup, prom
 			r.Model = m
 		}
 	}
-	if (r.Model == nil || r.Model.Thinking == "") && strings.Contains(r.process.Stderr(), "Invalid thinking level") {
-		r.fail(permanent(fmt.Sprintf("this Pi has no thinking level %q and used another; choose a lower one, or upgrade with `%s`", setup.Thinking, install)))
+	if (r.Model == nil || r.Model.Thinking == "") && strings.Contains(r.Stderr(), "Invalid thinking level") {
+		r.fail(agent.Permanent(fmt.Sprintf("this Pi has no thinking level %q and used another; choose a lower one, or upgrade with `%s`", setup.Thinking, install)))
 	}
 	return r.outcome(ctx, exit)
 }

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/proc"
 )
@@ -54,22 +55,14 @@ func readOptions(raw sdk.Options) (options, error) {
 	if o.Mode != "rpc" && o.Mode != "json" {
 		return o, fmt.Errorf("options.mode is %q; use rpc or json", o.Mode)
 	}
-	if len(o.Command) == 0 || o.Command[0] == "" {
-		return o, errors.New("options.command names no program; leave it out to run pi")
-	}
-	resolve := func(path string) string {
-		if filepath.IsAbs(path) {
-			return path
-		}
-		return filepath.Join(raw.Dir, path)
-	}
-	if filepath.Base(o.Command[0]) != o.Command[0] {
-		o.Command[0] = resolve(o.Command[0])
-	}
 	for i, path := range o.Extensions {
-		o.Extensions[i] = resolve(path)
+		if !filepath.IsAbs(path) {
+			o.Extensions[i] = filepath.Join(raw.Dir, path)
+		}
 	}
-	return o, nil
+	var err error
+	o.Command, err = agent.Command(o.Command, raw.Dir)
+	return o, err
 }
 
 func check(_ context.Context, raw sdk.Options, _ string) (sdk.Ready, error) {
@@ -77,11 +70,8 @@ func check(_ context.Context, raw sdk.Options, _ string) (sdk.Ready, error) {
 	if err != nil {
 		return sdk.Ready{}, err
 	}
-	var problems []error
-	program, err := exec.LookPath(o.Command[0])
-	if err != nil {
-		problems = append(problems, fmt.Errorf("%s was not found; install Pi with `%s`, or set options.command", o.Command[0], install))
-	}
+	program, err := agent.Find(o.Command[0], "Pi", install)
+	problems := []error{err}
 	// Without these Pi's searches fail, and it answers all the same.
 	bin := filepath.Join(agentDir(), "bin")
 	if !found("rg", filepath.Join(bin, "rg")) {
@@ -124,7 +114,7 @@ func agentDir() string {
 func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 	o, err := readOptions(setup.Options)
 	if err != nil {
-		return sdk.Session{}, permanent(err.Error())
+		return sdk.Session{}, agent.Permanent(err.Error())
 	}
 	command, err := prepare(o, setup)
 	if err != nil {
@@ -169,8 +159,4 @@ func prepare(o options, setup sdk.Setup) (proc.Command, error) {
 	}
 	env := append(os.Environ(), "EMPANEL_PI_ROOT="+filepath.Clean(setup.Root), "EMPANEL_PI_STATE="+statePath(setup), "NO_COLOR=1")
 	return proc.Command{Args: args, Dir: filepath.Dir(setup.Root), Env: env}, nil
-}
-
-func permanent(message string) sdk.Failure {
-	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: true}
 }

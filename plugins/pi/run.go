@@ -1,93 +1,54 @@
 package pi
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"iter"
 	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/proc"
 )
 
 // linger is how long Pi may take to exit once its run has ended. Tests shorten it.
-var linger = 5 * time.Second
+var linger = agent.Linger
 
 // run is one Pi process, and what it has said.
 type run struct {
+	*agent.Process
 	transcript
-	rpc     bool
-	process *proc.Process
-	kill    context.CancelFunc
-	line    func() ([]byte, error, bool)
-	release func()
-	logger  hclog.Logger
-	// chatter is the last output that was no event, such as a wrapper script's.
-	chatter string
+	rpc bool
 }
 
 func start(ctx context.Context, command proc.Command, setup sdk.Setup) (*run, error) {
-	ctx, kill := context.WithCancel(ctx)
-	process, err := proc.Start(ctx, command)
+	process, err := agent.Start(ctx, "Pi", command)
 	if err != nil {
-		kill()
-		return nil, fmt.Errorf("start Pi: %w", err)
+		return nil, err
 	}
-	r := &run{process: process, kill: kill, logger: hclog.FromContext(ctx)}
-	r.mayCompact = setup.Write
-	r.line, r.release = iter.Pull2(proc.Lines(process.Stdout))
-	r.logger.Debug("started Pi", "pid", process.Pid())
-	return r, nil
-}
-
-func (r *run) close() {
-	r.kill()
-	r.process.Close()
-	r.release()
-	if stderr := r.process.Stderr(); stderr != "" {
-		r.logger.Debug("Pi's standard error", "text", stderr)
-	}
+	return &run{Process: process, transcript: transcript{mayCompact: setup.Write}}, nil
 }
 
 // next returns the next event, or false at the end of the output.
 func (r *run) next() (event, bool) {
-	for {
-		line, err, ok := r.line()
-		if err != nil {
-			r.fail(sdk.Failure{Reason: sdk.StopError, Message: err.Error()})
-		}
-		if !ok || err != nil {
-			return event{}, false
-		}
-		// An event that is of no use here may have fields of other types. Those are left zero.
-		var e event
-		if _ = json.Unmarshal(line, &e); e.Type == "" {
-			if line = bytes.TrimSpace(line); len(line) > 0 {
-				r.chatter += "\n" + string(line[:min(len(line), 300)])
-				r.chatter = r.chatter[max(0, len(r.chatter)-1000):]
-			}
-			continue
-		}
-		if e.Type == "extension_ui_request" { // A dialog would wait for ever.
-			r.send(map[string]any{"type": "extension_ui_response", "id": e.ID, "cancelled": true})
-		}
-		return e, true
+	var e event
+	ok, err := r.Next(&e)
+	if err != nil {
+		r.fail(sdk.Failure{Reason: sdk.StopError, Message: err.Error()})
 	}
+	if e.Type == "extension_ui_request" { // A dialog would wait for ever.
+		r.Tell(map[string]any{"type": "extension_ui_response", "id": e.ID, "cancelled": true})
+	}
+	return e, ok
 }
 
 // follow reads events until Pi exits, and returns the error of its exit.
 func (r *run) follow(report func(sdk.Progress)) error {
 	var lingered atomic.Bool
-	timer := time.AfterFunc(linger, func() { lingered.Store(true); r.kill() })
+	timer := time.AfterFunc(linger, func() { lingered.Store(true); r.Kill() })
 	timer.Stop()
 	defer timer.Stop()
 	for r.failure == nil {
@@ -106,7 +67,7 @@ func (r *run) follow(report func(sdk.Progress)) error {
 			timer.Stop()
 		}
 		if e.Type == "agent_settled" {
-			_ = r.process.Stdin.Close()
+			_ = r.Stdin.Close()
 		}
 	}
 	if err := r.wait(); !lingered.Load() {
@@ -117,9 +78,9 @@ func (r *run) follow(report func(sdk.Progress)) error {
 
 func (r *run) wait() error {
 	if r.failure != nil {
-		r.kill()
+		r.Kill()
 	}
-	return r.process.Finish(linger)
+	return r.Finish(linger)
 }
 
 // outcome judges the call. Pi exits 0 when the model fails, so its exit alone proves nothing.
@@ -129,10 +90,8 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 	}
 	var f sdk.Failure
 	switch {
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		f = sdk.Failure{Reason: sdk.StopTimeout, Message: "the call passed its deadline"}
 	case ctx.Err() != nil:
-		f = sdk.Failure{Reason: sdk.StopAborted, Message: "the call was cancelled"}
+		f = agent.Stopped(ctx)
 	case r.failure != nil || proc.Killed(exit) || r.last == nil || r.writing:
 		f = r.exitFailure(exit)
 	case r.last.StopReason != "stop":
@@ -140,7 +99,7 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 	case exit != nil || r.rpc && !r.ended:
 		f = r.exitFailure(exit)
 	case strings.TrimSpace(r.last.text()) == "":
-		f = sdk.Failure{Reason: sdk.StopError, Message: "the model's answer has no text"}
+		f = agent.NoText
 	default:
 		return sdk.Success{Diagnostics: r.Diagnostics, Text: r.last.text()}
 	}
@@ -160,23 +119,15 @@ func (r *run) exitFailure(exit error) sdk.Failure {
 	if r.failure != nil {
 		return *r.failure
 	}
-	said := strings.TrimSpace(r.process.Stderr() + r.chatter)
-	f := sdk.Failure{Reason: sdk.StopError, Message: "Pi ended without a finished answer"}
-	if exit != nil {
-		f.Message = fmt.Sprintf("Pi failed (%v)", exit)
-	}
-	switch {
+	f := r.Unfinished(exit)
+	switch said := r.Said(); {
 	case proc.Killed(exit):
-		f = sdk.Failure{Reason: sdk.StopTerminated, Message: fmt.Sprintf("Pi was terminated (%v)", exit)}
 	case tooOld.MatchString(said):
-		return permanent("this Pi is too old for rpc mode; upgrade it with `" + install + "`, or set `options.mode: json` on the executor")
+		return agent.Permanent("this Pi is too old for rpc mode; upgrade it with `" + install + "`, or set `options.mode: json` on the executor")
 	case noLogin.MatchString(said):
-		return permanent(noLogin.FindString(said) + "; " + login)
-	default:
-		f.Permanent = badStartup.MatchString(said) || sdk.IsPermanent(said)
-	}
-	if said != "" {
-		f.Message += ": " + said
+		return agent.Permanent(noLogin.FindString(said) + "; " + login)
+	case badStartup.MatchString(said):
+		f.Permanent = true
 	}
 	return f
 }

@@ -14,6 +14,10 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
+// Whereabouts ends the system prompt of an agent that is started in the parent of the snapshot.
+const Whereabouts = "\n\nThe repository is the folder `repo` in the working directory, so a path that the diff shows as `a/b.py` is `repo/a/b.py` to your tools. " +
+	"Touch nothing outside that folder. In your answer, give paths as the diff shows them.\n"
+
 // Command checks the option `command`, and resolves a program's path against the config's folder.
 func Command(command []string, dir string) ([]string, error) {
 	if len(command) == 0 || command[0] == "" {

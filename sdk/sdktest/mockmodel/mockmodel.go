@@ -2,7 +2,8 @@
 // reviews. Its answers come from the test's script and from no model.
 //
 // A script sees a [Request] and gives a [Reply], neither of which depends on the wire format.
-// The format served is OpenAI's streaming chat completions.
+// The formats served, all streaming, are OpenAI's chat completions and Responses, Anthropic's
+// Messages, and Gemini's.
 package mockmodel
 
 import (
@@ -50,6 +51,9 @@ func Start(t testing.TB, script Script) *Server {
 	s := &Server{script: script}
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/chat/completions", s.handler(chat{}))
+	mux.Handle("POST /v1/responses", s.handler(responses{}))
+	mux.Handle("POST /v1/messages", s.handler(messages{}))
+	mux.HandleFunc("POST /v1beta/models/{call}", s.serveGemini)
 	server := httptest.NewServer(mux)
 	t.Cleanup(func() {
 		server.CloseClientConnections() // Ends the replies that hang.

@@ -1,0 +1,58 @@
+package acp
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/proc"
+)
+
+const (
+	gemini        = "gemini"
+	geminiTitle   = "Gemini CLI"
+	geminiInstall = "npm install --global @google/gemini-cli"
+)
+
+var geminiAliases = map[string]string{
+	"auto": "gemini-*", "pro": "gemini-*-pro*", "flash-lite": "gemini-*-flash-lite*",
+	// No star at the end, or a fall back to flash-lite would pass.
+	"flash": "gemini-*-flash",
+	// With an API key it picks this model's variant for custom tools.
+	"gemini-3.1-pro-preview": "gemini-3.1-pro-preview-customtools",
+}
+
+func geminiServes(model string) error { return agent.Serves(geminiTitle, model, "google", gemini) }
+
+// geminiPolicy takes away the tools that it would use without asking, such as web search and
+// sub-agents. A fixer's edits are put to the client, which checks their paths.
+func geminiPolicy(write bool) string {
+	const rule = "[[rule]]\ntoolName = %s\ndecision = %q\npriority = %d\n"
+	policy := fmt.Sprintf(rule, `"*"`, "deny", 1) + fmt.Sprintf(rule, `["read_file", "list_directory", "glob", "grep_search"]`, "allow", 2)
+	if write {
+		policy += fmt.Sprintf(rule, `["replace", "write_file"]`, "ask_user", 2)
+	}
+	return policy
+}
+
+func prepareGemini(command *proc.Command, setup sdk.Setup) error {
+	if err := geminiServes(setup.Model); err != nil {
+		return agent.Permanent(err.Error())
+	}
+	if setup.Thinking != "" {
+		return agent.Permanent(geminiTitle + " takes no thinking level and would ignore " + setup.Thinking + "; leave thinking out for this executor")
+	}
+	policy := filepath.Join(setup.Scratch, "policy.toml")
+	if err := os.WriteFile(policy, []byte(geminiPolicy(setup.Write)), 0o600); err != nil {
+		return fmt.Errorf("write Gemini CLI's policy: %w", err)
+	}
+	command.Args = append(command.Args, "--acp", "--extensions=none", "--approval-mode=default", "--admin-policy="+policy)
+	if _, id := sdk.SplitModel(setup.Model); id != "" {
+		command.Args = append(command.Args, "--model="+id)
+	}
+	// Without the second it starts itself twice.
+	command.Env = append(command.Env, "GEMINI_CLI_TRUST_WORKSPACE=false", "GEMINI_CLI_NO_RELAUNCH=true")
+	return nil
+}
