@@ -13,6 +13,7 @@ import (
 	"github.com/empanel-dev/empanel/plugins/codex"
 	"github.com/empanel-dev/empanel/plugins/pi"
 	"github.com/empanel-dev/empanel/plugins/prompt"
+	"github.com/empanel-dev/empanel/plugins/script"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -25,6 +26,7 @@ var builtins = map[string]func() sdk.Plugin{
 	"gemini": func() sdk.Plugin { return acp.Gemini() },
 	"pi":     func() sdk.Plugin { return pi.New() },
 	"prompt": func() sdk.Plugin { return prompt.New() },
+	"script": func() sdk.Plugin { return script.New() },
 }
 
 const serveArg = "serve-builtin-plugin"
