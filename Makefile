@@ -49,5 +49,5 @@ test:
 test-tools: $(TAGS:%=test-%)
 
 test-agents:
-	.ci/tools pi pi-old
+	.ci/tools pi pi-old claude codex gemini
 	EMPANEL_TOOLS=$(TOOLS) go test -tags agents -count=1 -timeout 15m ./plugins/agenttest

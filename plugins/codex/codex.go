@@ -27,8 +27,7 @@ const (
 	login   = "run `codex login`, or set CODEX_API_KEY"
 )
 
-// settings go after the user's own, and so win. A feature is switched off here and not with
-// --disable, which fails on a name that this Codex lacks.
+// settings go after the user's own, and so win.
 var settings = []string{
 	`approval_policy="never"`, `web_search="disabled"`,
 	`project_root_markers=[]`, `project_doc_max_bytes=0`, `skills.include_instructions=false`,
@@ -101,7 +100,7 @@ func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 	if err != nil {
 		return sdk.Session{}, err
 	}
-	r := &run{Process: process, mayCompact: setup.Write}
+	r := &run{Process: process}
 	return sdk.Session{AgentVersion: o.version(ctx, dir), Prompt: r.prompt, Close: r.Close}, nil
 }
 

@@ -35,8 +35,6 @@ type item struct {
 type run struct {
 	*agent.Process
 	sdk.Diagnostics
-	// mayCompact is set for a fixer, whose work is judged by its edits.
-	mayCompact bool
 
 	// answer is the last message, unless a tool or a retry came after it.
 	answer, firstText, lastText string
@@ -49,6 +47,7 @@ var (
 	shell      = regexp.MustCompile(`^\S+ -l?c `)
 	noSandbox  = regexp.MustCompile(`^(bwrap|sandbox-exec): .*`)
 	badRequest = regexp.MustCompile(`invalid_request_error|usage limit`)
+	tooOld     = regexp.MustCompile(`unexpected argument|unknown configuration field`)
 	badStartup = regexp.MustCompile(`(?i)error loading config|error parsing -c|exceeds the maximum length`)
 )
 
@@ -116,8 +115,6 @@ func (r *run) addItem(i item) {
 		if names := rerouted.FindStringSubmatch(i.Message); names != nil {
 			r.Model = cmp.Or(r.Model, &sdk.Model{ID: names[1]})
 			r.Model.Served = append(r.Model.Served, names[2])
-		} else if strings.Contains(i.Message, "compactions") && !r.mayCompact {
-			r.fail(agent.Compacted(title))
 		}
 	}
 }
@@ -141,8 +138,8 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 		f = agent.Stopped(ctx)
 	case r.failure != nil:
 		f = *r.failure
-	case !r.completed && strings.Contains(r.Said(), "unexpected argument"):
-		f = agent.Permanent(fmt.Sprintf("this Codex is too old; upgrade it with `%s`. It said: %s", install, r.Said()))
+	case !r.completed && tooOld.MatchString(r.Said()):
+		f = agent.Permanent(fmt.Sprintf("Codex refused its command line; check options.config, or upgrade with `%s`. It said: %s", install, r.Said()))
 	case !r.completed || exit != nil && !errors.Is(exit, proc.ErrLingered):
 		f = r.Unfinished(exit)
 		f.Permanent = f.Permanent || badStartup.MatchString(r.Said())
