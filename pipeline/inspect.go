@@ -72,6 +72,15 @@ type Health struct {
 	Problem string `json:"problem,omitempty"`
 }
 
+// Check checks the config against its plugins, as a dry run would, and returns what a report would
+// note. It needs no snapshot.
+func Check(ctx context.Context, request Request) (notes []string, err error) {
+	request.DryRun = true
+	r := &Review{request: request, log: cmp.Or(request.Log, hclog.NewNullLogger()), notes: slices.Clone(request.Config.Notes)}
+	err = r.resolveStages(ctx)
+	return r.notes, err
+}
+
 // Examine checks the config against its plugins, as a run would, and then opens each executor
 // without a prompt. It spends no tokens and needs no snapshot. The error is what a run would stop at.
 func Examine(ctx context.Context, request Request) ([]Health, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strconv"
@@ -50,6 +51,16 @@ func (r *Review) resolveStages(ctx context.Context) error {
 			members = append(members, m)
 			jobs = append(jobs, func() error { return f.resolve(ctx, m, settings, blame) })
 		}
+	}
+	// An executor that nobody uses today is checked too, but need not work here.
+	for _, name := range slices.Sorted(maps.Keys(cfg.Executors)) {
+		jobs = append(jobs, func() error {
+			_, err := f.executor(ctx, name, cfg.Model, nil)
+			if _, ok := errors.AsType[unready](err); ok {
+				return nil
+			}
+			return err
+		})
 	}
 	problems := make([]error, len(jobs))
 	var resolving sync.WaitGroup

@@ -190,16 +190,16 @@ func (l *loader) pipeline(name, where string) chain {
 	case isPreset:
 		return chain{preset: lower}
 	case y == nil:
-		l.fail(where, "%q is not a preset, and there is no %s/%s.yaml%s", name, pipelineFolder, lower, choices(name, l.pipelines()))
+		l.fail(where, "%q is not a preset, and there is no %s/%s.yaml%s", name, pipelineFolder, lower, choices(name, Pipelines(l.Root)))
 	}
 	return l.follow(y)
 }
 
-// pipelines lists the names to suggest. A Source cannot list its files.
-func (l *loader) pipelines() []string {
+// Pipelines lists the presets, and the named pipelines on disk in the repository at root, if any.
+func Pipelines(root string) []string {
 	names := slices.Clone(presets)
-	if l.Root != "" && l.Base == nil {
-		entries, _ := os.ReadDir(filepath.Join(l.Root, pipelineFolder))
+	if root != "" {
+		entries, _ := os.ReadDir(filepath.Join(root, pipelineFolder))
 		for _, entry := range entries {
 			if ext := filepath.Ext(entry.Name()); slices.Contains(extensions, strings.ToLower(ext)) {
 				names = append(names, strings.TrimSuffix(entry.Name(), ext))

@@ -86,14 +86,7 @@ func choices(word string, known []string) string {
 // Where returns "FILE: reviewers.sql.options" for the layer that set the key, or its nearest parent.
 // An item of a list is named by its index, and a stage by its index in Stages or by its name.
 func (c *Config) Where(key ...string) string {
-	if len(key) > 1 && key[0] == "stages" {
-		for i, at := range c.stageAt {
-			if i < len(c.Stages) && (key[1] == strconv.Itoa(i) || key[1] == c.Stages[i].Name) {
-				key = sub([]string{"stages", strconv.Itoa(at)}, key[2:]...)
-				break
-			}
-		}
-	}
+	key = c.asWritten(key)
 	if l, _ := c.setter(key); l != nil {
 		return l.where(key...)
 	}
@@ -166,4 +159,25 @@ func dotted(key []string) string {
 		}
 	}
 	return strings.TrimPrefix(b.String(), ".")
+}
+
+// Source names the file, variable or flag that set the key, or is "" for a value that was filled in.
+func (c *Config) Source(key ...string) string {
+	if l, whole := c.setter(c.asWritten(key)); whole {
+		source, _, _ := strings.Cut(l.where(key...), ": ")
+		return source
+	}
+	return ""
+}
+
+// asWritten turns the name or index of a resolved stage into its index in the file.
+func (c *Config) asWritten(key []string) []string {
+	if len(key) > 1 && key[0] == "stages" {
+		for i, at := range c.stageAt {
+			if i < len(c.Stages) && (key[1] == strconv.Itoa(i) || key[1] == c.Stages[i].Name) {
+				return sub([]string{"stages", strconv.Itoa(at)}, key[2:]...)
+			}
+		}
+	}
+	return key
 }

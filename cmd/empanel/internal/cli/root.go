@@ -90,6 +90,8 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&level, "log-level", "warn", "log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
 	root.AddCommand(
 		a.reviewCommand(),
+		a.initCommand(),
+		a.configCommand(),
 		a.doctorCommand(),
 		a.trustCommand(),
 	)
