@@ -11,6 +11,7 @@ import (
 	"github.com/empanel-dev/empanel/plugins/checks"
 	"github.com/empanel-dev/empanel/plugins/claude"
 	"github.com/empanel-dev/empanel/plugins/codex"
+	"github.com/empanel-dev/empanel/plugins/command"
 	"github.com/empanel-dev/empanel/plugins/pi"
 	"github.com/empanel-dev/empanel/plugins/prompt"
 	"github.com/empanel-dev/empanel/plugins/script"
@@ -18,15 +19,16 @@ import (
 )
 
 var builtins = map[string]func() sdk.Plugin{
-	"acp":    func() sdk.Plugin { return acp.New() },
-	"api":    func() sdk.Plugin { return api.New() },
-	"checks": func() sdk.Plugin { return checks.New() },
-	"claude": func() sdk.Plugin { return claude.New() },
-	"codex":  func() sdk.Plugin { return codex.New() },
-	"gemini": func() sdk.Plugin { return acp.Gemini() },
-	"pi":     func() sdk.Plugin { return pi.New() },
-	"prompt": func() sdk.Plugin { return prompt.New() },
-	"script": func() sdk.Plugin { return script.New() },
+	"acp":     func() sdk.Plugin { return acp.New() },
+	"api":     func() sdk.Plugin { return api.New() },
+	"checks":  func() sdk.Plugin { return checks.New() },
+	"claude":  func() sdk.Plugin { return claude.New() },
+	"codex":   func() sdk.Plugin { return codex.New() },
+	"command": func() sdk.Plugin { return command.New() },
+	"gemini":  func() sdk.Plugin { return acp.Gemini() },
+	"pi":      func() sdk.Plugin { return pi.New() },
+	"prompt":  func() sdk.Plugin { return prompt.New() },
+	"script":  func() sdk.Plugin { return script.New() },
 }
 
 const serveArg = "serve-builtin-plugin"
