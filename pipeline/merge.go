@@ -19,8 +19,17 @@ func (r *Review) Merge(state State, units []Unit, results []UnitResult) State {
 		return state
 	}
 
+	var verdicts []answer.Verdict
+	for _, result := range results {
+		verdicts = append(verdicts, result.Verdicts...)
+	}
 	var reason func(Finding) string
 	switch s.Kind {
+	case recheck:
+		for _, v := range verdicts {
+			state.Result.Rechecks = append(state.Result.Rechecks, Recheck{v.ID, v.Fixed, v.Reason})
+		}
+		return state
 	case config.Summary:
 		state.summarise(units, results)
 		return state
@@ -31,10 +40,6 @@ func (r *Review) Merge(state State, units []Unit, results []UnitResult) State {
 		}
 		state.Candidates, reason = gather(state.Candidates, found), func(Finding) string { return "" }
 	case config.Validate:
-		var verdicts []answer.Verdict
-		for _, result := range results {
-			verdicts = append(verdicts, result.Verdicts...)
-		}
 		state.Candidates, reason = judge(state.Candidates, verdicts), func(f Finding) string {
 			if !slices.ContainsFunc(verdicts, func(v answer.Verdict) bool { return v.ID == f.ID }) {
 				return ""

@@ -3,11 +3,9 @@ package pipeline
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/empanel-dev/empanel/pipeline/config"
@@ -41,10 +39,10 @@ func (r *Review) resolveStages(ctx context.Context) error {
 
 	var members []*member
 	var jobs []func() error
-	for i, s := range cfg.Stages {
+	for i, s := range r.stageList() {
 		settings, blame := s.Over(cfg.Agent), []string{"executor"}
 		if s.Executor != "" {
-			blame = []string{"stages", strconv.Itoa(i), "executor"}
+			blame = []string{"stages", s.Name, "executor"}
 		}
 		r.stages = append(r.stages, stage{Stage: s, members: membersOf(cfg, s)})
 		for _, m := range r.stages[i].members {
@@ -83,17 +81,31 @@ func (r *Review) resolveStages(ctx context.Context) error {
 	return distinct(problems)
 }
 
+// recheck is the kind of the stage that Request.Recheck adds.
+const recheck = "recheck"
+
+// stageList puts a recheck, if there is one, before the config's stages. The validator makes it.
+func (r *Review) stageList() []config.Stage {
+	stages := r.request.Config.Stages
+	if len(r.request.Recheck) == 0 {
+		return stages
+	}
+	first := config.Stage{Name: recheck, Kind: recheck}
+	for _, s := range stages {
+		if s.Kind == config.Validate {
+			first.Agent = s.Agent
+		}
+	}
+	return append([]config.Stage{first}, stages...)
+}
+
 func membersOf(cfg *config.Config, s config.Stage) (members []*member) {
 	switch s.Kind {
 	case config.Aggregate:
 	case config.Review:
 		for _, name := range s.Reviewers {
-			for n, count := 1, cfg.Reviewers[name].Count; n <= count; n++ {
-				m := &member{label: name, name: name}
-				if count > 1 {
-					m.label = fmt.Sprintf("%s #%d", name, n)
-				}
-				members = append(members, m)
+			for _, label := range cfg.Labels(name) {
+				members = append(members, &member{label: label, name: name})
 			}
 		}
 	default:

@@ -36,6 +36,8 @@ type Request struct {
 	Gate bool
 	// Context is shown to every call, as data.
 	Context []Context
+	// Recheck holds findings of an earlier run. A first stage asks whether each is fixed.
+	Recheck []Finding
 	// Notes are put first among the result's.
 	Notes []string
 

@@ -17,9 +17,12 @@ func (r *Review) Plan(state State) []Unit {
 	var units []Unit
 	for _, m := range s.members {
 		var own []Unit
-		if s.Kind == config.Validate {
+		switch s.Kind {
+		case recheck:
+			own = r.batches(slices.Clone(r.request.Recheck), state.Capacity)
+		case config.Validate:
 			own = r.batches(slices.DeleteFunc(slices.Clone(state.Candidates), func(f Finding) bool { return !r.validates(s, f) }), state.Capacity)
-		} else {
+		default:
 			own = r.shards(state, s, m)
 		}
 		for i, unit := range own {

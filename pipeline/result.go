@@ -38,6 +38,8 @@ type Result struct {
 
 	Findings []Finding `json:"findings" jsonschema:"Worst first. Empty unless the status is complete."`
 	Dropped  []Finding `json:"dropped" jsonschema:"Findings that did not pass, each with its reason."`
+	// Rechecks answers Request.Recheck.
+	Rechecks []Recheck `json:"rechecks,omitempty"`
 
 	Reviewers  Tally       `json:"reviewers"`
 	Stages     []Stage     `json:"stages"`
@@ -88,6 +90,13 @@ type Finding struct {
 	DependsOn     []string `json:"depends_on,omitempty"`
 	NeedsDecision string   `json:"needs_decision,omitempty"`
 	Reason        string   `json:"reason,omitempty" jsonschema:"Why it was dropped."`
+}
+
+// Recheck says whether an earlier finding is fixed.
+type Recheck struct {
+	ID     string `json:"id"`
+	Fixed  bool   `json:"fixed"`
+	Reason string `json:"reason"`
 }
 
 // Line is a line of code near a finding.

@@ -73,6 +73,8 @@ func (r *Review) runUnit(ctx context.Context, unit Unit, waiting func()) UnitRes
 		u.review(ctx)
 	case config.Validate:
 		u.validate(ctx)
+	case recheck:
+		u.recheck(ctx)
 	}
 	if u.result.Failure != nil {
 		return UnitResult{Executions: u.result.Executions, Failure: u.result.Failure, Notes: u.result.Notes}
@@ -92,6 +94,14 @@ func (u *unitRun) validate(ctx context.Context) {
 	p := prompt.Validate(u.label, u.material(u.unit, u.unit.Pieces), u.stage.Prompt, *u.stage.Threshold, candidates)
 	u.record(u.call(ctx, p, func(text string) (err error) {
 		u.result.Verdicts, err = answer.Validation(text, ids)
+		return err
+	}))
+}
+
+func (u *unitRun) recheck(ctx context.Context) {
+	candidates, ids := candidatesOf(u.unit.Findings)
+	u.record(u.call(ctx, prompt.Recheck(u.label, u.material(u.unit, u.unit.Pieces), candidates), func(text string) (err error) {
+		u.result.Verdicts, err = answer.Recheck(text, ids)
 		return err
 	}))
 }

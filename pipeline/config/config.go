@@ -201,3 +201,15 @@ type Loop struct {
 	Recipes     map[string]string `json:"recipes,omitempty" jsonschema:"Guidance files by recipe name, in lower case."`
 	Fixer       Agent             `json:"fixer,omitzero" jsonschema:"Who makes the fixes, if not the run's executor and model."`
 }
+
+// Labels returns the label of each instance of the reviewer: its name, numbered if there are several.
+func (c *Config) Labels(reviewer string) (labels []string) {
+	count := c.Reviewers[reviewer].Count
+	if count == 1 {
+		return []string{reviewer}
+	}
+	for n := range count {
+		labels = append(labels, fmt.Sprintf("%s #%d", reviewer, n+1))
+	}
+	return labels
+}

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/loop"
 	"github.com/empanel-dev/empanel/pipeline/report"
 )
 
@@ -28,6 +29,7 @@ const (
 	exitFindings    exit = 1
 	exitUsage       exit = 2
 	exitIncomplete  exit = 3
+	exitDecision    exit = 5
 	exitInterrupted exit = 130
 )
 
@@ -48,8 +50,12 @@ func Main(builtins map[string][]string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the process at once.
 
-	err := (&app{builtins: builtins}).root().ExecuteContext(ctx)
+	cmd, err := (&app{builtins: builtins}).root().ExecuteContextC(ctx)
 	code, said := errors.AsType[exit](err)
+	if err != nil && !said && cmd.Name() == "loop" {
+		// Its caller is a program, which is owed an object even for a wrong flag.
+		code, said = errors.AsType[exit](answerLoop(loop.Block(err)))
+	}
 	switch {
 	case err == nil:
 		return 0
@@ -90,10 +96,12 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringVar(&level, "log-level", "warn", "log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
 	root.AddCommand(
 		a.reviewCommand(),
+		a.loopCommand(),
 		a.initCommand(),
 		a.configCommand(),
 		a.doctorCommand(),
 		a.trustCommand(),
+		a.pluginsCommand(),
 	)
 	return root
 }

@@ -1,0 +1,99 @@
+package loop
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/natefinch/atomic"
+
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/internal/store"
+)
+
+// loadConfig gives the turn the config of the first attempt, so that no fix can ease its own review.
+func (t *turn) loadConfig(ctx context.Context) (err error) {
+	options := t.Config
+	options.Root, options.Loop = t.root, true
+	if t.config, err = config.Load(ctx, options); err != nil {
+		return err
+	}
+	s := t.state
+	var panel []string
+	for _, stage := range t.config.Stages {
+		for _, name := range stage.Reviewers {
+			if stage.Kind == config.Review {
+				panel = append(panel, t.config.Labels(name)...)
+			}
+		}
+	}
+	if s.CurrentAttempt == 0 {
+		s.ReviewerSet, s.MaxAttempts = panel, t.config.Loop.MaxAttempts
+	} else if !slices.Equal(panel, s.ReviewerSet) {
+		return restartable("the reviewer set was %q and is now %q", s.ReviewerSet, panel)
+	} else if store.Digest(frozen(t.config)) != s.Config {
+		if err := t.thaw(); err != nil {
+			return err
+		}
+	}
+	s.Verify, s.MaxFixers = append([]string{}, t.config.Loop.Verify...), t.config.Loop.MaxFixers
+	return nil
+}
+
+// frozen leaves out what may hold a secret and needs trust to change, and the limits that a user
+// must be able to raise after a review that ran into them.
+func frozen(c *config.Config) config.Config {
+	kept := *c
+	kept.Executors, kept.Plugins, kept.Budget, kept.Timeout, kept.Reviewers = nil, nil, config.Budget{}, 0, maps.Clone(c.Reviewers)
+	for name, r := range kept.Reviewers {
+		r.Options, r.Env = nil, nil
+		kept.Reviewers[name] = r
+	}
+	return kept
+}
+
+func (t *turn) frozenPath() string {
+	return filepath.Join(t.file.home, "configs", filepath.Base(t.state.Config)+".json")
+}
+
+func (t *turn) freezeConfig() error {
+	t.state.Config = store.Digest(frozen(t.config))
+	data, err := json.Marshal(frozen(t.config))
+	if err == nil {
+		err = atomic.WriteFile(t.frozenPath(), bytes.NewReader(data))
+	}
+	if err != nil {
+		return fmt.Errorf("the loop's config could not be saved: %w", err)
+	}
+	return nil
+}
+
+// thaw puts the frozen settings in place of today's. The model flags still apply.
+func (t *turn) thaw() error {
+	var first config.Config
+	data, err := os.ReadFile(t.frozenPath())
+	if err == nil {
+		err = json.Unmarshal(data, &first)
+	}
+	if err != nil {
+		return restartable("the config has changed since the first attempt, whose own is not in this state folder")
+	}
+	now := t.config
+	first.Agent = t.Config.Flags.Over(first.Agent)
+	first.Executors, first.Plugins, first.Budget, first.Timeout, first.Pipeline = now.Executors, now.Plugins, now.Budget, now.Timeout, now.Pipeline
+	for name, r := range first.Reviewers {
+		r.Options, r.Env, r.Dir = now.Reviewers[name].Options, now.Reviewers[name].Env, now.Reviewers[name].Dir
+		first.Reviewers[name] = r
+	}
+	if len(first.Loop.Verify) == 0 {
+		first.Loop.Verify = now.Loop.Verify // Adding a check eases nothing.
+	}
+	first.Notes = []string{"The config has changed. The loop keeps that of its first attempt, apart from the model flags; --restart takes the new one."}
+	t.config = &first
+	return nil
+}

@@ -1,0 +1,243 @@
+// Package loop takes a change from review to review until it is clean or a person must decide.
+//
+// [Enter] is one turn of the loop, for a caller that makes the fixes itself. It edits no code and
+// starts no reviewer: it runs a pipeline, and keeps the findings' history in a state of its own.
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// Host is what the loop needs besides its input.
+type Host struct {
+	// Request gives each review its Builtins, StateDir, Events and Log.
+	Request pipeline.Request
+	// Config says where the settings are. The loop fills in Root and Loop.
+	Config config.Options
+	// Restart archives the state and starts anew.
+	Restart bool
+	// Ignore holds the absolute paths of untracked files that are not part of the change.
+	Ignore []string
+}
+
+// Status is how a turn ended.
+type Status string
+
+// The statuses.
+const (
+	Clean                Status = "clean"
+	FixRequired          Status = "fix_required"
+	Blocked              Status = "blocked"
+	UserDecisionRequired Status = "user_decision_required"
+)
+
+// Result is the answer of a turn. The same state and the same answers give the same result.
+type Result struct {
+	Status   Status `json:"status"`
+	NextStep string `json:"next_step"`
+	Notes    string `json:"notes"`
+	// State is the whole state. It is nil before the first review has completed.
+	State *State `json:"state_updates,omitempty"`
+}
+
+// Enter takes one turn. The input is the JSON that docs/loop.md describes. Whatever goes wrong is
+// a result that is [Blocked].
+func Enter(ctx context.Context, host Host, input []byte) Result {
+	in, err := parseInput(input)
+	if err != nil {
+		return Block(err)
+	}
+	return enter(ctx, host, in)
+}
+
+// turn is one entry into the loop.
+type turn struct {
+	Host
+	in    input
+	root  string
+	file  *stateFile
+	state *State
+	// sealed says that this machine's loop wrote the state, so that its reviews really took place.
+	sealed bool
+	config *config.Config
+}
+
+func enter(ctx context.Context, host Host, in input) Result {
+	t := &turn{Host: host, in: in}
+	err := t.open(ctx)
+	if t.file != nil {
+		defer t.file.unlock()
+	}
+	if err == nil {
+		err = t.advance(ctx)
+	}
+	if err != nil {
+		result := Block(err)
+		if t.state != nil && t.state.CurrentAttempt > 0 {
+			result.State = t.state
+		}
+		return result
+	}
+	return t.state.result()
+}
+
+func (t *turn) open(ctx context.Context) (err error) {
+	if t.root, err = snapshot.TopLevel(ctx, t.in.ExecutionRoot); err != nil {
+		return fmt.Errorf("execution_root: %w", err)
+	}
+	if t.file, err = lockState(ctx, t.Request.StateDir, t.in.StatePath, t.root, t.in.PlanPath); err != nil {
+		return err
+	}
+	if t.Restart {
+		return t.startAnew()
+	}
+	if t.state, t.sealed, err = t.file.load(t.in.State); err != nil {
+		return err
+	}
+	if t.state == nil {
+		t.state = newState(t.root, t.in.PlanPath)
+	} else if t.state.PlanPath != t.in.PlanPath || t.state.Root != t.root {
+		other := t.state
+		t.state = nil
+		return restartable("the state belongs to the plan %q in %s", other.PlanPath, other.Root)
+	}
+	return nil
+}
+
+func (t *turn) startAnew() error {
+	t.state = newState(t.root, t.in.PlanPath)
+	return t.file.archive()
+}
+
+func restartable(format string, args ...any) error {
+	return fmt.Errorf(format+"; pass --restart to archive the state and start anew", args...)
+}
+
+// advance reviews the tree if it must, and leaves the state in its next phase.
+func (t *turn) advance(ctx context.Context) error {
+	present, err := t.survey(ctx)
+	if err != nil {
+		return err
+	}
+	if t.state.CurrentPhase == Clean && present.tree != t.state.Tree {
+		if err := t.startAnew(); err != nil {
+			return err
+		}
+		t.in.Decisions = nil // They were about the loop that has ended.
+		return t.advance(ctx)
+	}
+	if err := t.loadConfig(ctx); err != nil {
+		return err
+	}
+	s := t.state
+	if err := s.decide(t.in.Decisions); err != nil {
+		return err
+	}
+	review, err := t.mustReview(present)
+	if err != nil {
+		return err
+	}
+	if review && s.CurrentAttempt > 0 {
+		if err := t.verify(ctx); err != nil {
+			return err
+		}
+		if present, err = t.survey(ctx); err != nil { // The commands may have written files.
+			return err
+		}
+	}
+	if review {
+		if err := t.review(ctx, present); err != nil {
+			return err
+		}
+	}
+	s.conclude()
+	// A state of unknown origin earns the seal only through a review.
+	return t.file.save(s, t.sealed || review)
+}
+
+// mustReview decides between a new attempt and an answer from the state as it is.
+func (t *turn) mustReview(present survey) (bool, error) {
+	s := t.state
+	if s.CurrentAttempt == 0 {
+		return true, nil
+	}
+	unchanged := present.tree == s.Tree
+	verifiable := t.in.Verification != nil || len(s.Verify) > 0
+	switch open := len(s.with(fixRequired)); {
+	case open > 0 && s.CurrentAttempt >= s.MaxAttempts:
+		return false, nil
+	case unchanged && open+len(s.questions()) == 0:
+		// Clean needs a review of this very tree and scope, and one that is more than a claim.
+		return !t.sealed || !slices.Equal(present.scope, s.Scope), nil
+	case unchanged:
+		return verifiable && s.CurrentPhase == FixRequired && len(t.in.Decisions) == 0, nil
+	case !verifiable:
+		return false, errors.New(`the tree has changed since the last review, and nothing verifies it; set loop.verify in the config, or run your own checks and pass "verification": {"passed": true, "summary": "..."}`)
+	}
+	return true, nil
+}
+
+// review makes one attempt. It changes the state only if the review is complete.
+func (t *turn) review(ctx context.Context, present survey) error {
+	s := t.state
+	background, observations, err := t.background()
+	if err != nil {
+		return err
+	}
+	snap, err := t.take(ctx, present.existing)
+	if err != nil {
+		return err
+	}
+	defer snap.Close()
+	request := t.Request
+	request.Snapshot, request.Config, request.Context = snap, t.config, background
+	for _, f := range s.Findings {
+		if f.Triage == fixRequired || f.Triage == verifiedFix && !t.sealed {
+			request.Recheck = append(request.Recheck, f.Finding)
+		}
+	}
+	result, err := pipeline.Run(ctx, request)
+	switch {
+	case err != nil:
+		return err
+	case result.Status == pipeline.Empty:
+		return fmt.Errorf("nothing was reviewed, since every file in scope was skipped; correct changed_files, or bring them back with `include`:\n%s", skipped(result))
+	case result.Status != pipeline.Complete:
+		return fmt.Errorf("the review is incomplete, and used no attempt.\n\n%s", report.Failures(result))
+	}
+	if s.CurrentAttempt == 0 {
+		if err := t.freezeConfig(); err != nil {
+			return err
+		}
+		s.BaseCommit = snap.BaseCommit
+	}
+	s.CurrentAttempt++
+	s.Tree, s.Scope, s.Digests = snap.Head.ID(), present.scope, present.digests
+	s.Completed, s.Scripted = result.Reviewers, result.Scripted
+	s.Observations = slices.Concat([]string{}, result.Notes, observations, present.observations)
+	if text := skipped(result); text != "" {
+		s.Observations = append(s.Observations, "Skipped, not reviewed: "+text)
+	}
+	s.triage(result, sdk.Severity(t.config.Loop.MinSeverity))
+	return nil
+}
+
+func skipped(result *pipeline.Result) string {
+	var files []string
+	for _, f := range result.Files {
+		if f.State == pipeline.Skipped {
+			files = append(files, fmt.Sprintf("%s (%s)", f.Path, f.Reason))
+		}
+	}
+	return strings.Join(files, ", ")
+}

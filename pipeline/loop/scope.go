@@ -1,0 +1,91 @@
+package loop
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/store"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+// survey is the work tree as it is now.
+type survey struct {
+	tree string
+	// scope is what a review must cover: the listed files, those of earlier attempts, and whatever
+	// has been edited since, listed or not. existing is the part of it that is still to be found.
+	scope, existing []string
+	digests         map[string]string
+	observations    []string
+}
+
+// take keeps the base of the first attempt, so that committing a fix does not empty the change.
+func (t *turn) take(ctx context.Context, paths []string) (*snapshot.Snapshot, error) {
+	own, _ := t.file.own()
+	return snapshot.Take(ctx, snapshot.Target{
+		Dir: t.root, StateDir: t.Request.StateDir, Base: cmp.Or(t.state.BaseCommit, t.in.Base), Paths: paths, Whole: paths != nil,
+		Ignore: slices.Concat(t.Ignore, own, []string{filepath.Join(t.in.ExecutionRoot, ".plan-executor")}),
+	})
+}
+
+func (t *turn) survey(ctx context.Context) (present survey, err error) {
+	s := t.state
+	snap, err := t.take(ctx, nil)
+	if err != nil {
+		return present, err
+	}
+	defer snap.Close()
+	listed, err := t.listed()
+	if err != nil {
+		return present, err
+	}
+	present = survey{tree: snap.Head.ID(), scope: slices.Concat(listed, s.Scope), digests: map[string]string{}}
+	var unlisted []string
+	for _, path := range snap.Changed {
+		content, err := snap.Head.ReadFile(path)
+		present.digests[path] = store.Digest(content, err == nil)[:16]
+		if s.CurrentAttempt > 0 && present.digests[path] != s.Digests[path] {
+			present.scope = append(present.scope, path)
+		} else if !slices.ContainsFunc(present.scope, func(name string) bool { return name == "." || strings.HasPrefix(path+"/", name+"/") }) {
+			unlisted = append(unlisted, path)
+		}
+	}
+	present.scope = slices.Compact(slices.Sorted(slices.Values(present.scope)))
+	for _, path := range present.scope {
+		info, err := os.Stat(filepath.Join(t.root, path))
+		switch {
+		case snap.Head.Exists(path) || snap.Base.Exists(path) || slices.Contains(snap.Changed, path) || err == nil && info.IsDir():
+			present.existing = append(present.existing, path)
+		case err == nil:
+			present.observations = append(present.observations, path+" was not reviewed: git ignores it, or it is the loop's own file.")
+		case !slices.Contains(s.Scope, path):
+			return present, fmt.Errorf("changed_files names %q, which is in neither the work tree nor the base; correct the list", path)
+		}
+	}
+	if len(present.existing) == 0 {
+		return present, restartable("none of the files in scope is left to review")
+	}
+	if unlisted != nil {
+		present.observations = append(present.observations, "These also differ from the base, and were not reviewed since changed_files leaves them out: "+strings.Join(unlisted, ", "))
+	}
+	return present, nil
+}
+
+// listed returns changed_files relative to the repository's root.
+func (t *turn) listed() (paths []string, err error) {
+	for _, name := range t.in.ChangedFiles {
+		path := t.in.locate(name)
+		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+			path = filepath.Join(dir, filepath.Base(path))
+		}
+		if path, err = filepath.Rel(t.root, path); err != nil || !filepath.IsLocal(path) {
+			return nil, fmt.Errorf("changed_files names %q, which is outside the repository; correct the list", name)
+		}
+		paths = append(paths, filepath.ToSlash(path))
+	}
+	return paths, nil
+}

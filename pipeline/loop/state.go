@@ -1,0 +1,195 @@
+package loop
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/gofrs/flock"
+	"github.com/natefinch/atomic"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/internal/store"
+)
+
+const (
+	stateVersion = 1
+	skillVersion = "empanel-loop/1"
+)
+
+// State is all that the loop remembers between turns.
+type State struct {
+	Version        int      `json:"version"`
+	SkillVersion   string   `json:"skill_version"`
+	CurrentPhase   Status   `json:"current_phase"`
+	CurrentAttempt int      `json:"current_attempt"`
+	MaxAttempts    int      `json:"max_attempts"`
+	ReviewerSet    []string `json:"reviewer_set"`
+
+	Findings  []Finding `json:"findings"`
+	FixGroups []Group   `json:"fix_groups"`
+
+	PlanPath   string `json:"plan_path"`
+	Root       string `json:"root"`
+	BaseCommit string `json:"base_commit"`
+	// Config names the frozen config. Verify and MaxFixers repeat it for the caller: the commands
+	// that run never come from here.
+	Config    string   `json:"config"`
+	Verify    []string `json:"verify"`
+	MaxFixers int      `json:"max_fixers"`
+
+	// The rest is of the last review: its tree, its files, the content of every file that differed
+	// from the base, and what it had to say.
+	Tree         string            `json:"tree"`
+	Scope        []string          `json:"scope"`
+	Digests      map[string]string `json:"digests"`
+	Completed    pipeline.Tally    `json:"reviewers"`
+	Scripted     bool              `json:"scripted,omitempty"`
+	Observations []string          `json:"observations"`
+}
+
+// The triage of a finding. Only the first keeps a change from being clean.
+const (
+	fixRequired = "FIX_REQUIRED"
+	verifiedFix = "VERIFIED_FIX"
+	rejected    = "REJECTED"
+	deferred    = "DEFERRED"
+)
+
+// Finding is a finding with its history. Its Reason says why it has this triage, and its
+// NeedsDecision is a question that is still open.
+type Finding struct {
+	Triage string `json:"triage"`
+	pipeline.Finding
+	FirstAttempt int `json:"first_attempt"`
+	// Decided says that the user chose the triage.
+	Decided bool `json:"decided,omitempty"`
+}
+
+func newState(root, plan string) *State {
+	return &State{Version: stateVersion, SkillVersion: skillVersion, Root: root, PlanPath: plan, Findings: []Finding{}}
+}
+
+func (s *State) with(triage string) []Finding {
+	return slices.DeleteFunc(slices.Clone(s.Findings), func(f Finding) bool { return f.Triage != triage })
+}
+
+func (s *State) questions() []Finding {
+	return slices.DeleteFunc(s.with(deferred), func(f Finding) bool { return f.NeedsDecision == "" })
+}
+
+func parseState(data []byte) (*State, error) {
+	var s State
+	err := json.Unmarshal(decoded(data), &s)
+	switch {
+	case s.Version > stateVersion:
+		return nil, errors.New("it was written by a newer empanel, so upgrade this one")
+	case err != nil:
+		return nil, err
+	case s.Version != stateVersion || s.CurrentAttempt < 1 || s.MaxAttempts < 1 || len(s.ReviewerSet) == 0 || s.Findings == nil ||
+		!slices.Contains([]Status{Clean, FixRequired, UserDecisionRequired}, s.CurrentPhase):
+		return nil, errors.New("its version, phase, attempt, reviewer set or findings are missing")
+	}
+	seen := map[string]bool{"": true}
+	for _, f := range s.Findings {
+		if seen[f.ID] || !slices.Contains([]string{fixRequired, verifiedFix, rejected, deferred}, f.Triage) {
+			return nil, fmt.Errorf("the finding %q is repeated or has no valid triage", f.ID)
+		}
+		seen[f.ID] = true
+	}
+	return &s, nil
+}
+
+// stateFile is the place of a loop's state, locked for one turn.
+type stateFile struct {
+	path string
+	// home is the loops' folder in the state folder.
+	home string
+	lock *flock.Flock
+}
+
+func lockState(ctx context.Context, stateDir, path, root, plan string) (*stateFile, error) {
+	f := &stateFile{path: path, home: filepath.Join(stateDir, "loops")}
+	if path == "" {
+		f.path = filepath.Join(f.home, store.Digest(root, plan)[:16]+".json")
+	}
+	for _, dir := range []string{filepath.Dir(f.path), filepath.Join(f.home, "seals"), filepath.Join(f.home, "configs")} {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, fmt.Errorf("the loop's state cannot be kept: %w", err)
+		}
+	}
+	f.lock = flock.New(f.path + ".lock")
+	if locked, err := f.lock.TryLock(); err != nil {
+		return nil, fmt.Errorf("the loop's state cannot be locked: %w", err)
+	} else if !locked {
+		return nil, fmt.Errorf("another loop is using %s; wait for it to end", f.path)
+	}
+	return f, ctx.Err()
+}
+
+func (f *stateFile) unlock() { _ = f.lock.Unlock() }
+
+// load returns the saved state, or else the one that was passed in, or else nil.
+func (f *stateFile) load(passed json.RawMessage) (s *State, sealed bool, err error) {
+	source := f.path
+	data, err := os.ReadFile(f.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if slices.Contains([]string{"", "null", "{}"}, string(passed)) {
+			return nil, false, nil
+		}
+		source, data, err = "review_state", passed, nil
+	}
+	if err == nil {
+		s, err = parseState(data)
+	}
+	if err != nil {
+		return nil, false, restartable("the state in %s cannot be used: %w", source, err)
+	}
+	_, err = os.Stat(f.seal(s))
+	return s, err == nil, nil
+}
+
+// seal names an empty file whose presence shows that the loop wrote exactly this state. The state
+// itself may lie in the repository, or pass through a model's hands.
+func (f *stateFile) seal(s *State) string { return filepath.Join(f.home, "seals", store.Digest(s)) }
+
+func (f *stateFile) save(s *State, sealed bool) error {
+	data, err := json.MarshalIndent(s, "", "  ")
+	if err == nil && sealed {
+		err = os.WriteFile(f.seal(s), nil, 0o600)
+	}
+	if err == nil {
+		err = atomic.WriteFile(f.path, bytes.NewReader(append(data, '\n')))
+	}
+	if err != nil {
+		return fmt.Errorf("the loop's state could not be saved; the review's calls were, so entering again costs nothing: %w", err)
+	}
+	return nil
+}
+
+func (f *stateFile) archived(n int) string { return fmt.Sprintf("%s.%d.archived", f.path, n) }
+
+// own returns the state's file, its lock and its archives, and the name of the next archive.
+func (f *stateFile) own() (paths []string, next string) {
+	paths = []string{f.path, f.lock.Path()}
+	for n := 1; ; n++ {
+		if _, err := os.Lstat(f.archived(n)); err != nil {
+			return paths, f.archived(n)
+		}
+		paths = append(paths, f.archived(n))
+	}
+}
+
+func (f *stateFile) archive() error {
+	_, next := f.own()
+	if err := os.Rename(f.path, next); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("the state could not be archived: %w", err)
+	}
+	return nil
+}

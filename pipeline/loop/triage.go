@@ -1,0 +1,165 @@
+package loop
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// triage folds a complete review into the history. No finding is ever removed, and only a recheck
+// closes an open one.
+func (s *State) triage(result *pipeline.Result, floor sdk.Severity) {
+	for _, verdict := range result.Rechecks {
+		f := s.find(verdict.ID)
+		f.Triage, f.Reason = fixRequired, "not fixed: "+verdict.Reason
+		if verdict.Fixed {
+			f.Triage, f.Reason = verifiedFix, verdict.Reason
+		}
+	}
+	raised := slices.Concat(result.Findings, result.Dropped)
+	known := s.match(raised)
+	for _, found := range raised {
+		for n, id := range found.DependsOn {
+			found.DependsOn[n] = cmp.Or(known[id], id)
+		}
+		fresh := s.classify(found, floor)
+		if old := s.find(known[found.ID]); old != nil {
+			s.meetAgain(old, fresh)
+		} else if s.find(found.ID) == nil {
+			s.Findings = append(s.Findings, fresh)
+		}
+	}
+}
+
+func (s *State) find(id string) *Finding {
+	if i := slices.IndexFunc(s.Findings, func(f Finding) bool { return f.ID == id }); i >= 0 {
+		return &s.Findings[i]
+	}
+	return nil
+}
+
+// match gives each raised finding that is already known the id that it had first. A fix often
+// edits the line and so changes the id; the file and the title then tell.
+func (s *State) match(raised []pipeline.Finding) map[string]string {
+	known, taken := map[string]string{}, map[string]bool{}
+	for _, same := range []func(old Finding, found pipeline.Finding) bool{
+		func(old Finding, found pipeline.Finding) bool { return old.ID == found.ID },
+		func(old Finding, found pipeline.Finding) bool {
+			return slices.Contains(found.Merged, old.ID) || slices.Contains(old.Merged, found.ID)
+		},
+		func(old Finding, found pipeline.Finding) bool {
+			return old.Path == found.Path && strings.EqualFold(old.Title, found.Title)
+		},
+	} {
+		for _, found := range raised {
+			for _, old := range s.Findings {
+				if known[found.ID] == "" && !taken[old.ID] && same(old, found) {
+					known[found.ID], taken[old.ID] = old.ID, true
+				}
+			}
+		}
+	}
+	return known
+}
+
+func (s *State) classify(found pipeline.Finding, floor sdk.Severity) Finding {
+	f := Finding{Triage: fixRequired, Finding: found, FirstAttempt: s.CurrentAttempt}
+	f.Excerpt = nil
+	switch {
+	case f.Reason != "":
+		f.Triage, f.NeedsDecision = rejected, ""
+	case f.Severity.Rank() < floor.Rank():
+		f.Triage, f.NeedsDecision, f.Reason = deferred, "", fmt.Sprintf("its severity is below %s", floor)
+	case f.NeedsDecision != "":
+		f.Triage, f.Reason = deferred, "it needs the user's decision"
+	}
+	return f
+}
+
+// meetAgain deals with a known finding that was raised once more. A settled one comes back only
+// on new evidence, and either way the notes say so.
+func (s *State) meetAgain(old *Finding, fresh Finding) {
+	if fresh.Triage == rejected || fresh.Triage == deferred && fresh.NeedsDecision == "" {
+		return
+	}
+	observe := func(what string) {
+		s.Observations = append(s.Observations, fmt.Sprintf("%s %s (%s) was raised again and passed validation; %s.", old.Triage, old.ID, old.Title, what))
+	}
+	newEvidence := old.Place != fresh.Place && old.Evidence != fresh.Evidence || !old.Decided && fresh.Severity.Rank() > old.Severity.Rank()
+	switch {
+	case old.Triage == fixRequired: // A question now would only stall a fix that is under way.
+		fresh.Triage, fresh.Reason, fresh.NeedsDecision, fresh.Decided = fixRequired, old.Reason, "", old.Decided
+	case old.Triage == verifiedFix || newEvidence:
+		observe("it is reopened")
+		fresh.Reason = cmp.Or(fresh.Reason, fmt.Sprintf("reopened in attempt %d; it was %s", s.CurrentAttempt, old.Triage))
+	default:
+		observe("it stays so, as there is no new evidence, unless a `fix` decision reopens it")
+		return
+	}
+	fresh.ID, fresh.FirstAttempt = old.ID, old.FirstAttempt
+	*old = fresh
+}
+
+// decide applies the user's decisions, all or none.
+func (s *State) decide(decisions []decision) error {
+	triages := map[string]string{"fix": fixRequired, "defer": deferred, "reject": rejected}
+	var ids []string
+	for _, f := range s.Findings {
+		ids = append(ids, f.ID)
+	}
+	var problems []error
+	chosen := map[string]string{}
+	for _, d := range decisions {
+		triage := triages[strings.ToLower(d.Decision)]
+		switch {
+		case s.find(d.ID) == nil:
+			problems = append(problems, fmt.Errorf("decisions: there is no finding %q%s", d.ID, config.Suggest(d.ID, ids)))
+		case triage == "":
+			problems = append(problems, fmt.Errorf("decisions: %q for %s is not fix, defer or reject", d.Decision, d.ID))
+		case cmp.Or(chosen[d.ID], triage) != triage:
+			problems = append(problems, fmt.Errorf("decisions: %s has two that differ; give one", d.ID))
+		}
+		chosen[d.ID] = triage
+	}
+	if problems != nil {
+		return errors.Join(problems...)
+	}
+	for _, d := range decisions {
+		f := s.find(d.ID)
+		if f.Triage == verifiedFix {
+			continue // A decision that is sent again after its fix.
+		}
+		reason := "the user decided: " + cmp.Or(pipeline.Mask(d.Reason), strings.ToLower(d.Decision))
+		if f.NeedsDecision != "" {
+			reason = fmt.Sprintf("asked %q, %s", f.NeedsDecision, reason)
+		}
+		f.Triage, f.Reason, f.NeedsDecision, f.Decided = chosen[d.ID], reason, "", true
+		if f.Triage == fixRequired {
+			s.MaxAttempts = max(s.MaxAttempts, s.CurrentAttempt+1)
+		}
+	}
+	return nil
+}
+
+// conclude sets the phase, and the fix groups if there are fixes to make.
+func (s *State) conclude() {
+	open := s.with(fixRequired)
+	s.FixGroups = []Group{}
+	switch {
+	case len(s.questions()) > 0 || len(open) > 0 && s.CurrentAttempt >= s.MaxAttempts:
+		s.CurrentPhase = UserDecisionRequired
+	case len(open) == 0:
+		s.CurrentPhase = Clean
+	default:
+		s.CurrentPhase, s.FixGroups = FixRequired, group(open)
+		for i := range s.FixGroups {
+			s.FixGroups[i].Prompt = s.fixPrompt(s.FixGroups[i])
+		}
+	}
+}

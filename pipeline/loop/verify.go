@@ -1,0 +1,58 @@
+package loop
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/sdk/proc"
+)
+
+// verify comes before every further review. A caller's word does not spare the configured commands.
+func (t *turn) verify(ctx context.Context) error {
+	var err error
+	if v := t.in.Verification; v != nil && !*v.Passed {
+		err = fmt.Errorf("the caller reports: %s", v.Summary)
+	} else if !t.in.verified {
+		err = runCommands(ctx, t.in.ExecutionRoot, t.config.Loop.Verify, time.Duration(t.config.Timeout))
+	}
+	if err != nil {
+		return fmt.Errorf("verification failed, so no review ran and no attempt was used; mend this and enter again.\n%w", err)
+	}
+	return nil
+}
+
+// runCommands stops at the first that fails. The error holds the end of its output.
+func runCommands(ctx context.Context, dir string, commands []string, limit time.Duration) error {
+	for _, command := range commands {
+		if output, err := runCommand(ctx, dir, command, limit); err != nil {
+			return fmt.Errorf("`%s`: %w\n%s", command, err, pipeline.Mask(output))
+		}
+	}
+	return nil
+}
+
+func runCommand(ctx context.Context, dir, command string, limit time.Duration) (output string, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not end within %s; raise `timeout` if it needs longer", limit))
+	defer cancel()
+	// Both streams go to stderr, whose end proc keeps.
+	args := []string{"/bin/sh", "-c", "exec >&2\n" + command}
+	if runtime.GOOS == "windows" {
+		args = []string{"cmd", "/C", "(" + command + ") 1>&2"}
+	}
+	process, err := proc.Start(ctx, proc.Command{Args: args, Dir: dir})
+	if err != nil {
+		return "", err
+	}
+	defer process.Close()
+	process.Send("")
+	_, _ = io.Copy(io.Discard, process.Stdout)
+	if err = process.Wait(); err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return strings.TrimSpace(process.Stderr()), err
+}
