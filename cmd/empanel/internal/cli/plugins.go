@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/empanel-dev/empanel/cmd/empanel/internal/scaffold"
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+func (a *app) pluginsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "plugins", Short: "List, check and write plugins", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(a.pluginsListCommand(), a.pluginsCheckCommand(), a.pluginsNewCommand())
+	return cmd
+}
+
+// declaredPlugins loads the config, which may be the user's alone: no repository is needed.
+func (a *app) declaredPlugins(ctx context.Context, file string) (*config.Config, error) {
+	root, _ := snapshot.TopLevel(ctx, ".")
+	return config.Load(ctx, a.configOptions(configFlags{file: file}, root))
+}
+
+func (a *app) pluginsListCommand() *cobra.Command {
+	var file string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use: "list", Short: "List the plugins that are built in, in config or on PATH", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := a.declaredPlugins(cmd.Context(), file)
+			if err != nil {
+				return err
+			}
+			installed := pipeline.Plugins(cmd.Context(), pipeline.Request{Config: cfg, Builtins: a.builtins, Log: a.log})
+			if asJSON {
+				return json.NewEncoder(os.Stdout).Encode(map[string]any{"schema_version": 1, "plugins": installed})
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "NAME\tKIND\tSOURCE\tWHAT IT DOES")
+			for _, p := range installed {
+				kind, doc := string(p.Description.Kind), p.Description.Doc
+				if p.Problem != "" {
+					kind, doc = "broken", p.Problem
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", report.Line(p.Name), kind, p.Source, report.Line(doc))
+			}
+			return table.Flush()
+		},
+	}
+	cmd.Flags().StringVar(&file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with each plugin's capabilities and schema")
+	return cmd
+}
+
+func (a *app) pluginsNewCommand() *cobra.Command {
+	var p scaffold.Plugin
+	cmd := &cobra.Command{
+		Use: "new NAME", Short: "Write a Go plugin with a test, in the new folder NAME", Args: cobra.ExactArgs(1),
+		Example: "  empanel plugins new licences\n  empanel plugins new my-agent --kind executor",
+		RunE: func(_ *cobra.Command, args []string) error {
+			if p.Name = args[0]; a.builtins[p.Name] != nil {
+				return fmt.Errorf("%s is the name of a built-in plugin; choose another", p.Name)
+			}
+			if err := p.Write(); err != nil {
+				return err
+			}
+			program, err := filepath.Abs(filepath.Join(p.Name, p.Program()))
+			if err != nil {
+				return err
+			}
+			use := fmt.Sprintf("reviewers:\n  %[1]s: {plugin: %[1]s, validate: false}", p.Name)
+			if p.Kind == "executor" {
+				use = fmt.Sprintf("executor: %[1]s\nexecutors:\n  %[1]s: {options: {command: [YOUR-AGENT]}}", p.Name)
+			}
+			fmt.Printf(`Wrote the %[1]s %[2]s. To test and build it:
+
+  cd %[2]s && go test && go build
+
+To use it, add this to .empanel.yaml and run empanel trust:
+
+plugins:
+  %[2]s: {command: [%[3]q]}
+%[4]s
+`, p.Kind, p.Name, program, use)
+			return nil
+		},
+	}
+	cmd.Flags().StringVar(&p.Kind, "kind", "reviewer", "write a plugin of `KIND`: reviewer or executor")
+	cmd.Flags().StringVar(&p.SDK, "sdk", "", "build against empanel's source in `DIR`, in place of where this program was built")
+	return cmd
+}
