@@ -158,6 +158,9 @@ func TestManyFilesGoInBatches(t *testing.T) {
 }
 
 func TestGoVet(t *testing.T) {
+	t.Setenv("GOPROXY", "off")
+	const sum = " h1:47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=\n"
+	const sums = "example.invalid/x v1.0.0" + sum + "example.invalid/x v1.0.0/go.mod" + sum
 	const old = "package m\n\nfunc Old(x int) {\n\tx = x\n}\n"
 	for name, c := range map[string]struct {
 		others map[string]string
@@ -167,6 +170,8 @@ func TestGoVet(t *testing.T) {
 		"broken package":    {map[string]string{"b.go": "package m\n\nvar _ = missing\n"}, "error: go could not do its work"},
 		"broken syntax":     {map[string]string{"b.go": "package m\n\nfunc {\n"}, "error: go could not do its work"},
 		"broken header":     {map[string]string{"b.go": "pakage m\n"}, "error: go could not do its work"},
+		"missing embed":     {map[string]string{"b.go": "package m\n\nimport _ \"embed\"\n\n//go:embed none\nvar s string\n"}, "error: go "},
+		"no download":       {map[string]string{"b.go": "package m\n\nimport _ \"example.invalid/x\"\n", "go.mod": "module m\n\ngo 1.26\n\nrequire example.invalid/x v1.0.0\n", "go.sum": sums}, "error: go "},
 		"missing import":    {map[string]string{"b.go": "package m\n\nimport _ \"m/none\"\n"}, "error: go could not do its work"},
 		"broken dependency": {map[string]string{"b.go": "package m\n\nimport _ \"m/d\"\n", "d/d.go": "package d\n\nvar _ = missing\n"}, "error: go could not do its work"},
 	} {

@@ -81,7 +81,9 @@ var (
 	trace = regexp.MustCompile(`^(panic: |Traceback \(most recent call last\):)`)
 	// goFailure is how the go command tells of a package that it could not load or compile. It then
 	// prints the compiler's errors in the form of diagnostics, and analyses nothing that imports it.
-	goFailure = regexp.MustCompile(`^(vet(\.exe)?: |# [\w.~/-]+( \[\S+\])?$|\S+\.go:\d+:\d+: (no required module provides|missing go\.sum entry|package \S+ is not in std|cannot find |expected ))`)
+	goFailure = regexp.MustCompile(`^(vet(\.exe)?: |# [\w.~/-]+( \[\S+\])?$|\s*\S+\.go:\d+:\d+: (` +
+		`no required module provides|missing go\.sum entry|package \S+ is not in std|cannot find |module \S+|\S+@v\d\S*: |reading \S+: ` +
+		`|expected |pattern \S+: |use of internal package|import "\S+" is a program|(invalid|malformed) import path|ambiguous import|"\S+" is relative))`)
 )
 
 // crashed returns an error if the run shows, whatever its diagnostics, that the work was not done.

@@ -93,8 +93,8 @@ func (a *app) checkPlugin(ctx context.Context, c *pluginCheck, target string) er
 	}
 	trial := c.request.Config
 	trial.Plugins, trial.Detect = cfg.Plugins, nil
-	if err := trial.CheckOptions(d.Options, options, "options"); err != nil {
-		c.row("FAIL", "options", err.Error()+"\nGive the plugin's options with --options.")
+	if err := trial.CheckOptions(d.Options, options, "options"); !c.check("options", err) {
+		c.row("", "", "Give the plugin's options with --options.")
 		return nil
 	}
 	c.listOptions(d.Options)
