@@ -4,9 +4,9 @@ LINT := $(TOOLS)/lint/bin
 JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
 
 # Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
-TAGS := agents
+TAGS := agents examples
 
-.PHONY: build cross generate lint lint-go lint-proto lint-shell lint-js test test-tools $(TAGS:%=test-%)
+.PHONY: build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools $(TAGS:%=test-%)
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -19,7 +19,7 @@ generate:
 	.ci/tools lint
 	$(LINT)/buf generate
 
-lint: lint-go lint-proto lint-shell lint-js
+lint: lint-go lint-proto lint-shell lint-js lint-python
 
 lint-go:
 	.ci/tools lint
@@ -43,6 +43,15 @@ lint-js:
 	$(JS)/tsc --noEmit --strict --allowJs --checkJs --module nodenext --target es2023 \
 		--typeRoots $(TOOLS)/js/lib/node_modules/@types --types node plugins/pi/guard.js
 
+python-stubs:
+	.ci/tools py
+	cd examples/python-reviewer && $(TOOLS)/py/bin/python -m grpc_tools.protoc -I ../../sdk/proto --python_out=. --pyi_out=. plugin.proto
+
+lint-python: python-stubs
+	$(TOOLS)/py/bin/ruff check --no-cache examples/python-reviewer/reviewer.py
+	$(TOOLS)/py/bin/ruff format --no-cache --check examples/python-reviewer/reviewer.py
+	$(TOOLS)/py/bin/mypy --config-file=examples/python-reviewer/mypy.ini --cache-dir=$(TOOLS)/py/cache examples/python-reviewer/reviewer.py
+
 test:
 	go test -race ./...
 
@@ -51,3 +60,7 @@ test-tools: $(TAGS:%=test-%)
 test-agents:
 	.ci/tools pi pi-old claude codex gemini
 	EMPANEL_TOOLS=$(TOOLS) go test -tags agents -count=1 -timeout 15m ./plugins/agenttest
+
+test-examples: python-stubs
+	.ci/tools lint
+	EMPANEL_TOOLS=$(TOOLS) go test -tags examples -count=1 ./examples
