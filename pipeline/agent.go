@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -24,6 +25,12 @@ type agent struct {
 
 // id is the same for agents that can stand in for each other.
 func (a agent) id() string { return store.Digest(a.Executor, a.Model, a.Thinking, a.root) }
+
+// identity is all about the agent that decides its answers. It holds no path.
+func (a agent) identity(defaultModel string) string {
+	e := a.executor
+	return store.Digest(e.spec.Name, e.Version, e.options.JSON, e.named, e.ready.Fingerprint, cmp.Or(a.Model, defaultModel), a.Thinking)
+}
 
 func (a agent) wanted() model.Request {
 	return model.Request{Model: a.Model, Thinking: a.Thinking, Aliases: a.executor.Aliases, Same: a.ModelAliases}

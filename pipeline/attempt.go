@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/model"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/secret"
 )
 
 var errBudget = sdk.Failure{Reason: StopBudget, Message: "the budget is used up"}
@@ -20,7 +22,6 @@ var errBudget = sdk.Failure{Reason: StopBudget, Message: "the budget is used up"
 func (u *unitRun) execute(ctx context.Context, p prompt.Prompt, attempt int) (e Execution, text string) {
 	e = u.execution(p.Task.Purpose, attempt)
 	sent := p.String()
-	e.PromptID = u.keep(u.mask(sent))
 	outcome := u.attempt(ctx, sent, &e)
 	e.DurationMS = time.Since(e.StartedAt).Milliseconds()
 
@@ -48,6 +49,11 @@ func (u *unitRun) attempt(ctx context.Context, sent string, e *Execution) sdk.Ou
 		return failureOf(ctx, err)
 	}
 	defer leave()
+	if u.reset != nil {
+		if err := u.reset(); err != nil {
+			return failureOf(ctx, sdk.Failure{Reason: sdk.StopError, Message: err.Error(), Permanent: true})
+		}
+	}
 	s := u.take(a)
 	defer s.close()
 	if failure := s.wait(ctx); failure != nil {
@@ -81,6 +87,7 @@ func (u *unitRun) attempt(ctx context.Context, sent string, e *Execution) sdk.Ou
 	defer overspent(nil)
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(a.Timeout), timedOut("no answer came", time.Duration(a.Timeout)))
 	defer cancel()
+	e.Prompted, e.PromptID = true, u.keep(u.mask(sent))
 	u.emit(u.event("call-start", *e))
 	if u.waiting != nil {
 		defer time.AfterFunc(warmDelay, u.waiting).Stop()
@@ -133,8 +140,22 @@ func (u *unitRun) checkModel(e *Execution) {
 	}
 }
 
+// A server may quote the key that it refuses, and the host does not know an agent's own keys.
+var (
+	refusedKey = regexp.MustCompile(`(?i)^\W*40[13]\b|(invalid|incorrect|bad|wrong|expired)\W+(api\W?)?(key|token)|unauthori[sz]ed`)
+	keyLike    = regexp.MustCompile(`[\w-]*\d[\w-]*`)
+)
+
 func (u *unitRun) fail(e *Execution, f sdk.Failure) {
 	e.OK, e.StopReason, e.Permanent = false, f.Reason, f.Permanent
+	if refusedKey.MatchString(f.Message) {
+		f.Message = keyLike.ReplaceAllStringFunc(f.Message, func(word string) string {
+			if len(word) < 12 || strings.Contains(e.RequestedModel, word) {
+				return word
+			}
+			return secret.Mark
+		})
+	}
 	e.Error = clip(u.mask(cmp.Or(f.Message, string(f.Reason))), 4<<10)
 	e.PartialText, e.LastText = clip(u.mask(f.PartialText), 16<<10), clip(u.mask(f.LastText), 16<<10)
 }

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -27,9 +26,7 @@ type savedCall struct {
 // if the last execution is OK.
 func (u *unitRun) call(ctx context.Context, p prompt.Prompt, accept gate) []Execution {
 	a := u.agent
-	key := store.Digest(u.request.Snapshot.ID, u.stage.Name, prompt.System(false), p.String(),
-		a.executor.spec.Name, a.executor.Version, a.executor.options.JSON, a.executor.named, a.executor.ready.Fingerprint,
-		cmp.Or(a.Model, u.unit.DefaultModel), a.Thinking)
+	key := store.Digest(u.request.Snapshot.ID, u.stage.Name, prompt.System(false), p.String(), a.identity(u.unit.DefaultModel))
 	if unlock, err := u.store.Lock(ctx, key); err == nil {
 		defer unlock()
 	} else if ctx.Err() == nil {

@@ -56,7 +56,7 @@ func (r *Review) warmAfter(state State) {
 	}
 	counts := map[string]int{}
 	for i, m := range r.stages[state.Next+1].members {
-		if m.agent.executor != nil && len(state.pending(m)) > 0 && i < r.request.Config.MaxConcurrent {
+		if m.agent.executor != nil && len(r.pending(state, m)) > 0 && i < r.request.Config.MaxConcurrent {
 			counts[m.agent.id()]++
 			r.warm(m.agent, counts[m.agent.id()])
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/answer"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
@@ -51,7 +52,10 @@ func (f *Finding) absorb(duplicate Finding) {
 	}
 	if duplicate.Path != f.Path {
 		f.RelatedFiles = union(f.RelatedFiles, []string{duplicate.Path})
-	} else if f.Suggestion == "" && f.Line == duplicate.Line && f.EndLine == duplicate.EndLine && f.Side == duplicate.Side {
+	}
+	if duplicate.Path != f.Path || duplicate.Line != f.Line {
+		f.AlsoAt = union(f.AlsoAt, append([]string{fmt.Sprintf("%s:%d %s", duplicate.Path, duplicate.Line, duplicate.Title)}, duplicate.AlsoAt...))
+	} else if f.Suggestion == "" && f.EndLine == duplicate.EndLine && f.Side == duplicate.Side {
 		f.Suggestion = duplicate.Suggestion
 	}
 }
@@ -62,7 +66,7 @@ func union(a, b []string) []string {
 
 // judge applies verdicts, and merges each set of duplicates into its most confident member. A
 // finding therefore cannot be lost by being called the duplicate of a weaker one.
-func judge(candidates []Finding, verdicts []answer.Verdict) []Finding {
+func judge(candidates []Finding, verdicts []answer.Verdict, threshold int) []Finding {
 	candidates = slices.Clone(candidates)
 	index, leader := map[string]int{}, make([]int, len(candidates))
 	for i, c := range candidates {
@@ -91,6 +95,9 @@ func judge(candidates []Finding, verdicts []answer.Verdict) []Finding {
 	var judged []Finding
 	for i, c := range candidates {
 		if keeper := &candidates[lead(i)]; lead(i) != i {
+			if c.Confidence < threshold {
+				c.Severity, c.Suggestion = "", "" // What did not pass earns its reviewer credit, and no say.
+			}
 			keeper.absorb(c)
 			keeper.Merged = union(keeper.Merged, append([]string{c.ID}, c.Merged...))
 		}
@@ -101,6 +108,21 @@ func judge(candidates []Finding, verdicts []answer.Verdict) []Finding {
 		}
 	}
 	return judged
+}
+
+// Same reports whether two findings, perhaps of different runs, are one. Models reword their
+// titles, so those on one line of code count as one if they share most of their words.
+func (f Finding) Same(other Finding) bool {
+	if f.ID == other.ID || slices.Contains(f.Merged, other.ID) || slices.Contains(other.Merged, f.ID) {
+		return true
+	}
+	// Equal titles with different ids are twins on two lines that read alike.
+	ours, theirs := titleKey(f.Title), titleKey(other.Title)
+	if f.Place != other.Place || ours == theirs {
+		return false
+	}
+	a, b := union(strings.Fields(ours), nil), union(strings.Fields(theirs), nil)
+	return 2*(len(a)+len(b)-len(union(a, b))) > max(len(a), len(b))
 }
 
 // sift parts the findings that pass from those with a reason not to.

@@ -16,8 +16,10 @@ func TestAggregationMergesCreditsAndRanks(t *testing.T) {
 	l := newLab(t)
 	critical := at(5, "Worst 85")
 	critical.Severity = sdk.Critical
+	weak := at(4, "Original 40")
+	weak.Severity = sdk.Critical
 	reviewers := says(map[string][]sdk.Finding{
-		"bug-review #1":     {at(3, "Plain 80"), at(2, "Original 40")},
+		"bug-review #1":     {at(3, "Plain 80"), weak},
 		"bug-review #2":     {at(3, "`plain`  80."), at(6, "Under 79")},
 		"security-review":   {at(2, "Reworded 90")},
 		"regression-review": {critical},
@@ -48,6 +50,7 @@ func TestAggregationMergesCreditsAndRanks(t *testing.T) {
 	l.equal(titles(result.Findings), []string{"Worst 85", "Reworded 90", "Plain 80"})
 	l.equal(result.Findings[0].DependsOn, []string{result.Findings[1].ID})
 	l.equal(result.Findings[1].Reviewers, []string{"bug-review #1", "security-review"})
+	l.equal(result.Findings[1].AlsoAt, []string{"pay.py:4 Original 40"})
 	l.equal(result.Findings[2].Reviewers, []string{"bug-review #1", "bug-review #2"})
 	l.equal(titles(result.Dropped), []string{"Under 79"})
 	l.contains(result.Dropped[0].Reason, "confidence 79 is below 80")
@@ -59,7 +62,7 @@ func TestFindingsArePlacedInTheSnapshot(t *testing.T) {
 	l := newLab(t).quick()
 	l.commit(map[string]string{"b/x.py": "other = 1\n", "gone.py": "old = 1\n"})
 	l.git("rm", "-q", "gone.py")
-	l.write(map[string]string{"x.py": "twice()\r\nonce()\r\ntwice()\r\n"})
+	l.write(map[string]string{"x.py": "twice()\r\nonce()\r\ntwice()\r\n", "src/deep.py": "a = 1\n"})
 	var given []sdk.Finding
 	want := map[string]string{}
 	for i, c := range []struct {
@@ -77,6 +80,8 @@ func TestFindingsArePlacedInTheSnapshot(t *testing.T) {
 		{"./x.py", 3, "once()\ntwice()", "x.py:3 true"},
 		{"b/x.py", 1, "other = 1", "b/x.py:1 true"},
 		{"b/pay.py", 9, "return None", "pay.py:5 true"},
+		{"pay.py:5", 5, "return None", "pay.py:5 true"},
+		{"deep.py", 1, "", "src/deep.py:1 true"},
 		{"pay.py", 2, "return 0", "pay.py:2 trueold"},
 		{"gone.py", 1, "old = 1", "gone.py:1 trueold"},
 		{"invented.py", 1, "", "invented.py:1 falseits file is not in the snapshot"},

@@ -15,7 +15,7 @@ import (
 // readChange loads the diffs and the texts that go before them in a prompt.
 func (r *Review) readChange(ctx context.Context) (err error) {
 	snap, cfg := r.request.Snapshot, r.request.Config
-	if r.files, err = snap.Files(ctx, snapshot.Rules{Exclude: cfg.Exclude, Include: cfg.Include}); err != nil {
+	if r.files, err = snap.Files(ctx, snapshot.Rules{Exclude: cfg.Exclude, Include: cfg.Include, Gate: r.request.Gate}); err != nil {
 		return err
 	}
 	for _, c := range r.request.Context {

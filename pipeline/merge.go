@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -40,13 +41,20 @@ func (r *Review) Merge(state State, units []Unit, results []UnitResult) State {
 		}
 		state.Candidates, reason = gather(state.Candidates, found), func(Finding) string { return "" }
 	case config.Validate:
-		state.Candidates, reason = judge(state.Candidates, verdicts), func(f Finding) string {
+		state.Candidates, reason = judge(state.Candidates, verdicts, *s.Threshold), func(f Finding) string {
 			if !slices.ContainsFunc(verdicts, func(v answer.Verdict) bool { return v.ID == f.ID }) {
 				return ""
 			}
 			return belowThreshold(f, *s.Threshold)
 		}
 	case config.Aggregate:
+		carried, dropped := sift(state.Carried, func(Finding) string { return "" })
+		state.Candidates, state.Dropped, state.Carried = gather(state.Candidates, carried), slices.Concat(state.Dropped, dropped), nil
+		for i, f := range state.Candidates {
+			if n := slices.IndexFunc(r.request.Dismissed, f.Same); n >= 0 {
+				state.Candidates[i].Dismissed, state.Candidates[i].Reason = true, "dismissed: "+r.request.Dismissed[n].Reason
+			}
+		}
 		reason = func(f Finding) string { return belowThreshold(f, *s.Threshold) }
 	}
 	kept, dropped := sift(state.Candidates, reason)
@@ -102,7 +110,7 @@ func (s *State) summarise(units []Unit, results []UnitResult) {
 		}
 		s.Summaries, texts = append(s.Summaries, summary), append(texts, summary.Text)
 	}
-	s.Result.Summary = strings.Join(texts, "\n\n")
+	s.Result.Summary = cmp.Or(strings.Join(texts, "\n\n"), s.Result.Summary)
 }
 
 // complete is the only way for a finding to reach a result.

@@ -38,11 +38,15 @@ type Request struct {
 	Context []Context
 	// Recheck holds findings of an earlier run. A first stage asks whether each is fixed.
 	Recheck []Finding
+	// Dismissed holds known false alarms. Each needs its ID, Place, Title and Reason.
+	Dismissed []Finding
 	// Notes are put first among the result's.
 	Notes []string
 
 	// Fresh ignores saved calls.
 	Fresh bool
+	// Incremental reviews only the files whose change differs from that of an earlier run.
+	Incremental bool
 	// DryRun plans the review and makes no call.
 	DryRun bool
 

@@ -38,7 +38,13 @@ func (p *placer) resolve(written string) (string, bool) {
 	if p.exists(written) {
 		return written, true
 	}
-	name := path.Clean(strings.ReplaceAll(strings.TrimSpace(written), `\`, "/"))
+	// A folder may be named like the value of a variable that was taken for a secret.
+	for _, value := range p.secrets {
+		if name := strings.ReplaceAll(written, secret.Mark, value); name != written && p.exists(name) {
+			return name, true
+		}
+	}
+	name := path.Clean(strings.ReplaceAll(lineSuffix.ReplaceAllString(strings.TrimSpace(written), ""), `\`, "/"))
 	prefixes := []string{"", "repo/", "b/", "a/", "/"}
 	for _, root := range p.roots {
 		prefixes = append(prefixes, filepath.ToSlash(root)+"/")
@@ -48,10 +54,14 @@ func (p *placer) resolve(written string) (string, bool) {
 			return rest, true
 		}
 	}
+	var meant []string
 	for _, file := range p.files {
-		if file.OldPath == name {
-			return file.Path, true
+		if file.OldPath == name || strings.HasSuffix(file.Path, "/"+name) {
+			meant = append(meant, file.Path)
 		}
+	}
+	if len(meant) == 1 {
+		return meant[0], true
 	}
 	return written, false
 }
@@ -93,7 +103,7 @@ func (p *placer) place(written sdk.Finding) (Finding, error) {
 	if !f.Anchored || f.Side == "old" {
 		f.Suggestion = "" // There are no lines that it is known to replace.
 	}
-	f.Place = store.Digest(f.Path, squeeze(code))[:12]
+	f.Place = placeOf(f.Path, code)
 	f.ID = store.Digest(f.Place, titleKey(f.Title))[:12]
 	return f, err
 }
@@ -113,22 +123,35 @@ func (p *placer) anchor(f *Finding) (string, error) {
 	case slices.ContainsFunc(hits, func(at int) bool { return at <= max(f.Line, f.EndLine) && f.Line < at+length }):
 		f.Anchored = true
 	case len(hits) == 1:
-		if f.EndLine > 0 {
-			f.EndLine += hits[0] - f.Line
-		}
-		f.Line, f.Anchored = hits[0], true
+		f.moveTo(hits[0])
+		f.Anchored = true
 	}
 	if !f.Anchored || f.Line < 1 {
 		f.Anchored = false
 		return "", nil
 	}
+	f.quote(lines)
+	return lines[f.Line-1], nil
+}
+
+func placeOf(path, code string) string { return store.Digest(path, squeeze(code))[:12] }
+
+func (f *Finding) moveTo(line int) {
+	if f.EndLine > 0 {
+		f.EndLine += line - f.Line
+	}
+	f.Line = line
+}
+
+// quote gives the finding its excerpt.
+func (f *Finding) quote(lines []string) {
+	f.Excerpt = nil
 	if f.EndLine > len(lines) {
 		f.EndLine, f.Suggestion = 0, ""
 	}
 	for n := max(1, f.Line-2); n <= min(len(lines), max(f.Line, min(f.EndLine, f.Line+10))+2); n++ {
 		f.Excerpt = append(f.Excerpt, Line{n, clip(lines[n-1], 300)})
 	}
-	return lines[f.Line-1], nil
 }
 
 // read returns a file's lines with secrets masked, as they are in evidence.
@@ -167,6 +190,7 @@ func (p *placer) read(name, side string) ([]string, error) {
 
 var (
 	keyBody    = regexp.MustCompile(`[A-Za-z0-9+/=]{32,}|^\s*[A-Za-z0-9+/]+=*$`)
+	lineSuffix = regexp.MustCompile(`(:\d+([-:]\d+)?|#L\d+)$`)
 	diffMargin = regexp.MustCompile(`(?m)^\s*(\d+\s*[-+:|]?\s|[-+])`)
 )
 

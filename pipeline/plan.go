@@ -44,7 +44,7 @@ func (r *Review) Plan(state State) []Unit {
 
 // shards gives a member one unit for each shard. One that makes no call has no context to fit.
 func (r *Review) shards(state State, s stage, m *member) (units []Unit) {
-	files := state.pending(m)
+	files := r.pending(state, m)
 	var shards [][]shard.Piece
 	if m.agent.executor != nil {
 		shards, _ = r.split(files, state.Capacity) // Start has shown that every file fits.

@@ -216,7 +216,7 @@ func (f *finder) detect(ctx context.Context, model string) (string, error) {
 			if _, ok := errors.AsType[unready](err); !ok {
 				return "", err
 			}
-			problems = append(problems, err.Error())
+			problems = append(problems, strings.ReplaceAll(err.Error(), "\n", ". "))
 		}
 		return "", &NoAgentError{problems}
 	})

@@ -31,6 +31,7 @@ func TestPolicy(t *testing.T) {
 		"a cut repair is resent":   {"", []*move{prose, cut}, []string{"run 1 invalid_output", "repair 1 error", "repair 2 stop"}, ""},
 		"only one recovery":        {"", []*move{cut, prose, cut}, []string{"run 1 error", "run 2 invalid_output", "repair 2 error"}, "terminated"},
 		"permanent":                {"", []*move{{Failure: &sdk.Failure{Message: "bad key", Permanent: true}}}, []string{"run 1 error"}, "bad key"},
+		"a refused key is hidden":  {"", []*move{{Failure: &sdk.Failure{Message: "401 no such key: own-k3y-of-the-agent", Permanent: true}}}, []string{"run 1 error"}, "key: [redacted]"},
 		"length":                   {"", []*move{{Failure: &sdk.Failure{Reason: sdk.StopLength}}}, []string{"run 1 length"}, "length"},
 		"failure posing as stop":   {"", []*move{{Failure: &sdk.Failure{Reason: "stop"}}}, []string{"run 1 error", "run 2 stop"}, ""},
 		"blank success":            {"", []*move{{Text: " "}, {}}, []string{"run 1 error", "run 2 error"}, "no final text"},

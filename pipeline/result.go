@@ -41,12 +41,13 @@ type Result struct {
 	// Rechecks answers Request.Recheck.
 	Rechecks []Recheck `json:"rechecks,omitempty"`
 
-	Reviewers  Tally       `json:"reviewers"`
-	Stages     []Stage     `json:"stages"`
-	Failures   []Execution `json:"failures" jsonschema:"The last execution of each failed unit."`
-	Executions []Execution `json:"executions"`
-	Usage      sdk.Usage   `json:"usage" jsonschema:"What this run spent. A saved call costs nothing."`
-	Estimate   Estimate    `json:"estimate"`
+	Reviewers   Tally       `json:"reviewers"`
+	Stages      []Stage     `json:"stages"`
+	Failures    []Execution `json:"failures" jsonschema:"The last execution of each failed unit."`
+	Executions  []Execution `json:"executions"`
+	Usage       sdk.Usage   `json:"usage" jsonschema:"What this run spent. A saved call costs nothing."`
+	Estimate    Estimate    `json:"estimate"`
+	Fingerprint string      `json:"fingerprint" jsonschema:"Of the panel, its prompts and its models, for incremental reviews."`
 }
 
 // Change says what was reviewed.
@@ -68,11 +69,12 @@ const (
 
 // File accounts for one changed file.
 type File struct {
-	Path    string `json:"path"`
-	OldPath string `json:"old_path"`
-	Change  string `json:"change"`
-	State   string `json:"state"`
-	Reason  string `json:"reason" jsonschema:"Why it was skipped."`
+	Path        string `json:"path"`
+	OldPath     string `json:"old_path"`
+	Change      string `json:"change"`
+	State       string `json:"state"`
+	Reason      string `json:"reason" jsonschema:"Why it was skipped."`
+	Fingerprint string `json:"fingerprint,omitempty" jsonschema:"Of its change and its guidelines, for incremental reviews."`
 }
 
 // Finding is a reviewer's finding, placed in the snapshot and judged.
@@ -87,9 +89,11 @@ type Finding struct {
 	Validated     bool     `json:"validated" jsonschema:"The confidence is a validator's."`
 	Validation    string   `json:"validation,omitempty" jsonschema:"The validator's reason."`
 	Merged        []string `json:"merged,omitempty" jsonschema:"The ids of the duplicates that were merged into it."`
+	AlsoAt        []string `json:"also_at,omitempty" jsonschema:"The place and title of each duplicate on another line."`
 	DependsOn     []string `json:"depends_on,omitempty"`
 	NeedsDecision string   `json:"needs_decision,omitempty"`
 	Reason        string   `json:"reason,omitempty" jsonschema:"Why it was dropped."`
+	Dismissed     bool     `json:"dismissed,omitempty" jsonschema:"It was dropped because the team dismissed it."`
 }
 
 // Recheck says whether an earlier finding is fixed.
@@ -176,6 +180,7 @@ type Execution struct {
 	PartialText     string         `json:"partial_text" jsonschema:"For diagnosis only."`
 	LastText        string         `json:"last_text" jsonschema:"For diagnosis only."`
 
+	Prompted   bool      `json:"prompted" jsonschema:"False if it failed before the agent was given the prompt."`
 	Cached     bool      `json:"cached"`
 	StartedAt  time.Time `json:"started_at"`
 	DurationMS int64     `json:"duration_ms"`

@@ -30,7 +30,9 @@ type State struct {
 	// Candidates and Dropped reach the result only through aggregation.
 	Candidates []Finding `json:"candidates,omitempty"`
 	Dropped    []Finding `json:"dropped,omitempty"`
-	Result     Result    `json:"result"`
+	// Carried holds an earlier run's findings in reused files. They join at aggregation.
+	Carried []Finding `json:"carried,omitempty"`
+	Result  Result    `json:"result"`
 }
 
 type shardSummary struct {
@@ -57,6 +59,12 @@ func (r *Review) Start(ctx context.Context) (State, error) {
 		state.Result.Files = append(state.Result.Files, file)
 	}
 	state.Models = r.probe(ctx)
+	r.fingerprint(&state)
+	if r.request.Incremental && !r.request.Fresh {
+		if err := r.reuse(&state); err != nil {
+			return state, err
+		}
+	}
 	if err := r.size(&state); err != nil {
 		return state, err
 	}
@@ -135,7 +143,7 @@ func (r *Review) seat(state *State) {
 		listed := Stage{Name: s.Name, Kind: s.Kind, Members: []Member{}}
 		for _, m := range s.members {
 			seat := Member{
-				Label: m.label, State: Pending, Executor: m.agent.Executor, Thinking: m.agent.Thinking, Files: len(state.pending(m)),
+				Label: m.label, State: Pending, Executor: m.agent.Executor, Thinking: m.agent.Thinking, Files: len(r.pending(*state, m)),
 				Model: cmp.Or(m.agent.Model, state.Models[m.agent.id()].String()),
 			}
 			if seat.Files == 0 {
@@ -151,8 +159,9 @@ func (r *Review) seat(state *State) {
 }
 
 // pending returns the member's files that are still to be reviewed.
-func (s State) pending(m *member) []int {
-	return slices.DeleteFunc(slices.Clone(m.files), func(i int) bool { return s.Result.Files[i].State != Pending })
+func (r *Review) pending(state State, m *member) []int {
+	reusable := r.reusable(m)
+	return slices.DeleteFunc(slices.Clone(m.files), func(i int) bool { return reusable && state.Result.Files[i].State == Reused })
 }
 
 func (r *Review) estimate(state *State) {
@@ -202,6 +211,9 @@ func (r *Review) Finish(state State) *Result {
 	if err := r.store.SaveRun(result.RunID, &result); err != nil {
 		result.Notes = append(result.Notes, "This run could not be saved: "+cause(err))
 	}
+	limits := r.request.Config.State
+	// A second's grace, as file times are coarser than the clock.
+	r.store.Prune(time.Now(), result.StartedAt.Add(-time.Second), time.Duration(limits.MaxAge), limits.MaxMB)
 	return &result
 }
 

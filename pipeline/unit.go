@@ -58,6 +58,8 @@ type unitRun struct {
 	stage stage
 	// waiting, if set, is called when a call has been under way for a moment.
 	waiting func()
+	// reset, if set, is called before each attempt.
+	reset func() error
 
 	mu     sync.Mutex
 	result UnitResult

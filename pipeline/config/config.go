@@ -182,7 +182,7 @@ type Retry struct {
 // Budget bounds a run's spending. Zero means no limit.
 type Budget struct {
 	MaxTokens int     `json:"max_tokens,omitempty" jsonschema:"Tokens of all kinds."`
-	MaxUSD    float64 `json:"max_usd,omitempty" jsonschema:"US dollars. Every model needs a known price."`
+	MaxUSD    float64 `json:"max_usd,omitempty" jsonschema:"US dollars, for the models whose price is known."`
 }
 
 // State bounds the state folder.

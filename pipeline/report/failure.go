@@ -49,7 +49,7 @@ func Failures(r *pipeline.Result) string {
 	}
 	again := "Run the same command again."
 	if saved > 0 {
-		again = fmt.Sprintf("Run the same command again. It pays only for what is left, and reuses the %s.", count(saved, "finished call"))
+		again = fmt.Sprintf("Run the same command again (without --fresh). It pays only for what is left, and reuses the %s.", count(saved, "finished call"))
 	}
 	return out.String() + "What to do next:\n- " + strings.Join(append(steps, again), "\n- ") + "\n"
 }

@@ -42,6 +42,9 @@ func writeMarkdown(w io.Writer, r *pipeline.Result, _ Options) error {
 	}
 	out.WriteString(folded("Dropped: "+count(len(dropped), "finding"), dropped))
 	out.WriteString(folded("Skipped, not reviewed: "+count(len(skipped), "file"), skipped))
+	if rows := costs(r); len(rows) > 0 {
+		out.WriteString("<details><summary>Spent</summary>\n\n" + codeBlock("text", strings.Join(rows, "\n")) + "</details>\n\n")
+	}
 	if r.Status == pipeline.Complete || r.Status == pipeline.Incomplete {
 		for _, line := range footer(r) {
 			out.WriteString("- " + inline(line) + "\n")
@@ -58,6 +61,9 @@ func markdownFinding(f pipeline.Finding) string {
 		fmt.Fprintf(&excerpt, "%4d | %s\n", line.Number, line.Text)
 	}
 	text += codeBlock("text", excerpt.String()) + paragraphs(f.Body)
+	for _, other := range f.AlsoAt {
+		text += "Also at " + inline(other) + "\n\n"
+	}
 	if f.Suggestion != "" {
 		text += "Suggestion:\n\n" + codeBlock("", f.Suggestion)
 	}

@@ -34,12 +34,13 @@ func golden(t *testing.T, name, got string) {
 func sample(status pipeline.Status) *pipeline.Result {
 	ran := pipeline.Execution{
 		Stage: "independent review", Label: "bug-review #1", Attempt: 1, Executor: "pi", Title: "Pi", RequestedModel: "mock/rev-pro", Thinking: "max",
-		ResolvedModel: &sdk.Model{Provider: "mock", ID: "rev-pro"}, ModelCheck: "verified", OK: true, Usage: sdk.Usage{Input: 12000, Output: 300, CostUSD: 0.0412},
+		ResolvedModel: &sdk.Model{Provider: "mock", ID: "rev-pro"}, ModelCheck: "verified", OK: true, Prompted: true, Usage: sdk.Usage{Input: 12000, Output: 300, CostUSD: 0.0412},
 	}
 	r := &pipeline.Result{
 		RunID: "20260131-120000-000abc", Pipeline: "default", Status: status, DurationMS: 61000, Usage: ran.Usage, Executions: []pipeline.Execution{ran},
 		Change: pipeline.Change{Description: "work since main"}, Reviewers: pipeline.Tally{Completed: 2, Total: 2}, Summary: "Adds discounts.",
-		Files: []pipeline.File{{Path: "pay.py", Change: "modified", State: pipeline.Reviewed}, {Path: "go.sum", State: pipeline.Skipped, Reason: "lock file"}},
+		Stages: []pipeline.Stage{{Name: ran.Stage, Kind: "review", Members: []pipeline.Member{{Label: ran.Label, State: pipeline.Completed, Usage: ran.Usage}}}},
+		Files:  []pipeline.File{{Path: "pay.py", Change: "modified", State: pipeline.Reviewed}, {Path: "go.sum", State: pipeline.Skipped, Reason: "lock file"}},
 	}
 	if status == pipeline.Incomplete {
 		ran.Label, ran.OK, ran.StopReason, ran.Error, ran.Attempt, ran.ExecutorRetries = "bug-review #2", false, sdk.StopError, "terminated", 2, 3

@@ -76,6 +76,8 @@ func writeText(w io.Writer, r *pipeline.Result, options Options) error {
 	}
 	p.list("Skipped, not reviewed:", skipped)
 
+	p.list("Spent:", costs(r))
+
 	style := bold
 	if r.Status == pipeline.Incomplete {
 		style = red
@@ -140,6 +142,9 @@ func (p *page) finding(f pipeline.Finding) {
 		p.WriteString("\n")
 	}
 	p.prose("", "  ", f.Body)
+	for _, other := range f.AlsoAt {
+		p.prose("", "  ", "Also at "+other)
+	}
 	if f.Suggestion != "" {
 		p.line("", "  ", "Suggestion:")
 		for line := range strings.Lines(f.Suggestion) {

@@ -135,12 +135,29 @@ func modelOf(e pipeline.Execution) string {
 	return e.ResolvedModel.String()
 }
 
+// costs gives what each stage spent, and each reviewer of it.
+func costs(r *pipeline.Result) (rows []string) {
+	for _, stage := range r.Stages {
+		var total sdk.Usage
+		var members []string
+		for _, m := range stage.Members {
+			if total = total.Add(m.Usage); m.Usage.Tokens() > 0 && m.Label != stage.Name {
+				members = append(members, fmt.Sprintf("  %-20s %s", m.Label, Spent(m.Usage)))
+			}
+		}
+		if total.Tokens() > 0 {
+			rows = append(append(rows, fmt.Sprintf("%-22s %s", stage.Name, Spent(total))), members...)
+		}
+	}
+	return rows
+}
+
 // footer says who reviewed, with what, and at what cost.
 func footer(r *pipeline.Result) []string {
 	var models []string
 	calls, saved, unpriced := 0, 0, false
 	for _, e := range r.Executions {
-		if e.Executor == "" {
+		if !e.Prompted {
 			continue
 		}
 		if name := modelOf(e); !slices.Contains(models, name) && (e.OK || e.ResolvedModel != nil) {

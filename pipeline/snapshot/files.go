@@ -19,7 +19,12 @@ const narrowIt = "check that --base is right, name the paths to review, or exclu
 
 // Rules holds globs, as Match reads them. Exclude skips files. Include brings back generated,
 // vendored and lock files, unless they are excluded.
-type Rules struct{ Exclude, Include []string }
+type Rules struct {
+	Exclude, Include []string
+	// Gate takes no file's word for itself: a new file with a generated-code header is reviewed,
+	// and so is text that was padded until it looks binary.
+	Gate bool
+}
 
 // File is a changed file. Its Diff is valid UTF-8, and empty if it is skipped.
 type File struct {

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -100,6 +101,7 @@ func (j judge) decide(c change) (skip string, whole bool, err error) {
 	if err != nil {
 		return "", false, err
 	}
+	generated = generated && (!j.rules.Gate || c.before.exists())
 	after.add(content, generated)
 	if from != to {
 		if content, generated, err = j.sniff(from); err != nil {
@@ -113,6 +115,9 @@ func (j judge) decide(c change) (skip string, whole bool, err error) {
 	case after.content == skipLFS && before.content == "":
 		return "", false, nil
 	case after.content == skipBinary && before.content == "":
+		if data, err := j.objects.read(to.id, maxFileBytes); err != nil || j.rules.Gate && utf8.Valid(data) {
+			return "", true, err
+		}
 		return skipWasText, false, nil
 	}
 	return after.content, c.kind == "unchanged" || before.content == skipBinary || before.content == skipTooLarge, nil

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,7 +13,10 @@ import (
 )
 
 // targetFlags choose the change.
-type targetFlags struct{ snapshot.Target }
+type targetFlags struct {
+	snapshot.Target
+	patchFile string
+}
 
 func (f *targetFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
@@ -19,12 +24,23 @@ func (f *targetFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.Head, "head", "", "review commits only, up to `REF`")
 	flags.StringVar(&f.Commit, "commit", "", "review the one commit `REV`")
 	flags.BoolVar(&f.Staged, "staged", false, "review what is staged")
+	flags.StringVar(&f.patchFile, "patch", "", "review the patch in `FILE` laid over HEAD; - is stdin")
 }
 
 // take takes the snapshot. The files that the run itself writes are left out of it.
 func (a *app) take(ctx context.Context, f targetFlags, paths, written []string) (*snapshot.Snapshot, error) {
 	target := f.Target
 	target.Dir, target.StateDir, target.Paths, target.Ignore = ".", a.stateDir, paths, written
+	if f.patchFile != "" {
+		const limit = 128 << 20
+		patch, err := readInput(ctx, f.patchFile, limit)
+		if err != nil {
+			return nil, fmt.Errorf("--patch: %w", err)
+		} else if len(patch) > limit {
+			return nil, errors.New("--patch: it is over 128 MiB; split it")
+		}
+		target.Patch = patch
+	}
 	return snapshot.Take(ctx, target)
 }
 

@@ -19,8 +19,8 @@ type reviewFlags struct {
 	config configFlags
 	output outputFlags
 
-	failOn                   string
-	dryRun, fresh, trustBase bool
+	failOn                                string
+	dryRun, fresh, incremental, trustBase bool
 }
 
 // gate reports whether the review decides the change's fate, so that the change may not set its rules.
@@ -48,6 +48,7 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 	flags.StringVar(&f.failOn, "fail-on", "", "exit 1 on a finding at or above `SEVERITY`: critical, high, medium or low")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the files, stages and estimated tokens, and call no model")
 	flags.BoolVar(&f.fresh, "fresh", false, "ignore saved calls")
+	flags.BoolVar(&f.incremental, "incremental", false, "review only the files whose change differs from that of an earlier run")
 	flags.BoolVar(&f.trustBase, "trust-base", false, "take the repository's config from the base commit, and trust it (for CI)")
 	return cmd
 }
@@ -60,16 +61,16 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 	if err := f.output.check(); err != nil {
 		return err
 	}
+	out, err := f.output.open()
+	if err != nil {
+		return err
+	}
 	snap, err := a.take(ctx, f.target, paths, f.output.written())
 	if err != nil {
 		return err
 	}
 	defer snap.Close()
 	request, err := a.request(ctx, f, snap)
-	if err != nil {
-		return err
-	}
-	out, err := f.output.open()
 	if err != nil {
 		return err
 	}
@@ -106,7 +107,7 @@ func (a *app) request(ctx context.Context, f *reviewFlags, snap *snapshot.Snapsh
 	}
 	return pipeline.Request{
 		Snapshot: snap, Config: cfg, Builtins: a.builtins, StateDir: a.stateDir, Log: a.log,
-		Gate: f.gate(), Fresh: f.fresh, DryRun: f.dryRun,
+		Gate: f.gate(), Fresh: f.fresh, Incremental: f.incremental, DryRun: f.dryRun,
 	}, nil
 }
 

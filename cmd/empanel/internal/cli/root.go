@@ -85,7 +85,13 @@ func (a *app) root() *cobra.Command {
 		Short:         "Put a git change before a panel of independent AI reviewers",
 		SilenceUsage:  true,
 		SilenceErrors: true,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset variable in a CI file must not switch a gate off, or review something else.
+			for _, name := range []string{"fail-on", "base", "head", "commit", "patch", "pr", "config", "pipeline"} {
+				if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
+					return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
+				}
+			}
 			return a.setUp(dirs, level)
 		},
 	}
@@ -97,6 +103,7 @@ func (a *app) root() *cobra.Command {
 	root.AddCommand(
 		a.reviewCommand(),
 		a.loopCommand(),
+		a.fixCommand(),
 		a.initCommand(),
 		a.configCommand(),
 		a.doctorCommand(),

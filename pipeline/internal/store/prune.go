@@ -1,0 +1,100 @@
+package store
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// entry is a file or folder that can be removed by itself.
+type entry struct {
+	path string
+	used time.Time
+	size int64
+	// lock, if set, is held by whoever is using the entry.
+	lock string
+}
+
+// Prune removes what has not been used for maxAge, and then the least recently used until the rest
+// is within maxMB. It spares what is in use or was used after since, and never touches trust or
+// loop state. Measuring is slow, so the roomier the limits, the more rarely it does.
+func (s Store) Prune(now, since time.Time, maxAge time.Duration, maxMB int) {
+	marker, limits := s.path("pruned"), fmt.Sprint(maxAge, maxMB)
+	if info, err := os.Stat(marker); err == nil && now.Sub(info.ModTime()) < min(time.Hour, maxAge/100, time.Duration(maxMB/100)*time.Minute) {
+		if last, _ := os.ReadFile(marker); string(last) == limits {
+			return
+		}
+	}
+	_ = os.WriteFile(marker, []byte(limits), 0o600)
+	entries := s.entries()
+	slices.SortFunc(entries, func(a, b entry) int { return a.used.Compare(b.used) })
+	var total int64
+	for _, e := range entries {
+		total += e.size
+	}
+	for _, e := range entries {
+		if !e.used.Before(since) || now.Sub(e.used) <= maxAge && total <= int64(maxMB)<<20 {
+			return
+		}
+		if e.remove() {
+			total -= e.size
+		}
+	}
+}
+
+func (s Store) entries() (entries []entry) {
+	for _, folder := range []string{"calls", "runs", "texts", "repos", "mirrors", "bases"} {
+		found, _ := os.ReadDir(s.path(folder))
+		for _, d := range found {
+			info, err := d.Info()
+			if err != nil {
+				continue
+			}
+			e := entry{path: s.path(folder, d.Name()), used: info.ModTime(), size: info.Size()}
+			switch {
+			case d.IsDir():
+				if lock, err := os.Stat(e.path + ".lock"); err == nil {
+					e.lock, e.used = e.path+".lock", lock.ModTime()
+				}
+				e.size = sizeOf(e.path)
+			case folder == "calls" && strings.HasSuffix(e.path, ".lock"):
+				e.lock = e.path
+			case folder != "calls" && folder != "runs" && folder != "texts":
+				continue // A folder's lock outlives it, so that all who want the folder lock one file.
+			}
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+func sizeOf(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(_ string, d fs.DirEntry, err error) error {
+		if err == nil && !d.IsDir() {
+			if info, err := d.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size
+}
+
+func (e entry) remove() bool {
+	if e.lock != "" {
+		lock := flock.New(e.lock)
+		if locked, _ := lock.TryLock(); !locked {
+			return false
+		}
+		defer func() { _ = lock.Unlock() }()
+	}
+	// Renamed first, so that a folder that is half removed is never taken for a whole one.
+	doomed := e.path + ".pruned"
+	return os.Rename(e.path, doomed) == nil && os.RemoveAll(doomed) == nil
+}
