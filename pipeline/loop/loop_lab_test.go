@@ -1,0 +1,160 @@
+package loop_test
+
+import (
+	"encoding/json"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/loop"
+	"github.com/empanel-dev/empanel/plugins"
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
+)
+
+// This also serves the built-in plugins when the test binary is started as one.
+var builtinPlugins = plugins.Init()
+
+type object = map[string]any
+
+// desk is a repository with a change, a plan, and a scripted model behind the api executor.
+type desk struct {
+	*testing.T
+	dir, repo string
+	model     *mockmodel.Server
+	config    object
+	restart   bool
+
+	// What the model says: the findings, a verdict by title, whether rechecks pass, or only errors.
+	found    []sdk.Finding
+	verdicts map[string]object
+	fixed    bool
+	down     bool
+}
+
+func newDesk(t *testing.T) *desk {
+	t.Parallel()
+	dir, _ := filepath.EvalSymlinks(t.TempDir())
+	d := &desk{T: t, dir: dir, repo: filepath.Join(dir, "repo"), config: object{}}
+	d.model = mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
+		switch {
+		case d.down:
+			return mockmodel.Reply{Status: 500}
+		case r.Task.Kind == "review":
+			return mockmodel.Review(r, d.found...)
+		case r.Task.Kind == "summary":
+			return mockmodel.Agree(r)
+		}
+		return mockmodel.Verdicts(r, func(c mockmodel.Candidate) object {
+			verdict := object{"confidence": 90, "fixed": d.fixed}
+			maps.Copy(verdict, d.verdicts[c.Title])
+			return verdict
+		})
+	})
+	d.write("../plan.md", "THE-PLAN")
+	d.write("a.py", "a = 0\n")
+	d.write("same.py", "same = 0\n")
+	d.git("init", "-qb", "main")
+	d.git("add", "-A")
+	d.git("commit", "-qm", "First")
+	d.write("a.py", "a = 1\nb = 1\n")
+	return d
+}
+
+func (d *desk) git(args ...string) {
+	d.Helper()
+	cmd := exec.Command("git", append([]string{"-C", d.repo, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
+	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		d.Fatalf("git %v: %v\n%s", args, err, out)
+	}
+}
+
+func (d *desk) write(name, text string) {
+	name = filepath.Join(d.repo, name)
+	_ = os.MkdirAll(filepath.Dir(name), 0o755)
+	if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
+		d.Fatal(err)
+	}
+}
+
+func defect(title string, line int, severity sdk.Severity) sdk.Finding {
+	return sdk.Finding{Path: "a.py", Line: line, Title: title, Body: "Wrong.", Severity: severity, Confidence: 90}
+}
+
+var passed = object{"verification": object{"passed": true}}
+
+func decide(id, decision string) object {
+	return object{"decisions": []object{{"id": id, "decision": decision, "reason": "MY-REASON"}}}
+}
+
+// enter takes a turn and checks its status. The state lies inside the repository.
+func (d *desk) enter(want loop.Status, more ...object) loop.Result {
+	d.Helper()
+	settings := object{
+		"executor": "api", "model": "mock/rev-pro", "loop": object{"pipeline": "quick"},
+		"executors": object{"api": object{"options": object{"base_url": d.model.URL + "/v1", "max_retries": 0}}},
+	}
+	maps.Copy(settings, d.config)
+	d.write("../config.json", encode(settings))
+	input := object{
+		"plan_path": filepath.Join(d.dir, "plan.md"), "execution_root": d.repo, "changed_files": []string{"a.py"}, "language": "python",
+		"recipe_list": []string{}, "skip_code_review": false, "prior_review_notes": "", "review_state_path": filepath.Join(d.repo, "state.json"),
+	}
+	for _, fields := range more {
+		maps.Copy(input, fields)
+	}
+	state := filepath.Join(d.dir, "state")
+	result := loop.Enter(d.Context(), loop.Host{
+		Request: pipeline.Request{Builtins: builtinPlugins, StateDir: state}, Restart: d.restart,
+		Config: config.Options{File: filepath.Join(d.dir, "config.json"), StateDir: state},
+	}, []byte(encode(input)))
+	if d.restart = false; result.Status != want || result.NextStep == "" {
+		d.Fatalf("the status is %s, want %s:\n%s", result.Status, want, result.Notes)
+	}
+	return result
+}
+
+func encode(value any) string {
+	text, _ := json.Marshal(value)
+	return string(text)
+}
+
+func (d *desk) lastReview() mockmodel.Request {
+	all := d.model.Requests("review", "")
+	return all[len(all)-1]
+}
+
+func (d *desk) calls() int { return len(d.model.Requests("", "")) }
+
+func triages(result loop.Result) map[string]string {
+	all := map[string]string{}
+	for _, f := range result.State.Findings {
+		all[f.Title] += f.Triage
+	}
+	return all
+}
+
+func (d *desk) equal(got, want any) {
+	d.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		d.Errorf("(-want +got)\n%s", diff)
+	}
+}
+
+func (d *desk) contains(text string, parts ...string) {
+	d.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			d.Errorf("no %q in:\n%s", part, text)
+		}
+	}
+}
