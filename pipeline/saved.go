@@ -1,0 +1,28 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/store"
+)
+
+// Runs returns the ids of the runs saved in a state folder, newest first.
+func Runs(stateDir string) ([]string, error) { return store.Store(stateDir).Runs() }
+
+// LoadRun returns a saved run's result. The error is [fs.ErrNotExist] if there is no such run.
+func LoadRun(stateDir, id string) (*Result, error) {
+	var result Result
+	switch err := store.Store(stateDir).LoadRun(id, &result); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("run %q is not saved in %s, and may have been pruned: %w", id, stateDir, fs.ErrNotExist)
+	case result.SchemaVersion > schemaVersion:
+		return nil, fmt.Errorf("run %q was saved by a newer empanel; upgrade to read it", id)
+	case err != nil:
+		return nil, fmt.Errorf("run %q cannot be read; review the change again: %w", id, err)
+	case result.SchemaVersion != schemaVersion:
+		return nil, fmt.Errorf("run %q is not a result; review the change again", id)
+	}
+	return &result, nil
+}
