@@ -6,7 +6,7 @@ JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
 # Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
 TAGS := agents examples
 
-.PHONY: build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools $(TAGS:%=test-%)
+.PHONY: bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools $(TAGS:%=test-%)
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -23,8 +23,8 @@ lint: lint-go lint-proto lint-shell lint-js lint-python
 
 lint-go:
 	.ci/tools lint
-	go vet -tags "$(TAGS)" ./...
-	$(LINT)/golangci-lint run $(TAGS:%=--build-tags=%) ./...
+	go vet -tags "$(TAGS) bench" ./...
+	$(LINT)/golangci-lint run $(TAGS:%=--build-tags=%) --build-tags=bench ./...
 
 # Generates into a spare folder, to show that the committed code is current.
 lint-proto:
@@ -54,6 +54,10 @@ lint-python: python-stubs
 
 test:
 	go test -race ./...
+
+bench: build
+	.ci/tools pi
+	EMPANEL=$(CURDIR)/bin/empanel EMPANEL_TOOLS=$(TOOLS) go test -tags bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 3x -timeout 30m ./cmd/empanel/bench
 
 test-tools: $(TAGS:%=test-%)
 

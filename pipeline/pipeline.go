@@ -119,6 +119,10 @@ func Prepare(ctx context.Context, request Request) (*Review, error) {
 	var reading sync.WaitGroup
 	var readErr error
 	reading.Go(func() { readErr = r.readChange(ctx) })
+	if !request.DryRun && len(request.Snapshot.Changed) > 0 {
+		// Made while the plugins start. If it fails, each unit tries again and reports that.
+		reading.Go(func() { _, _ = request.Snapshot.Root(ctx) })
+	}
 	err := r.resolveStages(ctx)
 	reading.Wait()
 	if err := cmp.Or(readErr, err); err != nil {

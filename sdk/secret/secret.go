@@ -3,24 +3,29 @@ package secret
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
 // Mark stands where a secret stood.
 const Mark = "[redacted]"
 
-// A shape's hint is in every match, and spares most text the regular expression.
+// One of a shape's hints, which "|" parts, is in every match. They spare most text the regular expression.
 type shape struct {
-	name, hint string
-	pattern    *regexp.Regexp
+	name, hints string
+	pattern     *regexp.Regexp
+}
+
+func (s shape) hinted(text string) bool {
+	return slices.ContainsFunc(strings.Split(s.hints, "|"), func(hint string) bool { return strings.Contains(text, hint) })
 }
 
 var shapes = []shape{
 	// A key runs to its last line, but never past a quote, which would take a JSON string's end with
 	// it. Without a last line it runs as far as its body, over real line ends or escaped ones.
 	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(([^"\\]|\\.)*?-----END [A-Z ]+-----|((\s|\\+[nr]|\d+[-+ ] )+[A-Za-z0-9+/=]{16,})*)`)},
-	{"AWS access key", "IA", regexp.MustCompile(`\b(AKIA|ASIA)[A-Z0-9]{16}\b`)},
-	{"GitHub token", "gh", regexp.MustCompile(`\bgh[pousr]_[A-Za-z0-9]{36,}`)},
+	{"AWS access key", "AKIA|ASIA", regexp.MustCompile(`\b(AKIA|ASIA)[A-Z0-9]{16}\b`)},
+	{"GitHub token", "ghp_|gho_|ghu_|ghs_|ghr_", regexp.MustCompile(`\bgh[pousr]_[A-Za-z0-9]{36,}`)},
 	{"GitHub token", "github_pat_", regexp.MustCompile(`\bgithub_pat_\w{50,}`)},
 	{"GitLab token", "glpat-", regexp.MustCompile(`\bglpat-[\w-]{20,}`)},
 	{"Slack token", "xox", regexp.MustCompile(`\bxox[abeprs]-\d[\w-]{18,}`)},
@@ -33,7 +38,7 @@ var shapes = []shape{
 // Find returns the kind and the text of a credential of a well-known shape, or two empty strings.
 func Find(text string) (kind, match string) {
 	for _, s := range shapes {
-		if strings.Contains(text, s.hint) {
+		if s.hinted(text) {
 			if match := s.pattern.FindString(text); match != "" {
 				return s.name, match
 			}
@@ -50,7 +55,7 @@ func Mask(text string, known ...string) string {
 		}
 	}
 	for _, s := range shapes {
-		if strings.Contains(text, s.hint) {
+		if s.hinted(text) {
 			text = s.pattern.ReplaceAllLiteralString(text, Mark)
 		}
 	}
