@@ -23,6 +23,9 @@ func (t *turn) loadConfig(ctx context.Context) (err error) {
 	if t.config, err = config.Load(ctx, options); err != nil {
 		return err
 	}
+	if len(t.in.commands) > 0 {
+		t.config.Loop.Verify = t.in.commands
+	}
 	s := t.state
 	var panel []string
 	for _, stage := range t.config.Stages {
@@ -90,8 +93,8 @@ func (t *turn) thaw() error {
 		r.Options, r.Env, r.Dir = now.Reviewers[name].Options, now.Reviewers[name].Env, now.Reviewers[name].Dir
 		first.Reviewers[name] = r
 	}
-	if len(first.Loop.Verify) == 0 {
-		first.Loop.Verify = now.Loop.Verify // Adding a check eases nothing.
+	if len(first.Loop.Verify) == 0 || len(t.in.commands) > 0 {
+		first.Loop.Verify = now.Loop.Verify // Adding a check eases nothing, and no fix can set a flag.
 	}
 	first.Notes = []string{"The config has changed. The loop keeps that of its first attempt, apart from the model flags; --restart takes the new one."}
 	t.config = &first

@@ -38,6 +38,10 @@ type input struct {
 	unknown []string
 	// verified says that loop.verify has just passed on this tree.
 	verified bool
+	// untried says that no fix was tried since the last review, so the same tree needs no other.
+	untried bool
+	// commands, if any, replace loop.verify.
+	commands []string
 }
 
 type verification struct {

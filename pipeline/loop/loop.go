@@ -180,7 +180,7 @@ func (t *turn) mustReview(present survey) (bool, error) {
 		// Clean needs a review of this very tree and scope, and one that is more than a claim.
 		return !t.sealed || !slices.Equal(present.scope, s.Scope), nil
 	case unchanged:
-		return verifiable && s.CurrentPhase == FixRequired && len(t.in.Decisions) == 0, nil
+		return verifiable && !t.in.untried && s.CurrentPhase == FixRequired && len(t.in.Decisions) == 0, nil
 	case !verifiable:
 		return false, errors.New(`the tree has changed since the last review, and nothing verifies it; set loop.verify in the config, or run your own checks and pass "verification": {"passed": true, "summary": "..."}`)
 	}

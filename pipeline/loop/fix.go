@@ -1,0 +1,210 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+// Job says what [Fix] is to work on.
+type Job struct {
+	// Target chooses the base and the files. It is their version in the work tree that is reviewed and edited.
+	Target snapshot.Target
+	// Plan, if set, is the path of the plan that the change carries out.
+	Plan string
+	// Verify, if not empty, replaces loop.verify.
+	Verify []string
+	// Decisions answer an earlier run, each as ID=fix, ID=defer or ID=reject, and then :REASON if there is one.
+	Decisions []string
+	// Ask, if set, puts a question to the user. An empty answer leaves it open.
+	Ask func(question string) string
+	// Say, if set, is told of each step.
+	Say func(line string)
+}
+
+// driver is one run of [Fix].
+type driver struct {
+	Host
+	*desk
+	job    Job
+	in     input
+	config *config.Config
+	fixer  *pipeline.Fixer
+	// state is the loop's, as last seen.
+	state *State
+	// notes say what the rounds did.
+	notes []string
+}
+
+// Fix drives the loop to its end, and makes the fixes with the config's fixer. The status is never
+// [FixRequired]. After a kill, the same job goes on where it stopped.
+func Fix(ctx context.Context, host Host, job Job) Result {
+	desk, err := openDesk(ctx, host.Request.StateDir, job.Target.Dir)
+	if err != nil {
+		return forPeople(Block(err))
+	}
+	defer desk.close()
+	d := &driver{Host: host, desk: desk, job: job}
+	result, err := d.drive(ctx)
+	if errors.Is(err, errNoChange) {
+		return Result{Status: Clean, Notes: "There is no change, so nothing was reviewed or fixed.", NextStep: "To take another change, name it with --base or --commit."}
+	} else if err != nil {
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		if result = Block(err); d.state != nil && d.state.CurrentAttempt > 0 {
+			result.State = d.state
+		}
+	}
+	if d.fixer != nil {
+		d.notes = append(d.fixer.Notes, d.notes...)
+		if len(d.config.Loop.Verify) == 0 {
+			d.notes = append(d.notes, "Nothing was verified: no test or build ran. Pass --verify CMD, or set loop.verify.")
+		}
+	}
+	result.Notes = pipeline.Mask(strings.Join(d.notes, "\n")+"\n\n") + result.Notes
+	return forPeople(result)
+}
+
+// forPeople replaces the next step, which is written for a caller of [Enter].
+func forPeople(r Result) Result {
+	const anew = " To drop this loop and start anew, add --restart."
+	switch r.Notes = strings.TrimSpace(r.Notes); {
+	case r.Status == Clean && r.State.CurrentAttempt == 1:
+		r.NextStep = "Nothing is left to fix."
+	case r.Status == Clean:
+		r.NextStep = "Look over any edits and commit them. `empanel fix --undo` takes back the last round."
+	case r.Status == UserDecisionRequired:
+		r.NextStep = "Run the same command with --decide ID=fix, ID=defer or ID=reject for each of " + strings.Join(ids(r.State.undecided()), ", ") + ". A reason may follow, as in ID=fix:REASON." + anew
+	case r.State != nil:
+		r.NextStep = "Mend what blocked it and run the same command, which goes on from here." + anew
+	default:
+		r.NextStep = "Mend what blocked it and run the command again."
+	}
+	return r
+}
+
+func (d *driver) drive(ctx context.Context) (result Result, err error) {
+	if err := d.prepare(ctx); err != nil {
+		return result, err
+	}
+	for {
+		if d.last.underWay() {
+			if err := d.finishRound(ctx); err != nil {
+				return result, err
+			}
+		}
+		d.in.untried = !d.last.answers(d.state)
+		result = enter(ctx, d.Host, d.in)
+		d.state, d.in.Decisions, d.in.verified = result.State, nil, false
+		if result.Status == UserDecisionRequired && d.job.Ask != nil {
+			if d.in.Decisions = d.ask(); len(d.in.Decisions) > 0 {
+				continue
+			}
+		}
+		if result.Status != FixRequired {
+			return result, nil
+		}
+		if err := d.startRound(d.state); err != nil {
+			return result, err
+		}
+	}
+}
+
+// finishRound takes the round from wherever it is to edits that are verified, or taken back.
+func (d *driver) finishRound(ctx context.Context) error {
+	r, commands := d.last, d.config.Loop.Verify
+	defer func() { d.notes = append(d.notes, d.describe(r)...) }()
+	for {
+		d.say("Round %d: fixing", r.Attempt)
+		if err := d.runPass(ctx, r); err != nil {
+			return err
+		}
+		if len(r.edits()) == 0 && slices.ContainsFunc(r.Outcomes, func(o outcome) bool { return o.Failure != "" }) {
+			return errors.Join(errors.New("a fixer failed, and no file was changed"), d.advance(r, takenBack))
+		}
+		if len(commands) > 0 {
+			d.say("Verifying: %s", strings.Join(commands, "; "))
+		}
+		failure := runCommands(ctx, d.dir, commands, time.Duration(d.config.Timeout))
+		switch {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case failure == nil:
+			r.Verified, d.in.verified = commands, true
+			return d.advance(r, kept)
+		case r.Pass == 1:
+			d.say("Verification failed; the fixers get one more pass")
+			r.Pass, r.Failure = 2, pipeline.Mask(failure.Error())
+			if err := d.save(r); err != nil {
+				return err
+			}
+		default:
+			if err := d.takeBack(r); err != nil {
+				return err
+			}
+			return fmt.Errorf("verification failed twice, so the round's edits were taken back.\n%w", failure)
+		}
+	}
+}
+
+func (d *driver) say(format string, args ...any) {
+	if d.job.Say != nil {
+		d.job.Say(pipeline.Mask(fmt.Sprintf(format, args...)))
+	}
+}
+
+// undecided returns the findings that wait for the user.
+func (s *State) undecided() []Finding {
+	if s.CurrentAttempt >= s.MaxAttempts {
+		return slices.Concat(s.questions(), s.with(fixRequired))
+	}
+	return s.questions()
+}
+
+func ids(findings []Finding) (all []string) {
+	for _, f := range findings {
+		all = append(all, f.ID)
+	}
+	return all
+}
+
+// ask gathers decisions, until the user leaves one open.
+func (d *driver) ask() (decisions []decision) {
+	for _, f := range d.state.undecided() {
+		question := f.NeedsDecision
+		if question == "" {
+			question = "The attempts are used up, and this is not fixed. To fix it grants one more."
+		}
+		for prompt := f.line() + "\n" + f.Body + "\n" + question + "\n"; ; prompt = "" {
+			answer := d.job.Ask(prompt + "fix, defer or reject, then `: reason` if you like (Enter stops): ")
+			if answer == "" {
+				// What was answered is kept, and the user is not asked again in this run.
+				d.job.Ask = nil
+				return decisions
+			}
+			if decided, err := parseDecision(f.ID + "=" + answer); err == nil {
+				decisions = append(decisions, decided)
+				break
+			}
+		}
+	}
+	return decisions
+}
+
+func parseDecision(text string) (decision, error) {
+	id, rest, _ := strings.Cut(text, "=")
+	choice, reason, _ := strings.Cut(rest, ":")
+	d := decision{ID: strings.TrimSpace(id), Decision: strings.ToLower(strings.TrimSpace(choice)), Reason: strings.TrimSpace(reason)}
+	if !slices.Contains([]string{"fix", "defer", "reject"}, d.Decision) {
+		return d, fmt.Errorf("--decide %q is not ID=fix, ID=defer or ID=reject", text)
+	}
+	return d, nil
+}

@@ -1,0 +1,182 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+var errNoChange = errors.New("there is no change")
+
+// prepare builds the loop's input and finds the fixer. It calls no model.
+func (d *driver) prepare(ctx context.Context) error {
+	d.in = input{ExecutionRoot: d.dir, StatePath: d.statePath(), commands: d.job.Verify}
+	if err := d.readJob(); err != nil {
+		return err
+	}
+	if err := d.load(d.Restart); err != nil {
+		return err
+	}
+	if d.last != nil && d.last.Phase == takingBack {
+		if err := d.takeBack(d.last); err != nil {
+			return err
+		}
+		d.say("Finished taking back the last round's edits")
+		d.notes = d.last.leftOver()
+	}
+	subject, err := d.subject(ctx)
+	if err != nil {
+		return err
+	}
+	t := &turn{Host: d.Host, in: d.in}
+	d.Restart = false
+	if old := d.peek(); old != nil && d.record.Subject != subject {
+		if old.CurrentPhase != Clean && !t.Restart {
+			return restartable("this work tree has an unfinished loop about %s, and this run is about %s", d.record.Subject, subject)
+		}
+		t.Restart = true
+	}
+	err = t.open(ctx)
+	if t.file != nil {
+		defer t.file.unlock()
+	}
+	if err != nil {
+		return err
+	}
+	if t.state.CurrentPhase == Clean && !t.reviewed(ctx) {
+		if err := t.startAnew(); err != nil {
+			return err
+		}
+	}
+	if t.state.CurrentAttempt == 0 && d.last.underWay() {
+		if err := d.advance(d.last, abandoned); err != nil {
+			return err
+		}
+	}
+	if d.state = t.state; d.state.CurrentAttempt > 0 {
+		d.say("Going on from attempt %d of an earlier run; --restart starts anew", d.state.CurrentAttempt)
+		d.in.ChangedFiles = d.state.Scope
+	} else if err := d.choose(ctx); err != nil {
+		return err
+	}
+	if err := t.loadConfig(ctx); err != nil {
+		return err
+	}
+	if d.config = t.config; len(d.config.Loop.Verify) == 0 {
+		d.in.Verification = &verification{Passed: new(true)} // The notes say that nothing was verified.
+	}
+	request := d.Request
+	request.Config = d.config
+	if d.fixer, err = pipeline.NewFixer(ctx, request); err != nil {
+		return err
+	}
+	d.record.Subject = subject
+	return d.saveRecord()
+}
+
+func (d *driver) readJob() (err error) {
+	if slices.ContainsFunc(d.job.Verify, func(command string) bool { return strings.TrimSpace(command) == "" }) {
+		return errors.New("--verify is empty, and would pass whatever is done; give it a command")
+	}
+	for _, text := range d.job.Decisions {
+		decided, err := parseDecision(text)
+		if err != nil {
+			return err
+		}
+		d.in.Decisions = append(d.in.Decisions, decided)
+	}
+	if len(d.in.Decisions) > 0 && (d.Restart || d.peek() == nil) {
+		return errors.New("--decide answers a loop that has asked, and this one is new; leave it out")
+	}
+	if d.job.Plan != "" {
+		if d.in.PlanPath, err = filepath.Abs(d.job.Plan); err == nil {
+			d.in.PlanPath, err = filepath.EvalSymlinks(d.in.PlanPath)
+		}
+		if err != nil {
+			return fmt.Errorf("--plan: %w", err)
+		}
+	}
+	return nil
+}
+
+// reviewed reports whether the work tree is the one that was last reviewed.
+func (t *turn) reviewed(ctx context.Context) bool {
+	snap, err := t.take(ctx, nil)
+	if err != nil {
+		return false
+	}
+	defer snap.Close()
+	return snap.Head.ID() == t.state.Tree
+}
+
+func (d *driver) git(ctx context.Context, args ...string) (string, error) {
+	out, err := exec.CommandContext(ctx, "git", append([]string{"-C", d.dir}, args...)...).Output()
+	return strings.TrimSpace(string(out)), err
+}
+
+// subject says in words what the job is about. Two jobs with the same words share a loop.
+func (d *driver) subject(ctx context.Context) (string, error) {
+	target, words := d.job.Target, []string{"a detached HEAD"}
+	if branch, err := d.git(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
+		words[0] = "the branch " + branch
+	}
+	for _, flag := range [][2]string{{"--base", target.Base}, {"--head", target.Head}, {"--commit", target.Commit}, {"--plan", d.in.PlanPath}} {
+		if flag[1] != "" {
+			words = append(words, flag[0]+" "+flag[1])
+		}
+	}
+	if target.Staged {
+		words = append(words, "--staged")
+	}
+	for _, path := range slices.Sorted(slices.Values(target.Paths)) {
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(target.Dir, path)
+		}
+		path, err := filepath.Abs(path)
+		if err != nil {
+			return "", err
+		}
+		words = append(words, path)
+	}
+	return strings.Join(words, ", "), ctx.Err()
+}
+
+// choose turns the target into a base and a list of files.
+func (d *driver) choose(ctx context.Context) error {
+	target := d.job.Target
+	target.StateDir, target.Ignore = d.Request.StateDir, d.Ignore
+	snap, err := snapshot.Take(ctx, target)
+	if err != nil {
+		return err
+	}
+	defer snap.Close()
+	if d.in.Base = target.Base; target.Staged || target.Commit != "" || target.Head != "" {
+		d.in.Base = snap.BaseCommit
+	}
+	if target.Commit != "" || target.Head != "" {
+		if _, err := d.git(ctx, "merge-base", "--is-ancestor", snap.HeadCommit, "HEAD"); err != nil {
+			return fmt.Errorf("fixes are made in the work tree, which does not hold the commit %.7s; check it out first", snap.HeadCommit)
+		}
+		if snap.BaseCommit == "" {
+			return fmt.Errorf("the commit %.7s has no parent to compare the fixed files with; use `empanel review` on it", snap.HeadCommit)
+		}
+	}
+	files, err := snap.Files(ctx, snapshot.Rules{})
+	if err != nil {
+		return err
+	}
+	if len(files) == 0 {
+		return errNoChange
+	}
+	for _, file := range files {
+		d.in.ChangedFiles = append(d.in.ChangedFiles, file.Path)
+	}
+	return nil
+}

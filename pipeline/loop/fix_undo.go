@@ -1,0 +1,110 @@
+package loop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/loop/internal/worktree"
+)
+
+// Undo takes back the newest round of [Fix] whose edits are still in the work tree that holds dir,
+// and says what it did. If any of those files has changed since, it changes nothing.
+func Undo(ctx context.Context, stateDir, dir string) (string, error) {
+	d, err := openDesk(ctx, stateDir, dir)
+	if err != nil {
+		return "", err
+	}
+	defer d.close()
+	if err := d.load(false); err != nil {
+		return "", err
+	}
+	for n := d.rounds; n > 0; n-- {
+		r, err := d.round(n)
+		if err != nil {
+			return "", err
+		}
+		if net, _ := worktree.Net(r.edits()); r.Phase != takenBack && len(net) > 0 {
+			return d.undo(ctx, stateDir, r, net)
+		}
+	}
+	return "", errors.New("there is no round of fixes to undo in this work tree")
+}
+
+func (d *desk) undo(ctx context.Context, stateDir string, r *round, net []worktree.Edit) (string, error) {
+	patch := d.roundPath(r.Number, ".patch")
+	if changed := worktree.Changed(d.work, net); changed != nil {
+		return "", fmt.Errorf("nothing was undone, since %s changed after the fix; put that back first, or reverse by hand what you need of %s", strings.Join(changed, ", "), patch)
+	}
+	// The state may hold these edits as verified fixes, so it goes first.
+	file, err := lockState(ctx, stateDir, d.statePath(), d.dir, "")
+	if err != nil {
+		return "", err
+	}
+	defer file.unlock()
+	if err := file.archive(); err != nil {
+		return "", err
+	}
+	if err := d.takeBack(r); err != nil {
+		return "", err
+	}
+	return strings.Join(append([]string{"Took back the edits to " + paths(net) + ". They are in " + patch + ". The next `empanel fix` starts a new loop."}, r.leftOver()...), "\n"), nil
+}
+
+func paths(edits []worktree.Edit) string {
+	var names []string
+	for _, e := range edits {
+		names = append(names, e.Path)
+	}
+	return strings.Join(names, ", ")
+}
+
+func (r *round) leftOver() []string {
+	if len(r.Left) == 0 {
+		return nil
+	}
+	return []string{"NOT taken back, since they changed meanwhile: " + strings.Join(r.Left, ", ")}
+}
+
+// describe says what a round did, by group and not in the order in which the fixers ended.
+func (d *desk) describe(r *round) []string {
+	lines := []string{fmt.Sprintf("Round %d:", r.Attempt)}
+	for pass := 1; pass <= r.Pass; pass++ {
+		if pass > 1 {
+			lines = append(lines, "Verification failed, so the fixers had one more pass:")
+		}
+		for _, g := range r.Groups {
+			if o := r.outcomeIn(pass, g); o != nil {
+				lines = append(lines, fmt.Sprintf("- %s (%s): %s", g.ID, strings.Join(g.FindingIDs, ", "), o))
+			}
+		}
+	}
+	if len(r.Verified) > 0 {
+		lines = append(lines, "Verification passed: "+strings.Join(r.Verified, "; "))
+	}
+	if _, err := os.Stat(d.roundPath(r.Number, ".patch")); err == nil {
+		lines = append(lines, "The patch is "+d.roundPath(r.Number, ".patch"))
+	}
+	return append(lines, r.leftOver()...)
+}
+
+// maxNamed bounds a list of discarded files, which a fixer that ran a build could make endless.
+const maxNamed = 20
+
+func (o *outcome) String() string {
+	text := "edited " + paths(o.Edits)
+	if o.Failure != "" {
+		text = o.Failure
+	} else if len(o.Edits) == 0 {
+		text = fmt.Sprintf("changed nothing, and said: %.500s", strings.Join(strings.Fields(o.Answer), " "))
+	}
+	if n := len(o.Discarded); n > 0 {
+		text += "\n  discarded its edits to " + strings.Join(o.Discarded[:min(n, maxNamed)], ", ")
+		if n > maxNamed {
+			text += fmt.Sprintf(" and %d more", n-maxNamed)
+		}
+	}
+	return text
+}
