@@ -1,0 +1,232 @@
+// Package forge reads pull requests from GitHub, GitLab and Gitea, and publishes reviews on them.
+// A merge request counts as a pull request.
+package forge
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// Kind is a forge's software.
+type Kind string
+
+// The kinds. Forgejo is a Gitea.
+const (
+	GitHub Kind = "github"
+	GitLab Kind = "gitlab"
+	Gitea  Kind = "gitea"
+)
+
+// Errors to test for with [errors.Is]. Trying again helps with none of them.
+var (
+	// ErrNotPublishable is a result that is not complete, or is scripted.
+	ErrNotPublishable = errors.New("nothing was published")
+	// ErrMoved is a request whose head is no longer the commit that was reviewed.
+	ErrMoved = errors.New("the request has a newer commit")
+	// ErrReadOnly is a token that may not write, such as that of a fork's workflow.
+	ErrReadOnly = errors.New("the token may not write")
+)
+
+// Ref names a pull request. It holds no secret.
+type Ref struct {
+	Kind Kind `json:"kind"`
+	// API is an address such as https://api.github.com, https://gitlab.com/api/v4 or https://HOST/api/v1.
+	API string `json:"api"`
+	// Repo is owner/name, or a GitLab project's whole path.
+	Repo   string `json:"repo"`
+	Number int    `json:"number"`
+}
+
+func (r Ref) String() string { return fmt.Sprintf("%s#%d", r.Repo, r.Number) }
+
+var (
+	apiSuffix = regexp.MustCompile(`/api/v\d$`)
+	repoPath  = regexp.MustCompile(`^[\w.-]+(/[\w.-]+)+$`)
+)
+
+// site is the address of the forge's pages and repositories.
+func (r Ref) site() string {
+	if r.Kind == GitHub && !apiSuffix.MatchString(r.API) {
+		return strings.Replace(r.API, "://api.", "://", 1)
+	}
+	return apiSuffix.ReplaceAllString(r.API, "")
+}
+
+// cloneURL is not taken from the forge's answer, so that no answer can send the token elsewhere.
+func (r Ref) cloneURL() string { return r.site() + "/" + r.Repo + ".git" }
+
+// Request is a pull request as it stands.
+type Request struct {
+	Title       string `json:"title"`
+	Description string `json:"description"`
+	Author      string `json:"author"`
+	Open        bool   `json:"open"`
+	Draft       bool   `json:"draft"`
+	Fork        bool   `json:"fork"`
+	// Base is a commit of the target branch. The change is what Head has since its merge base with it.
+	Base     string `json:"base"`
+	Head     string `json:"head"`
+	CloneURL string `json:"clone_url"`
+}
+
+// Context gives the title and the description, for pipeline.Request.Context.
+func (r Request) Context() []pipeline.Context {
+	return []pipeline.Context{{Title: "The pull request's title and description, by its author", Text: strings.TrimSpace(r.Title + "\n\n" + r.Description)}}
+}
+
+// service is what differs between the forges. It decides nothing.
+type service interface {
+	read(ctx context.Context) (Request, error)
+	// diff returns the forge's own hunks, which alone say where it takes a comment.
+	diff(ctx context.Context) ([]sdk.File, error)
+	// user returns the login of the token's user.
+	user(ctx context.Context) (string, error)
+	// notes returns the comments on the request as a whole, and threads the first of each on a line.
+	notes(ctx context.Context) ([]comment, error)
+	threads(ctx context.Context, me string) ([]comment, error)
+	addNote(ctx context.Context, body string) error
+	// addThreads may leave out drafts that the forge refuses, and then returns errRefused.
+	addThreads(ctx context.Context, head, me string, drafts []draft) error
+	edit(ctx context.Context, c comment, body string) error
+	// resolve returns errors.ErrUnsupported if the forge or the token cannot.
+	resolve(ctx context.Context, c comment, resolved bool) error
+	// suggestion returns the fence tag that replaces the anchor's lines, or "".
+	suggestion(a anchor) string
+	status(ctx context.Context, commit, state, description string) error
+}
+
+// Client works on one pull request. Its methods may be called concurrently, but two that publish
+// on one request at the same moment may both post.
+type Client struct {
+	ref     Ref
+	api     *rest.Client
+	service service
+}
+
+// New checks the ref and makes no request. The token goes only to the forge at ref.API. Without
+// one, a public request can be read.
+func New(ref Ref, token string) (*Client, error) {
+	ref.API = strings.TrimRight(ref.API, "/")
+	u, err := url.Parse(ref.API)
+	switch parts := strings.Split(ref.Repo, "/"); {
+	case err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" || u.Scheme != "https" && u.Scheme != "http":
+		return nil, errors.New("a forge's API address must be http(s)://HOST/PATH, with no login in it")
+	case !repoPath.MatchString(ref.Repo) || slices.Contains(parts, ".") || slices.Contains(parts, "..") || len(parts) > 2 && ref.Kind != GitLab:
+		return nil, fmt.Errorf("%q is not a repository's owner/name", ref.Repo)
+	case ref.Number < 1:
+		return nil, fmt.Errorf("%d is not a pull request's number", ref.Number)
+	}
+	c := &Client{ref: ref, api: &rest.Client{Base: ref.API, Token: strings.TrimSpace(token), Sleep: rest.Sleep}}
+	switch ref.Kind {
+	case GitHub:
+		if ref.site() == "https://github.com" {
+			c.api.Pace = time.Second
+		}
+		c.service = github{hub{c.api, ref}}
+	case GitLab:
+		c.service = gitlab{c.api, ref}
+	case Gitea:
+		c.service = gitea{hub{c.api, ref}}
+	default:
+		return nil, fmt.Errorf("the kind of forge %q is not one of github, gitlab and gitea", ref.Kind)
+	}
+	return c, nil
+}
+
+// Read returns the request as it stands.
+func (c *Client) Read(ctx context.Context) (Request, error) {
+	request, err := c.service.read(ctx)
+	switch {
+	case rest.Refused(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound):
+		return Request{}, fmt.Errorf("cannot read %s; check its number, and that the token is valid and may read it: %w", c.ref, err)
+	case err != nil:
+		return Request{}, fmt.Errorf("cannot read %s: %w", c.ref, err)
+	case request.Base == "" || request.Head == "":
+		return Request{}, fmt.Errorf("the forge names no commits for %s; if it was just opened, try again", c.ref)
+	}
+	request.CloneURL = c.ref.cloneURL()
+	return request, nil
+}
+
+// Fetch brings commits of the request's repository into a mirror in the state folder. It makes no
+// call to the API, and none at all for commits that the mirror has.
+func (c *Client) Fetch(ctx context.Context, stateDir string, commits ...string) (*snapshot.Mirror, error) {
+	remote := snapshot.Remote{URL: c.ref.cloneURL()}
+	if c.api.Token != "" {
+		// GitHub wants this name for an app's token, and the others take any.
+		remote.Authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+c.api.Token))
+	}
+	return snapshot.Fetch(ctx, stateDir, remote, commits...)
+}
+
+// The states of a commit status, in GitHub's words.
+const (
+	statusName = "empanel"
+	pending    = "pending"
+	success    = "success"
+	failure    = "failure"
+)
+
+// SetPending says in the commit's status that its review has begun.
+func (c *Client) SetPending(ctx context.Context, commit string) error {
+	return c.setStatus(ctx, commit, pending, "The review is running.")
+}
+
+// SetStatus sets the status of the result's head commit. It fails for a result that is unfinished or
+// scripted, or has a finding at or above failOn, if that is set.
+func (c *Client) SetStatus(ctx context.Context, result *pipeline.Result, failOn sdk.Severity) error {
+	state := failure
+	finished := result.Status == pipeline.Complete || result.Status == pipeline.Empty
+	if finished && !result.Scripted && (failOn == "" || !result.Reaches(failOn)) {
+		state = success
+	}
+	return c.setStatus(ctx, result.Change.HeadCommit, state, report.Verdict(result))
+}
+
+func (c *Client) setStatus(ctx context.Context, commit, state, description string) error {
+	if commit == "" {
+		return errors.New("cannot set a status: what was reviewed is not a commit")
+	}
+	// Only the newest status of a name is shown, so one that is set twice does no harm.
+	err := c.persist(ctx, func() error {
+		return c.service.status(ctx, url.PathEscape(commit), state, fmt.Sprintf("%.140s", description))
+	})
+	if err != nil {
+		return fmt.Errorf("cannot set the status of commit %.12s: %w", commit, readOnly(err))
+	}
+	return nil
+}
+
+// persist runs step again while the forge leaves it unsure what a write did. The pause lets a write
+// that is still under way show.
+func (c *Client) persist(ctx context.Context, step func() error) error {
+	for try := 1; ; try++ {
+		if err := step(); !errors.Is(err, rest.ErrUnsure) || try == 3 {
+			return err
+		}
+		if err := c.api.Sleep(ctx, time.Duration(try)*10*time.Second); err != nil {
+			return err
+		}
+	}
+}
+
+func readOnly(err error) error {
+	if rest.Refused(err, http.StatusForbidden) {
+		return fmt.Errorf("%w: %w", ErrReadOnly, err)
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+package forge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+type gitlab struct {
+	api *rest.Client
+	ref Ref
+}
+
+type gitlabUser struct{ Username string }
+
+type gitlabRequest struct {
+	Title, Description, State, SHA string
+	Draft                          bool
+	Author                         gitlabUser
+	Source                         int64 `json:"source_project_id"`
+	Target                         int64 `json:"target_project_id"`
+	Diff                           struct {
+		Base  string `json:"base_sha"`
+		Start string `json:"start_sha"`
+		Head  string `json:"head_sha"`
+	} `json:"diff_refs"`
+}
+
+func (g gitlab) project() string { return "/projects/" + url.PathEscape(g.ref.Repo) }
+
+func (g gitlab) path(suffix string) string {
+	return fmt.Sprintf("%s/merge_requests/%d%s", g.project(), g.ref.Number, suffix)
+}
+
+// get waits for the diff, which GitLab works out some time after a push.
+func (g gitlab) get(ctx context.Context) (r gitlabRequest, err error) {
+	for try := range 5 {
+		if err = g.api.Do(ctx, http.MethodGet, g.path(""), nil, &r); err != nil || r.Diff.Head == r.SHA {
+			return r, err
+		}
+		if err = g.api.Sleep(ctx, time.Second<<try); err != nil {
+			return r, err
+		}
+	}
+	return r, errors.New("GitLab has no diff for the newest commit yet; try again")
+}
+
+func (g gitlab) read(ctx context.Context) (Request, error) {
+	r, err := g.get(ctx)
+	return Request{
+		Title: r.Title, Description: r.Description, Author: r.Author.Username, Open: r.State == "opened", Draft: r.Draft,
+		Fork: r.Source != r.Target, Base: r.Diff.Start, Head: r.SHA,
+	}, err
+}
+
+func (g gitlab) user(ctx context.Context) (string, error) {
+	var user gitlabUser
+	err := g.api.Do(ctx, http.MethodGet, "/user", nil, &user)
+	return user.Username, err
+}
+
+func (g gitlab) diff(ctx context.Context) (files []sdk.File, err error) {
+	found, err := rest.List[struct {
+		Old  string `json:"old_path"`
+		New  string `json:"new_path"`
+		Diff string
+	}](ctx, g.api, g.path("/diffs"))
+	for _, f := range found {
+		files = append(files, sdk.File{Path: f.New, OldPath: f.Old, Diff: f.Diff})
+	}
+	return files, err
+}
+
+// notes returns the first comment of every discussion, on a line or not. Their markers tell them apart.
+func (g gitlab) notes(ctx context.Context) (notes []comment, err error) {
+	found, err := rest.List[struct {
+		ID    string
+		Notes []struct {
+			ID         int64
+			Body       string
+			Author     gitlabUser
+			Resolved   bool
+			ResolvedBy gitlabUser `json:"resolved_by"`
+		}
+	}](ctx, g.api, g.path("/discussions"))
+	for _, d := range found {
+		if len(d.Notes) > 0 {
+			n := d.Notes[0]
+			notes = append(notes, comment{id: n.ID, author: n.Author.Username, body: n.Body, thread: d.ID, resolved: n.Resolved, resolver: n.ResolvedBy.Username})
+		}
+	}
+	return notes, err
+}
+
+func (g gitlab) threads(ctx context.Context, _ string) ([]comment, error) { return g.notes(ctx) }
+
+func (g gitlab) addNote(ctx context.Context, body string) error {
+	return g.api.Do(ctx, http.MethodPost, g.path("/notes"), object{"body": body}, nil)
+}
+
+// addThreads makes no drafts, because publishing them would publish a person's drafts too.
+func (g gitlab) addThreads(ctx context.Context, head, _ string, drafts []draft) error {
+	r, err := g.get(ctx)
+	if err != nil {
+		return err
+	} else if r.Diff.Head != head {
+		return ErrMoved
+	}
+	var refused error
+	for _, d := range drafts {
+		position := object{"position_type": "text", "base_sha": r.Diff.Base, "start_sha": r.Diff.Start, "head_sha": head, "old_path": d.oldPath, "new_path": d.path}
+		if d.first.Old > 0 {
+			position["old_line"] = d.first.Old
+		}
+		if d.first.New > 0 {
+			position["new_line"] = d.first.New
+		}
+		err := g.api.Do(ctx, http.MethodPost, g.path("/discussions"), object{"body": d.body, "position": position}, nil)
+		if rest.Refused(err, http.StatusBadRequest, http.StatusUnprocessableEntity) {
+			refused = fmt.Errorf("%w: %w", errRefused, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	return refused
+}
+
+func (g gitlab) edit(ctx context.Context, c comment, body string) error {
+	return g.api.Do(ctx, http.MethodPut, g.path(fmt.Sprint("/notes/", c.id)), object{"body": body}, nil)
+}
+
+func (g gitlab) resolve(ctx context.Context, c comment, resolved bool) error {
+	err := g.api.Do(ctx, http.MethodPut, g.path("/discussions/"+url.PathEscape(c.thread)), object{"resolved": resolved}, nil)
+	if rest.Refused(err, http.StatusForbidden) {
+		return errors.ErrUnsupported
+	}
+	return err
+}
+
+func (gitlab) suggestion(a anchor) string {
+	if below := a.last.New - a.first.New; below <= 100 {
+		return fmt.Sprint("suggestion:-0+", below)
+	}
+	return ""
+}
+
+func (g gitlab) status(ctx context.Context, commit, state, description string) error {
+	if state == failure {
+		state = "failed"
+	}
+	err := g.api.Do(ctx, http.MethodPost, g.project()+"/statuses/"+commit, object{"state": state, "name": statusName, "description": description}, nil)
+	if state == pending && rest.Refused(err, http.StatusBadRequest) && strings.Contains(err.Error(), "Cannot transition status") {
+		return nil // It is pending already.
+	}
+	return err
+}

@@ -1,0 +1,257 @@
+package forge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// maxThreads is how many findings, from the worst down, may get a comment of their own.
+const maxThreads = 50
+
+// errRefused is a forge's no to comments on lines. Their findings go in the summary.
+var errRefused = errors.New("the forge refused a comment on a line")
+
+// comment is one that is on the forge.
+type comment struct {
+	id           int64
+	author, body string
+	onLine       bool
+	// thread is the forge's name for the thread that it starts, if that can be resolved.
+	thread   string
+	resolved bool
+	resolver string
+}
+
+// draft is a comment to be posted on a line.
+type draft struct {
+	anchor
+	body string
+}
+
+// thread is a comment that we posted for a finding.
+type thread struct {
+	comment
+	marker marker
+	text   string
+}
+
+// Published says what a call of Publish did.
+type Published struct {
+	// Posted counts the findings that got a comment, Kept those that had one, and InSummary the rest.
+	Posted    int `json:"posted"`
+	Kept      int `json:"kept"`
+	InSummary int `json:"in_summary"`
+	// Closed counts the comments that were marked as gone or dismissed.
+	Closed int `json:"closed"`
+	// Notes say what the forge would not do.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Publish comments on the lines of new findings, closes the threads of those that are gone, and
+// writes the summary. Whatever it returns, it can be called again, and posts nothing twice.
+func (c *Client) Publish(ctx context.Context, result *pipeline.Result) (Published, error) {
+	if result.Status != pipeline.Complete || result.Scripted {
+		return Published{}, fmt.Errorf("%w. %s", ErrNotPublishable, report.Verdict(result))
+	}
+	p := &publisher{Client: c, result: result, diff: map[string]sdk.File{}}
+	if err := p.publish(ctx); err != nil {
+		return p.done, fmt.Errorf("cannot publish on %s: %w", c.ref, readOnly(err))
+	}
+	return p.done, nil
+}
+
+type publisher struct {
+	*Client
+	result *pipeline.Result
+	me     string
+	diff   map[string]sdk.File
+	// threads holds all of ours, and own the index of each finding's, by its id.
+	threads []thread
+	own     map[string]int
+	done    Published
+}
+
+func (p *publisher) publish(ctx context.Context) (err error) {
+	if p.me, err = p.service.user(ctx); err != nil {
+		return err
+	}
+	files, err := p.service.diff(ctx)
+	if err != nil {
+		return err
+	}
+	for _, file := range files {
+		p.diff[file.Path] = file
+	}
+	if err := p.comment(ctx); err != nil {
+		return err
+	}
+	if err := p.persist(ctx, func() error { return p.summarize(ctx) }); err != nil {
+		return err
+	}
+	return p.tidy(ctx)
+}
+
+// checkHead is needed because a forge takes comments on a commit that was pushed away.
+func (p *publisher) checkHead(ctx context.Context) error {
+	request, err := p.Read(ctx)
+	if err == nil && request.Head != p.result.Change.HeadCommit {
+		return fmt.Errorf("%w: %.12s was reviewed, and its head is now %.12s", ErrMoved, p.result.Change.HeadCommit, request.Head)
+	}
+	return err
+}
+
+// look reads our threads and gives each finding its own.
+func (p *publisher) look(ctx context.Context) error {
+	comments, err := p.service.threads(ctx, p.me)
+	if err != nil {
+		return err
+	}
+	p.threads, p.own = nil, map[string]int{}
+	for _, c := range comments {
+		if m, text, ok := readMarker(c.body); ok && c.author == p.me {
+			p.threads = append(p.threads, thread{c, m, text})
+		}
+	}
+	taken := map[int]bool{}
+	// Equal ids pair first, so that a finding cannot take the thread of one that reads like it.
+	for _, same := range []func(a, b pipeline.Finding) bool{func(a, b pipeline.Finding) bool { return a.ID == b.ID }, pipeline.Finding.Same} {
+		for _, f := range p.result.Findings {
+			for i, t := range p.threads {
+				if _, has := p.own[f.ID]; !has && !taken[i] && same(f, t.marker.finding()) {
+					p.own[f.ID], taken[i] = i, true
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func (p *publisher) drafts() (drafts []draft) {
+	for _, f := range p.result.Findings[:min(len(p.result.Findings), maxThreads)] {
+		_, has := p.own[f.ID]
+		if a, ok := anchorOf(f, p.diff); ok && !has {
+			tag := ""
+			if a.whole {
+				tag = p.service.suggestion(a)
+			}
+			drafts = append(drafts, draft{a, markerOf(f).over(report.Comment(f, tag))})
+		}
+	}
+	return drafts
+}
+
+func (p *publisher) comment(ctx context.Context) error {
+	kept := -1
+	err := p.persist(ctx, func() error {
+		if err := p.look(ctx); err != nil {
+			return err
+		}
+		if kept < 0 {
+			kept = len(p.own)
+		}
+		drafts := p.drafts()
+		if len(drafts) == 0 {
+			return nil
+		}
+		if err := p.checkHead(ctx); err != nil {
+			return err
+		}
+		if err := p.service.addThreads(ctx, p.result.Change.HeadCommit, p.me, drafts); errors.Is(err, errRefused) {
+			p.done.Notes = append(p.done.Notes, err.Error())
+		} else if err != nil {
+			return err
+		}
+		// Even a refusal can leave comments behind, so the summary goes by what is there.
+		return p.look(ctx)
+	})
+	if err == nil {
+		p.done.Kept, p.done.Posted, p.done.InSummary = kept, max(len(p.own)-kept, 0), len(p.result.Findings)-len(p.own)
+	}
+	return err
+}
+
+func (p *publisher) summarize(ctx context.Context) error {
+	notes, err := p.service.notes(ctx)
+	if err != nil {
+		return err
+	}
+	if err := p.checkHead(ctx); err != nil {
+		return err
+	}
+	commented := map[string]bool{}
+	for id := range p.own {
+		commented[id] = true
+	}
+	body := summaryMarker + "\n\n" + report.Summary(p.result, commented)
+	at := slices.IndexFunc(notes, func(c comment) bool { return c.author == p.me && strings.HasPrefix(c.body, summaryMarker) })
+	switch {
+	case at < 0:
+		return p.service.addNote(ctx, body)
+	case strings.TrimSpace(notes[at].body) == strings.TrimSpace(body):
+		return nil
+	}
+	return p.service.edit(ctx, notes[at], body)
+}
+
+// tidy closes the threads of findings that are gone, and opens again those that we closed and whose
+// finding is back. It leaves alone what a person resolved.
+func (p *publisher) tidy(ctx context.Context) error {
+	for _, t := range p.threads {
+		stands := slices.ContainsFunc(p.result.Findings, t.marker.finding().Same)
+		var err error
+		switch why := p.whyClosed(t.marker); {
+		case stands && t.marker.Closed && (!t.resolved || t.resolver == p.me):
+			_, text, _ := strings.Cut(t.text, "\n")
+			err = p.setClosed(ctx, t, false, strings.TrimLeft(text, "\r\n"))
+		case !stands && !t.marker.Closed && !t.resolved && why != "":
+			if err = p.setClosed(ctx, t, true, fmt.Sprintf("**%s as of commit %.12s.**\n\n%s", why, p.result.Change.HeadCommit, t.text)); err == nil {
+				p.done.Closed++
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// whyClosed returns "" unless this review shows that a finding which it does not report is settled.
+func (p *publisher) whyClosed(m marker) string {
+	if at := slices.IndexFunc(p.result.Dropped, m.finding().Same); at >= 0 {
+		if p.result.Dropped[at].Dismissed {
+			return "Dismissed"
+		}
+		return "" // It was seen again, if with less confidence.
+	}
+	at := slices.IndexFunc(p.result.Files, func(f pipeline.File) bool { return f.Path == m.Path })
+	if at < 0 {
+		at = slices.IndexFunc(p.result.Files, func(f pipeline.File) bool { return f.OldPath == m.Path })
+	}
+	_, changed := p.diff[m.Path]
+	if at < 0 && !changed || at >= 0 && (p.result.Files[at].State == pipeline.Reviewed || p.result.Files[at].State == pipeline.Reused) {
+		return "No longer found"
+	}
+	return ""
+}
+
+func (p *publisher) setClosed(ctx context.Context, t thread, closed bool, text string) error {
+	if t.resolved != closed {
+		err := p.persist(ctx, func() error { return p.service.resolve(ctx, t.comment, closed) })
+		if errors.Is(err, errors.ErrUnsupported) {
+			if note := "threads cannot be resolved with this forge or token, so their comments say what is gone"; !slices.Contains(p.done.Notes, note) {
+				p.done.Notes = append(p.done.Notes, note)
+			}
+		} else if err != nil {
+			return err
+		}
+	}
+	t.marker.Closed = closed
+	return p.service.edit(ctx, t.comment, t.marker.over(text))
+}
