@@ -95,6 +95,9 @@ func (d *driver) drive(ctx context.Context) (result Result, err error) {
 	if err := d.prepare(ctx); err != nil {
 		return result, err
 	}
+	if d.last.answers(d.state) { // The run that made it may have been killed before it could say so.
+		d.notes = append(d.notes, d.describe(d.last)...)
+	}
 	for {
 		if d.last.underWay() {
 			if err := d.finishRound(ctx); err != nil {

@@ -284,8 +284,15 @@ func TestFixResumes(t *testing.T) {
 	b.write("a.txt", "bug a\n")
 
 	b.script(mendB, "{kind: review}")
-	b.fix(loop.Clean)
+	b.on = func(e pipeline.Event, cancel func()) {
+		if e.Event == "run-start" {
+			cancel()
+		}
+	}
+	b.fix(loop.Blocked)
 	b.called("group-2")
+	b.fix(loop.Clean, "edited a.txt", "edited b.txt")
+	b.called()
 	b.holds("a.txt", "good a\n", "b.txt", "good b\n")
 }
 
