@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/empanel-dev/empanel/pipeline/dismissed"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
@@ -38,6 +39,9 @@ func (r *Review) readChange(ctx context.Context) (err error) {
 		return err
 	}
 	r.noteOwnRules()
+	if err := r.readDismissals(); err != nil {
+		return err
+	}
 	r.rules = make([][]prompt.Block, len(r.files))
 	for i, file := range r.files {
 		for _, g := range guidelines {
@@ -60,14 +64,14 @@ func (r *Review) readChange(ctx context.Context) (err error) {
 func (r *Review) noteOwnRules() {
 	cfg := r.request.Config
 	touched := slices.DeleteFunc(slices.Clone(r.request.Snapshot.Changed), func(path string) bool {
-		return !slices.Contains(cfg.RepoFiles, path) && !slices.ContainsFunc(append([]string{".gitattributes"}, cfg.Guidelines...), func(name string) bool {
+		return path != dismissed.File && !slices.Contains(cfg.RepoFiles, path) && !slices.ContainsFunc(append([]string{".gitattributes"}, cfg.Guidelines...), func(name string) bool {
 			return strings.HasSuffix("/"+strings.ToLower(path), "/"+strings.ToLower(name))
 		})
 	})
 	if len(touched) == 0 {
 		return
 	}
-	side := "Config and guidelines were taken as changed, and attributes from the base"
+	side := "Config, guidelines and dismissals were taken as changed, and attributes from the base"
 	if r.request.Gate {
 		side = "The base's side was used, so that the change cannot pass its own gate"
 	}
@@ -100,7 +104,7 @@ func (r *Review) material(unit Unit, pieces []shard.Piece) prompt.Material {
 	left := 0
 	for i, file := range r.files {
 		switch {
-		case shown[i]:
+		case shown[i], file.Path == dismissed.File: // A dismissal must leave every prompt as it was.
 		case others.Len()+len(file.Path) < unit.Margin:
 			others.WriteString(file.Path + "\n")
 		default:

@@ -51,8 +51,8 @@ func (r *Review) Merge(state State, units []Unit, results []UnitResult) State {
 		carried, dropped := sift(state.Carried, func(Finding) string { return "" })
 		state.Candidates, state.Dropped, state.Carried = gather(state.Candidates, carried), slices.Concat(state.Dropped, dropped), nil
 		for i, f := range state.Candidates {
-			if n := slices.IndexFunc(r.request.Dismissed, f.Same); n >= 0 {
-				state.Candidates[i].Dismissed, state.Candidates[i].Reason = true, "dismissed: "+r.request.Dismissed[n].Reason
+			if n := slices.IndexFunc(r.dismissed, f.Same); n >= 0 {
+				state.Candidates[i].Dismissed, state.Candidates[i].Reason = true, "dismissed: "+r.mask(r.dismissed[n].Reason)
 			}
 		}
 		reason = func(f Finding) string { return belowThreshold(f, *s.Threshold) }

@@ -32,14 +32,12 @@ type Request struct {
 	// StateDir holds saved calls and runs.
 	StateDir string
 
-	// Gate takes the guidelines from the base, so that the change has no say in its review.
+	// Gate takes the guidelines and dismissals from the base, so that the change has no say in its review.
 	Gate bool
 	// Context is shown to every call, as data.
 	Context []Context
 	// Recheck holds findings of an earlier run. A first stage asks whether each is fixed.
 	Recheck []Finding
-	// Dismissed holds known false alarms. Each needs its ID, Place, Title and Reason.
-	Dismissed []Finding
 	// Notes are put first among the result's.
 	Notes []string
 
@@ -93,6 +91,8 @@ type Review struct {
 	// context and rules are the parts of a prompt that come before the diff; rules by file.
 	context []prompt.Block
 	rules   [][]prompt.Block
+	// dismissed holds the known false alarms.
+	dismissed []Finding
 	// notes come from the request and the plugins, changeNotes from the snapshot.
 	notes, changeNotes []string
 

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/dismissed"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -121,9 +122,10 @@ func TestIncrementalReviewsOnlyWhatDiffers(t *testing.T) {
 	l.equal(len(first.seen("validate", "")[0].Candidates), 1)
 
 	// A dismissal applies to a carried finding, and ends when it is taken back.
-	carried.Reason = "intended"
-	result = l.complete(incremental, func(r *pipeline.Request) { r.Dismissed = []pipeline.Finding{carried} })
+	l.dismiss(carried)
+	result = l.complete(incremental)
 	l.equal([]any{titles(result.Findings), result.Dropped[0].Reason}, []any{[]string{"Outside"}, "dismissed: intended"})
+	must(0, os.Remove(filepath.Join(l.dir, dismissed.File)))
 	l.equal(titles(l.complete(incremental).Findings), []string{"Carried", "Outside"})
 
 	l.config["model"] = "mock/other"

@@ -45,7 +45,7 @@ func (s *Snapshot) resolveCommit(ctx context.Context, rev string) (err error) {
 		return err
 	}
 	s.Description = fmt.Sprintf("commit %.7s", s.HeadCommit)
-	s.Messages, err = s.repo.messages(ctx, 1, s.HeadCommit)
+	s.Messages, err = s.messages(ctx, 1, s.HeadCommit)
 	return err
 }
 
@@ -145,7 +145,7 @@ func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string)
 		return "", err
 	}
 	if s.BaseCommit != head {
-		s.Messages, err = s.repo.messages(ctx, maxMessages, s.BaseCommit+".."+head)
+		s.Messages, err = s.messages(ctx, maxMessages, s.BaseCommit+".."+head)
 	}
 	return fmt.Sprintf("%s (%.7s)", escapePath(base), s.BaseCommit), err
 }
@@ -241,15 +241,17 @@ func (r *repository) defaultBranch(ctx context.Context, head string) (string, []
 	return "", nil, errors.New("cannot tell the default branch; " + next)
 }
 
-func (r *repository) messages(ctx context.Context, limit int, revs string) ([]string, error) {
-	out, err := r.run(ctx, "rev-list", "--topo-order", "--reverse", fmt.Sprint("--max-count=", limit),
+func (s *Snapshot) messages(ctx context.Context, limit int, revs string) ([]string, error) {
+	out, err := s.repo.run(ctx, "rev-list", "--topo-order", "--reverse", fmt.Sprint("--max-count=", limit),
 		"--encoding=UTF-8", "--format=%x00%B%x00", revs, "--")
 	if err != nil {
 		return nil, err
 	}
 	var messages []string
-	for i, part := range strings.Split(out, "\x00") {
-		if part = strings.TrimSpace(part); i%2 == 1 && part != "" {
+	parts := strings.Split(out, "\x00")
+	for i := 1; i < len(parts); i += 2 {
+		commit := strings.TrimPrefix(strings.TrimSpace(parts[i-1]), "commit ")
+		if part := strings.TrimSpace(parts[i]); part != "" && !s.store.objects.onlyDismisses(commit) {
 			if len(part) > maxMessageBytes {
 				part = part[:maxMessageBytes] + "…"
 			}

@@ -12,16 +12,17 @@ import (
 )
 
 const (
-	skipExcluded  = "excluded by the config"
-	skipLock      = "lock file"
-	skipVendored  = "vendored"
-	skipGenerated = "generated"
-	skipBinary    = "binary"
-	skipWasText   = "binary, but was text before this change"
-	skipLFS       = "Git LFS pointer"
-	skipTooLarge  = "too large (over 16 MiB)"
-	skipSecret    = "untracked and looks like a secret"
-	skipNested    = "untracked nested repository"
+	skipExcluded   = "excluded by the config"
+	skipLock       = "lock file"
+	skipVendored   = "vendored"
+	skipGenerated  = "generated"
+	skipBinary     = "binary"
+	skipWasText    = "binary, but was text before this change"
+	skipLFS        = "Git LFS pointer"
+	skipTooLarge   = "too large (over 16 MiB)"
+	skipSecret     = "untracked and looks like a secret"
+	skipDismissals = "dismissed findings"
+	skipNested     = "untracked nested repository"
 )
 
 // All of these are in lower case.
@@ -78,6 +79,9 @@ type side struct {
 func (j judge) decide(c change) (skip string, whole bool, err error) {
 	if c.skip != "" {
 		return c.skip, false, nil
+	}
+	if c.onlyDismissals() {
+		return skipDismissals, false, nil
 	}
 	if Match(j.rules.Exclude, c.path) && Match(j.rules.Exclude, c.basePath()) {
 		return skipExcluded, false, nil

@@ -69,7 +69,7 @@ func (t Target) check() error {
 
 // Snapshot is a change that stays the same while the user goes on editing. It must be closed.
 type Snapshot struct {
-	// ID is a hash of both trees.
+	// ID is a hash of both trees, without the file of dismissals.
 	ID string
 	// Dir is the worktree's root, or "" for a bare repository.
 	Dir string
@@ -134,8 +134,10 @@ func (s *Snapshot) take(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
-	s.ID = digest(s.Base.id, s.Head.id)
 	if err := s.list(ctx, withheld); err != nil {
+		return err
+	}
+	if err := s.identify(); err != nil {
 		return err
 	}
 	return s.narrow(target.Paths, target.Whole)

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/spf13/cobra"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/dismissed"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+func (a *app) dismissCommand() *cobra.Command {
+	var reason string
+	var list, undo bool
+	cmd := &cobra.Command{
+		Use:   "dismiss ID --reason TEXT",
+		Short: "Record a finding as a false alarm",
+		Long: `Record a finding in ` + dismissed.File + `, for the team to commit. Later reviews list it as
+dropped, also after its line has moved. ID is a finding's id, or the start of one, from a review
+that ran in this repository.`,
+		Example: `  empanel dismiss 3fa85f --reason "The caller checks the bounds"
+  empanel dismiss --list
+  empanel dismiss 3fa85f --undo`,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			prefix, reason := strings.ToLower(strings.TrimSpace(strings.Join(args, ""))), strings.TrimSpace(reason)
+			switch {
+			case list && len(args) > 0:
+				return errors.New("--list takes no id")
+			case !list && prefix == "":
+				return errors.New("name the finding by the id that its report shows; see `empanel dismiss --help`")
+			case !list && !undo && reason == "":
+				return errors.New("say why the finding is wrong, with --reason TEXT")
+			}
+			root, err := snapshot.TopLevel(cmd.Context(), ".")
+			switch {
+			case err != nil:
+				return err
+			case root == "":
+				return errors.New("a bare repository has no place for " + dismissed.File + "; run this in a work tree")
+			case list:
+				return listDismissed(root)
+			}
+			return a.dismiss(cmd.Context(), root, prefix, reason, undo)
+		},
+	}
+	cmd.Flags().StringVar(&reason, "reason", "", "say in `TEXT` why the finding is wrong")
+	cmd.Flags().BoolVar(&list, "list", false, "list the dismissed findings")
+	cmd.Flags().BoolVar(&undo, "undo", false, "take a dismissal back")
+	cmd.MarkFlagsMutuallyExclusive("reason", "list", "undo")
+	return cmd
+}
+
+func listDismissed(root string) error {
+	set, err := dismissed.Read(root)
+	if err == nil && len(set) == 0 {
+		fmt.Println("No finding is dismissed.")
+	}
+	for _, id := range set.IDs() {
+		fmt.Printf("%s\n  %s\n", describeDismissal(set, id), report.Line(pipeline.Mask(set[id].Reason)))
+	}
+	return err
+}
+
+func describeDismissal(set dismissed.Set, id string) string {
+	return report.Line(fmt.Sprintf("%s %s: %s", id, set[id].Path, set[id].Title))
+}
+
+func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo bool) error {
+	// Two at once would each write the file without the other's entry.
+	if err := os.MkdirAll(a.stateDir, 0o700); err != nil {
+		return err
+	}
+	lock := flock.New(filepath.Join(a.stateDir, "dismiss.lock"))
+	if _, err := lock.TryLockContext(ctx, 25*time.Millisecond); err != nil {
+		return err
+	}
+	defer lock.Close()
+
+	set, err := dismissed.Read(root)
+	if err != nil {
+		return err
+	}
+	known, missing := maps.Clone(set), "no dismissed finding has the id %q; see `empanel dismiss --list`"
+	if !undo {
+		missing = "no saved review of this repository has a finding with the id %q; if it comes from CI, review the change here first"
+		if err := a.addSavedFindings(known, root, prefix); err != nil {
+			return err
+		}
+	}
+	ids := slices.DeleteFunc(known.IDs(), func(id string) bool { return !strings.HasPrefix(id, prefix) })
+	if len(ids) == 0 {
+		return fmt.Errorf(missing, prefix)
+	} else if len(ids) > 1 {
+		text := fmt.Sprintf("%d ids start with %q; give more of the one that you mean", len(ids), prefix)
+		for _, id := range ids[:min(len(ids), 10)] {
+			text += "\n  " + describeDismissal(known, id)
+		}
+		return errors.New(text)
+	}
+	id, done := ids[0], "No longer dismissed:"
+	if delete(set, id); !undo {
+		entry := known[id]
+		entry.Reason = pipeline.Mask(reason)
+		set[id], done = entry, "Dismissed"
+	}
+	if err := set.Write(root); err != nil {
+		return err
+	}
+	fmt.Printf("%s %s\nCommit %s. A gate follows it once it is in the base of the change.\n", done, describeDismissal(known, id), dismissed.File)
+	return nil
+}
+
+// addSavedFindings adds the findings whose id has the prefix, each from the newest run that has it.
+func (a *app) addSavedFindings(known dismissed.Set, root, prefix string) error {
+	runs, err := pipeline.Runs(a.stateDir)
+	for _, id := range runs {
+		if _, whole := known[prefix]; whole {
+			break
+		}
+		run, err := pipeline.LoadRun(a.stateDir, id)
+		if err != nil || run.Change.Dir != root {
+			continue
+		}
+		for _, f := range slices.Concat(run.Findings, run.Dropped) {
+			if _, seen := known[f.ID]; !seen && strings.HasPrefix(f.ID, prefix) {
+				known[f.ID] = dismissed.Entry{Path: f.Path, Title: f.Title, Place: f.Place, Merged: f.Merged}
+			}
+		}
+	}
+	return err
+}
