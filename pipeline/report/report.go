@@ -3,7 +3,6 @@
 package report
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -21,9 +20,12 @@ type Options struct {
 }
 
 var writers = map[string]func(io.Writer, *pipeline.Result, Options) error{
-	"json":     writeJSON,
-	"markdown": writeMarkdown,
-	"text":     writeText,
+	"codequality": writeCodeQuality,
+	"rdjson":      writeRDJSON,
+	"sarif":       writeSARIF,
+	"json":        writeJSON,
+	"markdown":    writeMarkdown,
+	"text":        writeText,
 }
 
 // Formats returns the names of the formats.
@@ -39,8 +41,5 @@ func Write(w io.Writer, result *pipeline.Result, options Options) error {
 }
 
 func writeJSON(w io.Writer, result *pipeline.Result, _ Options) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	return encode(w, result)
 }
