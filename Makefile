@@ -4,9 +4,9 @@ LINT := $(TOOLS)/lint/bin
 JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
 
 # Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
-TAGS := agents examples
+TAGS := cifiles agents examples
 
-.PHONY: bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools $(TAGS:%=test-%)
+.PHONY: bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -68,3 +68,9 @@ test-agents:
 test-examples: python-stubs
 	.ci/tools lint
 	EMPANEL_TOOLS=$(TOOLS) go test -tags examples -count=1 ./examples
+
+test-cifiles: test-ci-files
+
+test-ci-files:
+	.ci/tools lint cifiles
+	EMPANEL_TOOLS=$(TOOLS) go test -tags cifiles -count=1 ./examples/ci ./pipeline/report

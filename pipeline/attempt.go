@@ -87,7 +87,7 @@ func (u *unitRun) attempt(ctx context.Context, sent string, e *Execution) sdk.Ou
 	defer overspent(nil)
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Duration(a.Timeout), timedOut("no answer came", time.Duration(a.Timeout)))
 	defer cancel()
-	e.Prompted, e.PromptID = true, u.keep(u.mask(sent))
+	e.Prompted, e.SystemID, e.PromptID = true, u.keep(prompt.System(a.write)), u.keep(u.mask(sent))
 	u.emit(u.event("call-start", *e))
 	if u.waiting != nil {
 		defer time.AfterFunc(warmDelay, u.waiting).Stop()

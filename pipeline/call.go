@@ -39,8 +39,9 @@ func (u *unitRun) call(ctx context.Context, p prompt.Prompt, accept gate) []Exec
 		e.Executor, e.Cached, e.StartedAt, e.DurationMS, e.Usage = a.Executor, true, time.Now(), 0, sdk.Usage{}
 		// The rules may be stricter than when it was saved.
 		if u.checkModel(&e); e.OK && accept(saved.Text) == nil {
-			u.store.KeepText(e.PromptID)
-			u.store.KeepText(e.AnswerID)
+			for _, id := range []string{e.SystemID, e.PromptID, e.AnswerID} {
+				u.store.KeepText(id)
+			}
 			u.emit(u.event("call-end", e))
 			return []Execution{e}
 		}

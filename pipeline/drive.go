@@ -40,7 +40,7 @@ func (r *Review) runAll(ctx context.Context, state State, units []Unit) []UnitRe
 	for i, unit := range units {
 		running.Go(func() error {
 			progress.started(unit)
-			results[i] = r.runUnit(ctx, unit, warmNext)
+			results[i] = r.runUnit(ctx, unit, r.ledger, warmNext)
 			progress.ended(unit, results[i])
 			return nil
 		})

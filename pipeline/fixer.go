@@ -69,7 +69,7 @@ func NewFixer(ctx context.Context, request Request) (*Fixer, error) {
 // Run makes the call under the host's policy, and returns the agent's closing words. It succeeded
 // if the last execution is OK. It is never a saved call, since its worth is in the files.
 func (f *Fixer) Run(ctx context.Context, fix Fix) (executions []Execution, text string) {
-	u := &unitRun{Review: f.review, member: &member{label: fix.Label, agent: f.agent}, reset: fix.Reset}
+	u := &unitRun{Review: f.review, ledger: f.review.ledger, member: &member{label: fix.Label, agent: f.agent}, reset: fix.Reset}
 	u.stage.Name, u.agent.root = "fix", fix.Root
 	executions, text = u.insist(ctx, prompt.Fix(fix.Label, fix.Prompt, fix.Files), func(string) error { return nil })
 	end := u.event("unit-complete", executions[len(executions)-1])

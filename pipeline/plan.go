@@ -39,7 +39,43 @@ func (r *Review) Plan(state State) []Unit {
 	}
 	// Units that share a prompt prefix run side by side, while the provider has it cached.
 	slices.SortStableFunc(units, func(a, b Unit) int { return a.Shard - b.Shard })
+	r.share(state, units)
 	return units
+}
+
+// share divides what is left of the budget among the units, by the size of their prompts.
+func (r *Review) share(state State, units []Unit) {
+	limit, spent, total := r.request.Config.Budget, state.Result.Usage, 0
+	if limit == (config.Budget{}) {
+		return
+	}
+	for _, unit := range units {
+		total += r.promptSize(unit)
+	}
+	for i, unit := range units {
+		part := float64(r.promptSize(unit)) / float64(max(total, 1))
+		// Never zero, which would be no limit.
+		if limit.MaxTokens > 0 {
+			units[i].Share.MaxTokens = max(1, int(part*float64(limit.MaxTokens-spent.Tokens())))
+		}
+		if limit.MaxUSD > 0 {
+			units[i].Share.MaxUSD = max(1e-9, part*(limit.MaxUSD-spent.CostUSD))
+		}
+	}
+}
+
+// promptSize is about the size of the unit's first prompt, or 0 if it makes no call.
+func (r *Review) promptSize(unit Unit) int {
+	s := r.stages[unit.Stage]
+	m := s.member(unit.Label)
+	if m.agent.executor == nil {
+		return 0
+	}
+	size := r.fixedSize(s, m)
+	for _, piece := range unit.Pieces {
+		size += shard.Size(shard.Slice(r.files[piece.File].File, piece))
+	}
+	return size
 }
 
 // shards gives a member one unit for each shard. One that makes no call has no context to fit.

@@ -185,6 +185,7 @@ type Execution struct {
 	StartedAt  time.Time `json:"started_at"`
 	DurationMS int64     `json:"duration_ms"`
 	Usage      sdk.Usage `json:"usage"`
+	SystemID   string    `json:"system_id,omitempty" jsonschema:"With prompt_id and answer_id, names a text in the state folder."`
 	PromptID   string    `json:"prompt_id,omitempty"`
 	AnswerID   string    `json:"answer_id,omitempty"`
 }

@@ -26,3 +26,6 @@ func LoadRun(stateDir, id string) (*Result, error) {
 	}
 	return &result, nil
 }
+
+// LoadText returns a prompt or an answer by the id that an [Execution] has for it. Secrets in it are masked.
+func LoadText(stateDir, id string) (string, error) { return store.Store(stateDir).Text(id) }

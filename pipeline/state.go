@@ -12,7 +12,6 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
-	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -174,15 +173,11 @@ func (r *Review) estimate(state *State) {
 			if m.agent.executor == nil {
 				continue
 			}
-			size := r.fixedSize(s, m)
-			for _, piece := range unit.Pieces {
-				size += shard.Size(shard.Slice(r.files[piece.File].File, piece))
-			}
 			price := cmp.Or(sdk.Price(m.agent.Price), state.Models[m.agent.id()].Price)
 			if price == (sdk.Price{}) {
 				unpriced = m.label
 			}
-			total = total.Add(budget.Estimate(size, price))
+			total = total.Add(budget.Estimate(r.promptSize(unit), price))
 			state.Result.Estimate.Calls++
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/answer"
+	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 )
@@ -29,6 +30,8 @@ type Unit struct {
 	Summary string `json:"summary,omitempty"`
 	// Findings are the candidates to judge, or what earlier stages found.
 	Findings []Finding `json:"findings,omitempty"`
+	// Share is the unit's part of what is left of the budget, for [Review.RunUnit].
+	Share config.Budget `json:"share,omitzero"`
 	// DefaultModel is what the agent resolved at the start, when config names no model.
 	DefaultModel string `json:"default_model,omitempty"`
 }
@@ -46,16 +49,18 @@ type UnitResult struct {
 }
 
 // RunUnit runs a unit under the host's policy. A failure is part of the result, never an error.
+// Units on different machines cannot share a ledger, so each is held to its own share of the budget.
 func (r *Review) RunUnit(ctx context.Context, unit Unit) UnitResult {
-	return r.runUnit(ctx, unit, nil)
+	return r.runUnit(ctx, unit, budget.New(unit.Share.MaxTokens, unit.Share.MaxUSD), nil)
 }
 
 // unitRun is a unit while it runs.
 type unitRun struct {
 	*Review
 	*member
-	unit  Unit
-	stage stage
+	unit   Unit
+	stage  stage
+	ledger *budget.Ledger
 	// waiting, if set, is called when a call has been under way for a moment.
 	waiting func()
 	// reset, if set, is called before each attempt.
@@ -65,9 +70,9 @@ type unitRun struct {
 	result UnitResult
 }
 
-func (r *Review) runUnit(ctx context.Context, unit Unit, waiting func()) UnitResult {
+func (r *Review) runUnit(ctx context.Context, unit Unit, ledger *budget.Ledger, waiting func()) UnitResult {
 	s := r.stages[unit.Stage]
-	u := &unitRun{Review: r, member: s.member(unit.Label), unit: unit, stage: s, waiting: waiting}
+	u := &unitRun{Review: r, member: s.member(unit.Label), unit: unit, stage: s, ledger: ledger, waiting: waiting}
 	switch s.Kind {
 	case config.Summary:
 		u.summarise(ctx)

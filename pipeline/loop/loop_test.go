@@ -39,7 +39,7 @@ func TestTheBackgroundReachesTheReviewers(t *testing.T) {
 	d.write("unlisted.py", "x = 1\n")
 	result := d.enter(loop.Clean, object{
 		"changed_files": []string{filepath.Join(d.repo, "a.py"), "same.py"}, "recipe_list": []string{"Named", "../file.md", "absent"},
-		"prior_review_notes": "PRIOR", "deviation_journal_path": "/some/journal.jsonl", "deviation_digest": "- DIGEST\n  verbatim", "langauge": "x",
+		"prior_review_notes": "PRIOR", "deviation_journal_path": "/some/journal.jsonl", "deviation_digest": "- DIGEST\n  verbatim", "languages": "x",
 	})
 	d.contains(d.lastReview().Text(), "THE-PLAN", "python", "NAMED-RECIPE", "FILE-RECIPE", "PRIOR", "1+ same = 0",
 		"deviation_journal_path", "/some/journal.jsonl", "deviation_digest", "- DIGEST\n  verbatim")

@@ -29,7 +29,7 @@ func Verdict(r *pipeline.Result) string {
 // "suggestion", its suggestion is one that the forge can apply.
 func Comment(f pipeline.Finding, tag string) string {
 	// A suggestion that has to be altered to be shown would write the alteration into the code.
-	if plain := strings.ReplaceAll(f.Suggestion, "\r\n", "\n"); defuse(printable(plain)) != plain {
+	if plain := strings.ReplaceAll(f.Suggestion, "\r\n", "\n"); defuse(Printable(plain)) != plain {
 		tag = ""
 	}
 	head := fmt.Sprintf("**%s: %s**\n\n", strings.ToUpper(string(f.Severity)), inline(f.Title))
@@ -114,7 +114,7 @@ func Annotations(r *pipeline.Result) string {
 			lines = fmt.Sprintf(",line=%d,endLine=%d", f.Line, max(f.Line, f.EndLine))
 		}
 		fmt.Fprintf(&out, "::%s file=%s%s,title=%s::%s\n", level, commandProperty.Replace(Line(f.Path)), lines,
-			commandProperty.Replace(Line(f.Title)), commandText.Replace(printable(f.Body)))
+			commandProperty.Replace(Line(f.Title)), commandText.Replace(Printable(f.Body)))
 	}
 	return out.String()
 }

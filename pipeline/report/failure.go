@@ -41,17 +41,21 @@ func Failures(r *pipeline.Result) string {
 			steps = append(steps, step)
 		}
 	}
+	return out.String() + "What to do next:\n- " + strings.Join(append(steps, Resume(r)), "\n- ") + "\n"
+}
+
+// Resume says what an incomplete run has saved, and how to go on.
+func Resume(r *pipeline.Result) string {
 	saved := 0
 	for _, e := range r.Executions {
 		if e.OK {
 			saved++
 		}
 	}
-	again := "Run the same command again."
-	if saved > 0 {
-		again = fmt.Sprintf("Run the same command again (without --fresh). It pays only for what is left, and reuses the %s.", count(saved, "finished call"))
+	if saved == 0 {
+		return "No call had finished. Run the same command again."
 	}
-	return out.String() + "What to do next:\n- " + strings.Join(append(steps, again), "\n- ") + "\n"
+	return "Saved: " + count(saved, "finished call") + ". Run the same command again (without --fresh) to pay only for what is left."
 }
 
 func advice(e pipeline.Execution) string {

@@ -151,5 +151,5 @@ func codeBlock(language, text string) string {
 		return ""
 	}
 	mark := fence(text, 3)
-	return mark + language + "\n" + strings.TrimRight(printable(text), "\n") + "\n" + mark + "\n\n"
+	return mark + language + "\n" + strings.TrimRight(Printable(text), "\n") + "\n" + mark + "\n\n"
 }

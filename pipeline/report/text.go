@@ -33,12 +33,15 @@ func (p *page) paint(style, text string) string {
 
 // line writes one line, whatever the text holds.
 func (p *page) line(style, indent, text string) {
+	if strings.HasPrefix(strings.TrimSpace(text), "::") {
+		indent += `\` // In a CI log it would be a workflow command.
+	}
 	p.WriteString(indent + p.paint(style, Line(text)) + "\n")
 }
 
 // prose writes wrapped text. It is always indented, so that it cannot pass for the report's own lines.
 func (p *page) prose(style, indent, text string) {
-	for paragraph := range strings.Lines(printable(text)) {
+	for paragraph := range strings.Lines(Printable(text)) {
 		row := ""
 		for _, word := range strings.SplitAfter(strings.TrimRight(paragraph, "\n"), " ") {
 			if row != "" && utf8.RuneCountInString(indent+row+strings.TrimRight(word, " ")) > width {
@@ -94,6 +97,20 @@ func writeText(w io.Writer, r *pipeline.Result, options Options) error {
 	return err
 }
 
+// Dropped writes the findings that did not pass, whole and each with its reason.
+func Dropped(w io.Writer, r *pipeline.Result, color bool) error {
+	p := &page{color: color}
+	if r.Scripted {
+		p.line(yellow, "", scriptedNotice)
+	}
+	for _, f := range r.Dropped {
+		p.finding(f)
+	}
+	p.line(bold, "", count(len(r.Dropped), "finding")+" dropped. "+verdict(r))
+	_, err := io.WriteString(w, p.String())
+	return err
+}
+
 func (p *page) list(title string, items []string) {
 	if len(items) == 0 {
 		return
@@ -118,9 +135,10 @@ func (p *page) findings(r *pipeline.Result) {
 	}
 	var dropped []string
 	for _, f := range r.Dropped {
-		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", place(f), f.Title, f.Reason))
+		why, _, _ := strings.Cut(f.Reason, ": ")
+		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", place(f), f.Title, why))
 	}
-	p.list("Dropped:", dropped)
+	p.list("Dropped (empanel show --dropped says more):", dropped)
 }
 
 func (p *page) finding(f pipeline.Finding) {
@@ -154,7 +172,12 @@ func (p *page) finding(f pipeline.Finding) {
 	if f.NeedsDecision != "" {
 		p.prose(yellow, "  ", "Your decision: "+f.NeedsDecision)
 	}
-	p.line(faint, "  ", credit(f, ""))
+	if f.Reason != "" {
+		p.prose(yellow, "  ", "Dropped: "+f.Reason)
+	}
+	for _, line := range strings.SplitN(credit(f, ""), "; ", 2) {
+		p.prose(faint, "  ", line)
+	}
 	p.WriteString("\n")
 }
 

@@ -15,16 +15,16 @@ import (
 
 // The wording that all formats share.
 
-const scriptedNotice = "SCRIPTED: answers in this run came from a script, not from a model. It says nothing about the code."
+const scriptedNotice = "SCRIPTED: answers in this run came from a script, not from a model."
 
 // Line makes text safe for one line of a terminal. Line breaks become spaces, and other control
 // characters, those that reorder text included, are spelt out.
 func Line(text string) string {
-	return strings.NewReplacer("\n", " ", "\t", " ").Replace(printable(text))
+	return strings.NewReplacer("\n", " ", "\t", " ").Replace(Printable(text))
 }
 
-// printable keeps line breaks and tabs.
-func printable(text string) string {
+// Printable is [Line] for text of several lines: it keeps line breaks and tabs.
+func Printable(text string) string {
 	var out strings.Builder
 	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
 		if r != '\n' && r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/empanel-dev/empanel/cmd/empanel/internal/progress"
 	"github.com/empanel-dev/empanel/pipeline/loop"
 	"github.com/empanel-dev/empanel/pipeline/report"
 )
@@ -73,7 +72,7 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) error {
 		return fmt.Errorf("--format %q is not text or json", f.format)
 	}
 	host, job := a.loopHost(f.config, f.restart), f.job
-	host.Request.Events = progress.Plain(os.Stderr)
+	host.Request.Events = a.progress()
 	job.Target = f.target.Target
 	job.Target.Dir, job.Target.Paths = ".", paths
 	job.Say = func(line string) { fmt.Fprintln(os.Stderr, report.Line(line)) }

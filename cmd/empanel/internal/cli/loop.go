@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/empanel-dev/empanel/cmd/empanel/internal/progress"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/loop"
 )
@@ -37,7 +36,7 @@ Exit codes: 0 clean; 1 fix_required; 3 blocked; 5 user_decision_required; 130 in
 				return fmt.Errorf("--input: %w", err)
 			}
 			host := a.loopHost(f, restart)
-			host.Request.Events = progress.Plain(os.Stderr)
+			host.Request.Events = a.progress()
 			if path, err := filepath.Abs(input); err == nil {
 				host.Ignore = []string{path}
 			}

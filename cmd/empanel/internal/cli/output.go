@@ -18,27 +18,66 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/report"
 )
 
-// outputFlags say where the report and the events go.
-type outputFlags struct{ format, file, events string }
+// outputFlags say where the reports and the events go.
+type outputFlags struct {
+	format, file, events string
+	// reports holds each --report as given, and more the same once checked.
+	reports []string
+	more    []destination
+}
+
+// destination is a report in one format. Its file is nil until it is opened.
+type destination struct {
+	format, name string
+	file         *os.File
+}
 
 func (f *outputFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.format, "format", "text", "write the report as `FORMAT`: "+strings.Join(report.Formats(), ", "))
 	flags.StringVarP(&f.file, "output", "o", "", "write the report to `FILE` in place of stdout")
+	flags.StringArrayVar(&f.reports, "report", nil, "also write a report, given as `FORMAT=FILE`; may be repeated")
 	flags.StringVar(&f.events, "events", "", "write progress to `FILE` as JSON Lines")
 }
 
-func (f *outputFlags) check() error {
-	if f.format = strings.ToLower(f.format); !slices.Contains(report.Formats(), f.format) {
-		return fmt.Errorf("--format %q%s is not one of %s", f.format, config.Suggest(f.format, report.Formats()), strings.Join(report.Formats(), ", "))
+func (f *outputFlags) check() (err error) {
+	if f.format, err = knownFormat("--format", f.format); err != nil {
+		return err
+	}
+	for _, given := range f.reports {
+		format, name, _ := strings.Cut(given, "=")
+		if name == "" || name == "-" {
+			return fmt.Errorf("--report %q names no file; write it as FORMAT=FILE, or use --format for stdout", given)
+		}
+		if format, err = knownFormat("--report", format); err != nil {
+			return err
+		}
+		f.more = append(f.more, destination{format: format, name: name})
+	}
+	paths := f.written()
+	for i, path := range paths {
+		if path != os.DevNull && slices.Contains(paths[:i], path) {
+			return fmt.Errorf("%s would be written twice; give --output, --events and each --report a file of its own", path)
+		}
 	}
 	return nil
+}
+
+func knownFormat(flag, format string) (string, error) {
+	if format = strings.ToLower(format); !slices.Contains(report.Formats(), format) {
+		return "", fmt.Errorf("%s %q%s is not one of %s", flag, format, config.Suggest(format, report.Formats()), strings.Join(report.Formats(), ", "))
+	}
+	return format, nil
 }
 
 // written lists the files that the run will write. Were they part of the change, no rerun would
 // find it unchanged.
 func (f *outputFlags) written() (paths []string) {
-	for _, name := range []string{f.file, f.events} {
+	names := []string{f.file, f.events}
+	for _, d := range f.more {
+		names = append(names, d.name)
+	}
+	for _, name := range names {
 		if path, err := filepath.Abs(name); err == nil && name != "" {
 			paths = append(paths, path)
 		}
@@ -51,15 +90,25 @@ func (f *outputFlags) written() (paths []string) {
 type output struct {
 	format         string
 	report, events *os.File
+	more           []destination
 	show           func(pipeline.Event)
 }
 
-func (f *outputFlags) open() (o *output, err error) {
-	o = &output{format: f.format, report: os.Stdout, show: progress.Plain(os.Stderr)}
+// progress gives way to plain lines when logs would scroll through a live view.
+func (a *app) progress() func(pipeline.Event) { return progress.Show(os.Stderr, a.log.IsInfo()) }
+
+func (a *app) openOutput(f *outputFlags) (o *output, err error) {
+	o = &output{format: f.format, report: os.Stdout, show: a.progress()}
 	if f.file != "" && f.file != "-" {
 		if o.report, err = os.Create(f.file); err != nil {
 			return nil, fmt.Errorf("--output: %w", err)
 		}
+	}
+	for _, d := range f.more {
+		if d.file, err = os.Create(d.name); err != nil {
+			return nil, fmt.Errorf("--report: %w", err)
+		}
+		o.more = append(o.more, d)
 	}
 	if f.events != "" {
 		if o.events, err = os.Create(f.events); err != nil {
@@ -80,9 +129,12 @@ func (o *output) event(e pipeline.Event) {
 	}
 }
 
-// finish writes the report and closes the files.
+// finish writes the reports and closes the files.
 func (o *output) finish(result *pipeline.Result) error {
 	err := report.Write(o.report, result, report.Options{Format: o.format, Color: colorful(o.report)})
+	for _, d := range o.more {
+		err = errors.Join(err, report.Write(d.file, result, report.Options{Format: d.format}), d.file.Close())
+	}
 	for _, file := range []*os.File{o.report, o.events} {
 		if file != nil && file != os.Stdout {
 			err = errors.Join(err, file.Close())

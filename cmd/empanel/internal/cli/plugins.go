@@ -19,7 +19,7 @@ import (
 
 func (a *app) pluginsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "plugins", Short: "List, check and write plugins", Args: cobra.NoArgs,
+		Use: "plugins", Example: "  empanel plugins list\n  empanel plugins new licences", Short: "List, check and write plugins", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(a.pluginsListCommand(), a.pluginsCheckCommand(), a.pluginsNewCommand())
@@ -36,7 +36,8 @@ func (a *app) pluginsListCommand() *cobra.Command {
 	var file string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use: "list", Short: "List the plugins that are built in, in config or on PATH", Args: cobra.NoArgs,
+		Use:     "list",
+		Example: "  empanel plugins list", Short: "List the plugins that are built in, in config or on PATH", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := a.declaredPlugins(cmd.Context(), file)
 			if err != nil {

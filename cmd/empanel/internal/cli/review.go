@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -18,13 +20,14 @@ type reviewFlags struct {
 	target targetFlags
 	config configFlags
 	output outputFlags
+	pr     prFlags
 
 	failOn                                string
 	dryRun, fresh, incremental, trustBase bool
 }
 
 // gate reports whether the review decides the change's fate, so that the change may not set its rules.
-func (f *reviewFlags) gate() bool { return f.failOn != "" || f.trustBase }
+func (f *reviewFlags) gate() bool { return f.failOn != "" || f.trustBase || f.pr.set() }
 
 func (a *app) reviewCommand() *cobra.Command {
 	var f reviewFlags
@@ -34,16 +37,18 @@ func (a *app) reviewCommand() *cobra.Command {
 		Long: `Review this branch since it left the default branch, with uncommitted and untracked work.
 
 Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
-2 wrong usage, config or git state; 3 incomplete; 130 interrupted.`,
+2 wrong usage, config or git state; 3 incomplete; 4 publishing failed; 130 interrupted.`,
 		Example: `  empanel review
   empanel review --staged --pipeline quick
   empanel review --base main --model deepseek/deepseek-v4-pro --thinking max src/
+  empanel review --pr 42 --publish
   empanel review --fail-on high --format json --output review.json`,
 		RunE: func(cmd *cobra.Command, paths []string) error { return a.review(cmd.Context(), &f, paths) },
 	}
 	f.target.register(cmd)
 	f.config.register(cmd)
 	f.output.register(cmd)
+	f.pr.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.failOn, "fail-on", "", "exit 1 on a finding at or above `SEVERITY`: critical, high, medium or low")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the files, stages and estimated tokens, and call no model")
@@ -61,20 +66,22 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 	if err := f.output.check(); err != nil {
 		return err
 	}
-	out, err := f.output.open()
+	out, err := a.openOutput(&f.output)
 	if err != nil {
 		return err
 	}
-	snap, err := a.take(ctx, f.target, paths, f.output.written())
+	snap, pull, err := a.takeChange(ctx, f, paths)
 	if err != nil {
 		return err
 	}
+	defer pull.close()
 	defer snap.Close()
 	request, err := a.request(ctx, f, snap)
 	if err != nil {
 		return err
 	}
 	request.Events = out.event
+	request.Context = append(request.Context, pull.context()...)
 	result, err := pipeline.Run(ctx, request)
 	if missing, ok := errors.AsType[*pipeline.NoAgentError](err); ok && f.config.pipeline == "" {
 		result, err = a.checksOnly(ctx, f, request, missing)
@@ -86,9 +93,14 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 		complain(fmt.Errorf("the report could not be written; the same command gives it again from the saved calls: %w", err))
 		return exitIncomplete
 	}
-	switch {
+	switch published := pull.finish(ctx, result, failOn); {
 	case result.Status == pipeline.Incomplete:
+		if ctx.Err() != nil {
+			fmt.Fprintln(os.Stderr, "Interrupted.", report.Resume(result))
+		}
 		return exitIncomplete
+	case !published:
+		return exitUnpublished
 	case failOn != "" && result.Reaches(failOn):
 		return exitFindings
 	}

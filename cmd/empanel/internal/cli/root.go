@@ -83,6 +83,8 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "empanel",
 		Short:         "Put a git change before a panel of independent AI reviewers",
+		Example:       "  empanel demo     watch a review, with no key\n  empanel doctor   check the set-up\n  empanel review   review this branch",
+		Version:       versionText(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
@@ -104,12 +106,18 @@ func (a *app) root() *cobra.Command {
 		a.reviewCommand(),
 		a.loopCommand(),
 		a.fixCommand(),
+		a.dismissCommand(),
 		a.initCommand(),
 		a.configCommand(),
 		a.doctorCommand(),
 		a.trustCommand(),
 		a.pluginsCommand(),
+		a.runsCommand(),
+		a.showCommand(),
+		a.demoCommand(),
+		versionCommand(),
 	)
+	a.addCompletions(root)
 	return root
 }
 

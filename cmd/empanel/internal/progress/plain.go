@@ -1,24 +1,14 @@
-// Package progress shows a run as it goes, from its events alone.
 package progress
 
 import (
 	"cmp"
 	"fmt"
-	"io"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/report"
 )
 
-// Plain returns a consumer of events that writes a line for each thing worth knowing.
-func Plain(w io.Writer) func(pipeline.Event) {
-	return func(e pipeline.Event) {
-		for _, line := range lines(e) {
-			fmt.Fprintln(w, report.Line(line))
-		}
-	}
-}
-
+// lines says in words what is worth knowing of an event.
 func lines(e pipeline.Event) []string {
 	who := "  " + e.Label
 	if e.Shard > 0 {

@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/empanel-dev/empanel/cmd/empanel/internal/locate"
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/forge"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+const exitUnpublished exit = 4
+
+// prFlags choose a pull request, and what is written to it.
+type prFlags struct {
+	pr              string
+	publish, status bool
+}
+
+func (f *prFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.pr, "pr", "", "review the pull or merge request with this number or `URL`")
+	flags.BoolVar(&f.publish, "publish", false, "post a complete review on the request; in CI it finds the request itself")
+	flags.BoolVar(&f.status, "status", false, "set a commit status, which fails if the review is incomplete or reaches --fail-on")
+}
+
+func (f *prFlags) set() bool { return f.pr != "" || f.publish || f.status }
+
+// pull is the request under review. It is nil in a review of anything else.
+type pull struct {
+	prFlags
+	forge.Request
+	ref    forge.Ref
+	client *forge.Client
+	mirror *snapshot.Mirror
+}
+
+// takeChange takes the snapshot that the flags name. Close it, and then the pull.
+func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*snapshot.Snapshot, *pull, error) {
+	switch t := f.target; {
+	case !f.pr.set():
+		snap, err := a.take(ctx, t, paths, f.output.written())
+		return snap, nil, err
+	case t.Base != "" || t.Head != "" || t.Commit != "" || t.Staged || t.patchFile != "":
+		return nil, nil, errors.New("--pr, --publish and --status review the request's own commits; leave out --base, --head, --commit, --staged and --patch")
+	case len(paths) > 0 && (f.pr.publish || f.pr.status):
+		return nil, nil, errors.New("--publish and --status speak for the whole request; leave out the paths, or exclude files in the config")
+	}
+	found, err := locate.Request(ctx, f.pr.pr, remotes(ctx), os.Getenv)
+	if err != nil {
+		return nil, nil, err
+	}
+	p := &pull{prFlags: f.pr, ref: found.Ref}
+	if p.client, err = forge.New(found.Ref, found.Token); err != nil {
+		return nil, nil, err
+	}
+	if found.Token == "" && (p.publish || p.status) {
+		return nil, nil, fmt.Errorf("there is no token for %s: %s", found.API, found.Advice)
+	}
+	// Under this name, a token that came from gh is masked and kept from plugins like any other.
+	if err := os.Setenv("EMPANEL_FORGE_TOKEN", found.Token); err != nil {
+		return nil, nil, fmt.Errorf("the forge's token cannot be used: %w", err)
+	}
+	if p.Request, err = p.client.Read(ctx); err != nil && found.Token == "" {
+		return nil, nil, fmt.Errorf("%w\nNo token was sent. To send one, %s", err, found.Advice)
+	} else if err != nil {
+		return nil, nil, err
+	}
+	// What the user trusts in this checkout says nothing of another repository's programs.
+	var root string
+	if found.Ours {
+		root, _ = snapshot.TopLevel(ctx, ".")
+	}
+	snap, err := p.take(ctx, a.stateDir, root, paths)
+	if err != nil {
+		p.close()
+		return nil, nil, err
+	}
+	snap.Dir, snap.Description = root, fmt.Sprintf("%s (%.7s) since %.7s", p.ref, snap.HeadCommit, snap.BaseCommit)
+	return snap, p, nil
+}
+
+// take reads from the checkout at root if that has all it needs, and else from a mirror.
+func (p *pull) take(ctx context.Context, stateDir, root string, paths []string) (snap *snapshot.Snapshot, err error) {
+	target := snapshot.Target{Dir: root, StateDir: stateDir, Base: p.Base, Head: p.Head}
+	for _, path := range paths {
+		if root != "" && !filepath.IsAbs(path) {
+			path = filepath.Join(askGit(ctx, "rev-parse", "--show-prefix"), path)
+		}
+		target.Paths = append(target.Paths, path)
+	}
+	if root != "" && askGit(ctx, "rev-parse", "--is-shallow-repository") == "false" &&
+		askGit(ctx, "config", "--get-regexp", `^(remote\..*\.promisor|extensions\.partialclone)$`) == "" {
+		if snap, err := snapshot.Take(ctx, target); err == nil {
+			return snap, nil
+		}
+	}
+	if p.mirror, err = p.client.Fetch(ctx, stateDir, p.Base, p.Head); err != nil {
+		return nil, err
+	}
+	target.Dir = p.mirror.Dir
+	return snapshot.Take(ctx, target)
+}
+
+// askGit gives "" if git has no answer, as outside a repository.
+func askGit(ctx context.Context, args ...string) string {
+	out, _ := exec.CommandContext(ctx, "git", args...).Output()
+	return strings.TrimSpace(string(out))
+}
+
+// remotes puts upstream first: where there is one, origin is a fork, which has no requests.
+func remotes(ctx context.Context) (addresses []string) {
+	names := strings.Fields(askGit(ctx, "remote"))
+	rank := map[string]int{"upstream": -2, "origin": -1}
+	slices.SortStableFunc(names, func(a, b string) int { return rank[a] - rank[b] })
+	for _, name := range names {
+		addresses = append(addresses, askGit(ctx, "remote", "get-url", "--", name))
+	}
+	return addresses
+}
+
+func (p *pull) close() {
+	if p != nil && p.mirror != nil {
+		_ = p.mirror.Close()
+	}
+}
+
+func (p *pull) context() []pipeline.Context {
+	if p == nil {
+		return nil
+	}
+	return p.Context()
+}
+
+// finish writes to the request what the flags ask for. It has said why if it returns false.
+func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.Severity) bool {
+	if p == nil || result.Status == pipeline.Planned {
+		return true
+	}
+	var err error
+	if p.publish {
+		err = p.post(ctx, result)
+	}
+	if p.status {
+		// An interrupted review still owes its failing status.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+		defer cancel()
+		if statusErr := p.client.SetStatus(ctx, result, failOn); p.withheld(statusErr) {
+			say("No status was set: this workflow's token is read-only.")
+		} else {
+			err = errors.Join(err, statusErr)
+		}
+	}
+	switch {
+	case err == nil:
+		return true
+	case errors.Is(err, forge.ErrMoved):
+		err = fmt.Errorf("%w\nRun the same command again to review the new head", err)
+	case errors.Is(err, forge.ErrReadOnly):
+		err = fmt.Errorf("%w\nThe review is saved. Let the token write to pull requests, and to statuses for --status, and run this again", err)
+	case !errors.Is(err, forge.ErrNotPublishable) && result.Status == pipeline.Complete:
+		err = fmt.Errorf("%w\nThe review is saved. The same command, without --fresh, posts it with no model call", err)
+	}
+	complain(err)
+	return false
+}
+
+func (p *pull) post(ctx context.Context, result *pipeline.Result) error {
+	done, err := p.client.Publish(ctx, result)
+	switch {
+	case err == nil:
+		say(fmt.Sprintf("Published on %s: %d posted, %d already there, %d in the summary only, %d closed.", p.ref, done.Posted, done.Kept, done.InSummary, done.Closed))
+		for _, note := range done.Notes {
+			say("Note: " + note)
+		}
+	case errors.Is(err, forge.ErrNotPublishable) && result.Status != pipeline.Complete:
+		say("Nothing was published. " + report.Verdict(result))
+	case p.withheld(err):
+		say("This workflow's token is read-only, so the review goes to annotations and the job summary.")
+		fmt.Fprint(os.Stderr, report.Annotations(result))
+		file, err := os.OpenFile(os.Getenv("GITHUB_STEP_SUMMARY"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
+		if err != nil {
+			return fmt.Errorf("cannot write the job summary to GITHUB_STEP_SUMMARY: %w", err)
+		}
+		_, err = file.WriteString(report.Summary(result, nil))
+		return errors.Join(err, file.Close())
+	default:
+		return err
+	}
+	return nil
+}
+
+// withheld reports whether err comes of a token that no setting of the workflow could let write.
+func (p *pull) withheld(err error) bool {
+	return errors.Is(err, forge.ErrReadOnly) && os.Getenv("GITHUB_ACTIONS") == "true" && (p.Fork || p.Author == "dependabot[bot]")
+}
+
+func say(line string) { fmt.Fprintln(os.Stderr, report.Line(pipeline.Mask(line))) }

@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// savedRuns yields the readable runs of the repository at root, or of all if that is "", newest first.
+func (a *app) savedRuns(root string) iter.Seq[*pipeline.Result] {
+	return func(yield func(*pipeline.Result) bool) {
+		ids, err := pipeline.Runs(a.stateDir)
+		if err != nil {
+			complain(err)
+		}
+		for _, id := range ids {
+			if run, err := pipeline.LoadRun(a.stateDir, id); err != nil {
+				complain(err)
+			} else if (root == "" || run.Change.Dir == root) && !yield(run) {
+				return
+			}
+		}
+	}
+}
+
+// findRun takes an id or a part that only one has. With none it gives the last run of this
+// repository, or outside one the last of all.
+func (a *app) findRun(ctx context.Context, part string) (*pipeline.Result, error) {
+	if part == "" {
+		root, _ := snapshot.TopLevel(ctx, ".")
+		for run := range a.savedRuns(root) {
+			return run, nil
+		}
+		return nil, errors.New("no run is saved for this repository; `empanel runs --all` lists those of others")
+	}
+	ids, err := pipeline.Runs(a.stateDir)
+	if ids = slices.DeleteFunc(ids, func(id string) bool { return !strings.Contains(id, part) }); err != nil || len(ids) != 1 {
+		return nil, cmp.Or(err, fmt.Errorf("%q names %d saved runs; `empanel runs --all` lists them", part, len(ids)))
+	}
+	return pipeline.LoadRun(a.stateDir, ids[0])
+}
+
+type runRow struct {
+	RunID     string          `json:"run_id"`
+	StartedAt time.Time       `json:"started_at"`
+	Status    pipeline.Status `json:"status"`
+	Scripted  bool            `json:"scripted"`
+	Pipeline  string          `json:"pipeline"`
+	Findings  int             `json:"findings"`
+	Usage     sdk.Usage       `json:"usage"`
+	Change    pipeline.Change `json:"change"`
+}
+
+func (a *app) runsCommand() *cobra.Command {
+	var all bool
+	var limit int
+	var format string
+	cmd := &cobra.Command{
+		Use:     "runs",
+		Short:   "List this repository's saved runs, newest first",
+		Example: "  empanel runs\n  empanel runs --all --limit 100 --format json",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var root string
+			if !all {
+				root, _ = snapshot.TopLevel(cmd.Context(), ".")
+			}
+			rows := []runRow{}
+			for r := range a.savedRuns(root) {
+				if rows = append(rows, runRow{r.RunID, r.StartedAt, r.Status, r.Scripted, r.Pipeline, len(r.Findings), r.Usage, r.Change}); len(rows) == limit {
+					break
+				}
+			}
+			switch strings.ToLower(format) {
+			case "json":
+				return json.NewEncoder(os.Stdout).Encode(rows)
+			case "text":
+				return printRuns(rows, root == "")
+			}
+			return fmt.Errorf("--format %q is not text or json", format)
+		},
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "list the runs of every repository")
+	cmd.Flags().IntVar(&limit, "limit", 20, "list at most `N` runs; 0 is all")
+	cmd.Flags().StringVar(&format, "format", "text", "write the list as `FORMAT`: text or json")
+	return cmd
+}
+
+func printRuns(rows []runRow, withDir bool) error {
+	if len(rows) == 0 {
+		fmt.Println("No run is saved here. Try `empanel review`, or `empanel runs --all`.")
+		return nil
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "RUN\tRESULT\tPIPELINE\tSPENT\tCHANGE")
+	for _, r := range rows {
+		result, change := strings.ToUpper(string(r.Status)), r.Change.Description
+		if r.Status == pipeline.Complete {
+			result = fmt.Sprint(r.Findings, " found")
+		}
+		if r.Scripted {
+			result += " (scripted)"
+		}
+		if withDir {
+			change = r.Change.Dir + ": " + change
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", report.Line(r.RunID), report.Line(result), report.Line(r.Pipeline), report.Spent(r.Usage), report.Line(change))
+	}
+	return table.Flush()
+}
