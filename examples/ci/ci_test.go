@@ -52,7 +52,7 @@ type runner struct {
 func newRunner(t *testing.T) *runner {
 	bin := t.TempDir()
 	r := &runner{t, t.TempDir(), vars{"PATH": bin, "HOME": t.TempDir(), "TMPDIR": t.TempDir(), "GIT_CONFIG_NOSYSTEM": "1", "GOPROXY": "off", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}}
-	for _, name := range strings.Fields("bash sh git curl tar gzip sha256sum mkdir mktemp cp cat tr od dirname") {
+	for _, name := range strings.Fields("bash sh git curl tar gzip sha256sum mkdir mktemp cp cat tr od dirname basename sed uname") {
 		must(0, os.Symlink(must(exec.LookPath(name)), filepath.Join(bin, name)))
 	}
 	goEnv := strings.Split(string(must(exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE").Output())), "\n")
