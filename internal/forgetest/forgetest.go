@@ -1,0 +1,254 @@
+// Package forgetest serves stand-ins for GitHub and GitLab on loopback. They hold one private
+// repository with one request, and enforce the rules that those services document.
+package forgetest
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// What every stand-in holds. Token has no well-known shape, so only its value can mask it.
+const (
+	Project     = "acme/shop"
+	Number      = 7
+	Token       = "dummy-forge-token-1"
+	Title       = "Charge by the order"
+	Description = "Each order is now charged once."
+)
+
+// Comment is one on a line, or with no Path one on the request as a whole.
+type Comment struct {
+	ID           int
+	Author, Body string
+	Path         string
+	// Old and New are the line's numbers, as they were sent. Start is that of a range's first line.
+	Old, New, Start int
+	// Resolver is who resolved it, or "".
+	Resolver string
+}
+
+// Status is a commit status.
+type Status struct{ Commit, State, Description string }
+
+// State is what a stand-in remembers, and how it behaves.
+type State struct {
+	Comments []Comment
+	Statuses []Status
+	// Reviews counts GitHub's, and Commands holds the quick actions that GitLab ran.
+	Reviews  int
+	Commands []string
+
+	Fork, ReadOnly, CannotResolve bool
+	// PendingReview is a person's draft, which makes GitHub refuse every new review.
+	PendingReview bool
+	// Intercept, if set, gets each request to the API first. It may call serve.
+	Intercept func(w http.ResponseWriter, r *http.Request, serve http.Handler)
+
+	base, head string
+	files      []file
+}
+
+type file struct{ path, oldPath, patch string }
+
+// Server is a running stand-in.
+type Server struct {
+	// URL has no path. Me is the login of the token's user.
+	URL, API, Me string
+	repo         *Repo
+	mu           sync.Mutex
+	state        State
+}
+
+// Start serves the kind, "github" or "gitlab", with the files on main. The request is empty until Push.
+func Start(t testing.TB, kind string, files map[string]string) *Server {
+	s := &Server{repo: NewRepo(t)}
+	s.state.base = s.repo.Commit(files)
+	s.state.head = s.state.base
+	s.repo.Git("switch", "--quiet", "--detach")
+	api, mux := http.NewServeMux(), http.NewServeMux()
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	s.URL = server.URL
+	if kind == "github" {
+		s.github(api)
+	} else {
+		s.gitlab(api)
+	}
+	serve := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		switch _, route := api.Handler(r); {
+		case route != "" && r.Header.Get("Authorization") != "Bearer "+Token:
+			refuse(w, http.StatusUnauthorized, "Bad credentials")
+		case s.state.ReadOnly && r.Method != http.MethodGet && r.URL.Path != "/api/graphql":
+			refuse(w, http.StatusForbidden, "Resource not accessible by integration")
+		default:
+			api.ServeHTTP(w, r)
+		}
+	})
+	mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
+		if intercept := s.State().Intercept; intercept != nil {
+			intercept(w, r, serve)
+		} else {
+			serve(w, r)
+		}
+	})
+	git, err := exec.LookPath("git")
+	if err != nil {
+		t.Fatal(err)
+	}
+	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Root: "/" + Project + ".git",
+		Env: []string{"GIT_PROJECT_ROOT=" + s.repo.Dir + "/.git", "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull}}
+	mux.HandleFunc(backend.Root+"/", func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != Token {
+			w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		backend.ServeHTTP(w, r)
+	})
+	return s
+}
+
+// Clone makes a checkout of main whose origin is the stand-in, with more flags for git clone.
+func (s *Server) Clone(t testing.TB, flags ...string) *Repo {
+	clone := &Repo{t.TempDir(), t}
+	clone.Git(slices.Concat([]string{"clone", "--quiet", "--branch=main"}, flags, []string{"file://" + s.repo.Dir, "."})...)
+	clone.Git("remote", "set-url", "origin", s.URL+"/"+Project+".git")
+	return clone
+}
+
+// Push adds a commit to the request and returns its id. As for a fork's, no branch holds it.
+func (s *Server) Push(files map[string]string) string {
+	head := s.repo.Commit(files)
+	s.repo.Git("update-ref", "refs/pull/7/head", head)
+	var changed []file
+	for section := range strings.SplitSeq("\n"+s.repo.Git("diff", "--find-renames", "main", head), "\ndiff --git a/") {
+		names, _, _ := strings.Cut(section, "\n")
+		if old, path, ok := strings.Cut(names, " b/"); ok {
+			f := file{path: path, oldPath: old}
+			if _, hunks, ok := strings.Cut(section, "\n@@"); ok {
+				f.patch = "@@" + hunks
+			}
+			changed = append(changed, f)
+		}
+	}
+	s.Set(func(state *State) { state.head, state.files = head, changed })
+	return head
+}
+
+// State returns a copy.
+func (s *Server) State() State {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	state := s.state
+	state.Comments = slices.Clone(state.Comments)
+	return state
+}
+
+// Set changes the state.
+func (s *Server) Set(change func(*State)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.state)
+}
+
+// Add posts a comment.
+func (s *State) Add(c Comment) {
+	c.ID = len(s.Comments) + 1
+	s.Comments = append(s.Comments, c)
+}
+
+// Threads returns the comments on lines.
+func (s State) Threads() []Comment {
+	return slices.DeleteFunc(slices.Clone(s.Comments), func(c Comment) bool { return c.Path == "" })
+}
+
+// Notes returns the other comments.
+func (s State) Notes() []Comment {
+	return slices.DeleteFunc(slices.Clone(s.Comments), func(c Comment) bool { return c.Path != "" })
+}
+
+func (s *State) comment(id string) *Comment {
+	if n, _ := strconv.Atoi(id); n >= 1 && n <= len(s.Comments) {
+		return &s.Comments[n-1]
+	}
+	return nil
+}
+
+// row is a line of a patch. Side by side with the product's own reading, this is a second opinion.
+type row struct{ old, new int }
+
+func (f file) rows() (rows []row) {
+	var at row
+	for line := range strings.Lines(f.patch) {
+		switch line[0] {
+		case '@':
+			fields := strings.Fields(line)
+			at.old, _ = strconv.Atoi(strings.Split(fields[1][1:], ",")[0])
+			at.new, _ = strconv.Atoi(strings.Split(fields[2][1:], ",")[0])
+		case '+':
+			rows, at.new = append(rows, row{0, at.new}), at.new+1
+		case '-':
+			rows, at.old = append(rows, row{at.old, 0}), at.old+1
+		case ' ':
+			rows, at = append(rows, at), row{at.old + 1, at.new + 1}
+		}
+	}
+	return rows
+}
+
+func (s *State) file(path string) file {
+	if at := slices.IndexFunc(s.files, func(f file) bool { return f.path == path }); at >= 0 {
+		return s.files[at]
+	}
+	return file{}
+}
+
+type object = map[string]any
+
+func reply(w http.ResponseWriter, status int, value any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value)
+}
+
+func refuse(w http.ResponseWriter, status int, message string) {
+	reply(w, status, object{"message": message})
+}
+
+// taking makes a handler that is given the request's JSON.
+func taking[T any](handle func(http.ResponseWriter, *http.Request, T)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var in T
+		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
+			refuse(w, http.StatusBadRequest, err.Error())
+			return
+		}
+		handle(w, r, in)
+	}
+}
+
+func page[T any](w http.ResponseWriter, r *http.Request, items []T, show func(T) object) {
+	size, _ := strconv.Atoi(r.FormValue("per_page"))
+	n, _ := strconv.Atoi(r.FormValue("page"))
+	size, n = min(max(size, 20), 100), max(n, 1)
+	if n*size < len(items) {
+		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?per_page=%d&page=%d>; rel="next"`, r.Host, r.URL.EscapedPath(), size, n+1))
+	}
+	shown := []object{}
+	for _, item := range items[min((n-1)*size, len(items)):min(n*size, len(items))] {
+		shown = append(shown, show(item))
+	}
+	reply(w, http.StatusOK, shown)
+}
