@@ -186,6 +186,11 @@ func (c *Client) SetPending(ctx context.Context, commit string) error {
 	return c.setStatus(ctx, commit, pending, "The review is running.")
 }
 
+// SetFailed says in the commit's status why its review gave no result.
+func (c *Client) SetFailed(ctx context.Context, commit, why string) error {
+	return c.setStatus(ctx, commit, failure, why)
+}
+
 // SetStatus sets the status of the result's head commit. It fails for a result that is unfinished or
 // scripted, or has a finding at or above failOn, if that is set.
 func (c *Client) SetStatus(ctx context.Context, result *pipeline.Result, failOn sdk.Severity) error {

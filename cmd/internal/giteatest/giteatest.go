@@ -49,6 +49,8 @@ PASSWORD_HASH_ALGO = pbkdf2_v1
 ALLOWED_HOST_LIST = loopback
 [cron.update_checker]
 ENABLED = false
+[actions]
+ENABLED = false
 [log]
 LEVEL = Warn
 `
