@@ -107,6 +107,7 @@ func (a *app) root() *cobra.Command {
 		a.loopCommand(),
 		a.fixCommand(),
 		a.dismissCommand(),
+		a.evalCommand(),
 		a.initCommand(),
 		a.configCommand(),
 		a.doctorCommand(),
