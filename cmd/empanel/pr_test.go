@@ -28,19 +28,20 @@ const (
 )
 
 // publisher runs empanel against a mock model that finds the two bugs of payBuggy where it is shown them.
+// It quotes the forge's token, which must never be seen again.
 type publisher struct {
 	*testing.T
-	dir, home string
-	env       []string
-	model     *mockmodel.Server
+	dir, home, token string
+	env              []string
+	model            *mockmodel.Server
 }
 
-func newPublisher(t *testing.T, dir string, env ...string) *publisher {
+func newPublisher(t *testing.T, dir, token string, env ...string) *publisher {
 	setup := &testscript.Env{WorkDir: t.TempDir()}
 	if err := isolate(setup); err != nil {
 		t.Fatal(err)
 	}
-	p := &publisher{T: t, dir: dir, home: filepath.Join(setup.WorkDir, ".home"), env: append(setup.Vars, env...)}
+	p := &publisher{T: t, dir: dir, token: token, home: filepath.Join(setup.WorkDir, ".home"), env: append(setup.Vars, env...)}
 	p.model = mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
 		switch {
 		case strings.Contains(r.Text(), "break the model"):
@@ -51,7 +52,7 @@ func newPublisher(t *testing.T, dir string, env ...string) *publisher {
 		var findings []sdk.Finding
 		for title, code := range map[string]string{"The order is charged twice": "charge(total)  # again", "Division by zero": "return total / 0"} {
 			if strings.Contains(r.Text(), code) {
-				findings = append(findings, sdk.Finding{Path: "pay.py", Line: 1, Severity: sdk.High, Confidence: 90, Title: title, Evidence: code, Body: "A mock's finding. " + forgetest.Token})
+				findings = append(findings, sdk.Finding{Path: "pay.py", Line: 1, Severity: sdk.High, Confidence: 90, Title: title, Evidence: code, Body: "A mock's finding. " + token})
 			}
 		}
 		return mockmodel.Review(r, findings...)
@@ -77,7 +78,7 @@ func (p *publisher) review(code int, args string, words ...string) {
 	cmd := exec.Command(filepath.Join(p.home, "bin", "empanel"), append([]string{"review", "--pipeline", "quick"}, strings.Fields(args)...)...)
 	cmd.Dir, cmd.Env = p.dir, p.env
 	out, _ := cmd.CombinedOutput()
-	if got := cmd.ProcessState.ExitCode(); got != code || strings.Contains(string(out), forgetest.Token) {
+	if got := cmd.ProcessState.ExitCode(); got != code || strings.Contains(string(out), p.token) {
 		p.Fatalf("review %s: exit %d, want %d and no token:\n%s", args, got, code, out)
 	}
 	for _, word := range words {
@@ -113,7 +114,7 @@ func TestPublishFromAShallowCheckoutInActions(t *testing.T) {
 	s := forgetest.Start(t, "github", map[string]string{"pay.py": payBefore})
 	checkout := s.Clone(t, "--depth=1")
 	head := s.Push(map[string]string{"pay.py": payBuggy, ".empanel.yaml": "version: 1\nexclude: [pay.py]\n"})
-	p := newPublisher(t, checkout.Dir, actions(s)...)
+	p := newPublisher(t, checkout.Dir, forgetest.Token, actions(s)...)
 	before := contents(t, checkout.Dir)
 
 	s.Set(func(state *forgetest.State) { state.ReadOnly = true })
@@ -143,7 +144,7 @@ func TestAForkFallsBackToAnnotations(t *testing.T) {
 	s.Push(map[string]string{"pay.py": payBuggy})
 	s.Set(func(state *forgetest.State) { state.ReadOnly, state.Fork = true, true })
 	summary := t.TempDir()
-	p := newPublisher(t, t.TempDir(), append(actions(s), "GITHUB_STEP_SUMMARY="+filepath.Join(summary, "summary.md"))...)
+	p := newPublisher(t, t.TempDir(), forgetest.Token, append(actions(s), "GITHUB_STEP_SUMMARY="+filepath.Join(summary, "summary.md"))...)
 	p.review(0, "--publish --status", "\n::error file=pay.py,line=5,endLine=5,title=Division by zero::A mock's finding.")
 	if text := contents(t, summary); !strings.Contains(text, "### HIGH: Division by zero") {
 		t.Errorf("the job summary is %s", text)
@@ -153,7 +154,7 @@ func TestAForkFallsBackToAnnotations(t *testing.T) {
 func TestOnlyARealCompleteReviewIsPublishedInGitLabCI(t *testing.T) {
 	t.Parallel()
 	s := forgetest.Start(t, "gitlab", map[string]string{"pay.py": payBefore})
-	p := newPublisher(t, s.Clone(t).Dir, "CI_API_V4_URL="+s.API, "CI_MERGE_REQUEST_PROJECT_PATH="+forgetest.Project, "CI_MERGE_REQUEST_IID=7", "GITLAB_TOKEN="+forgetest.Token)
+	p := newPublisher(t, s.Clone(t).Dir, forgetest.Token, "CI_API_V4_URL="+s.API, "CI_MERGE_REQUEST_PROJECT_PATH="+forgetest.Project, "CI_MERGE_REQUEST_IID=7", "GITLAB_TOKEN="+forgetest.Token)
 	p.review(0, "--publish", "Nothing was published. Nothing was reviewed")
 	s.Push(map[string]string{"pay.py": payBuggy + "# break the model\n"})
 	p.review(3, "--publish --status", "Nothing was published. INCOMPLETE")
@@ -176,7 +177,7 @@ func TestWrongUseOfARequestCallsNoModel(t *testing.T) {
 			serve.ServeHTTP(w, r)
 		}
 	})
-	p := newPublisher(t, s.Clone(t).Dir, "GITHUB_TOKEN="+forgetest.Token)
+	p := newPublisher(t, s.Clone(t).Dir, forgetest.Token, "GITHUB_TOKEN="+forgetest.Token)
 	p.review(2, "--publish", "name the request with --pr")
 	p.review(2, "--pr 7 --staged", "leave out")
 	p.review(2, "--pr 7 --publish pay.py", "whole request")
@@ -194,7 +195,7 @@ func TestTrustCoversOnlyTheCheckoutsOwnRequests(t *testing.T) {
 	s := forgetest.Start(t, "github", map[string]string{"pay.py": payBefore, ".empanel.yaml": "version: 1\nloop: {verify: [\"true\"]}\n"})
 	checkout := s.Clone(t)
 	s.Push(map[string]string{"pay.py": payBuggy})
-	p := newPublisher(t, checkout.Dir, "GH_HOST="+s.URL, "GH_ENTERPRISE_TOKEN="+forgetest.Token)
+	p := newPublisher(t, checkout.Dir, forgetest.Token, "GH_HOST="+s.URL, "GH_ENTERPRISE_TOKEN="+forgetest.Token)
 	p.review(2, "--pr 7 --dry-run", "not trusted")
 	trust := exec.Command(filepath.Join(p.home, "bin", "empanel"), "trust", "--yes")
 	trust.Dir, trust.Env = p.dir, p.env
@@ -215,12 +216,24 @@ func TestATokenFromGhIsUsedAndMasked(t *testing.T) {
 	s.Push(map[string]string{"pay.py": payBuggy})
 	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: strings.TrimPrefix(s.URL, "http://")}))
 	defer secure.Close()
-	p := newPublisher(t, t.TempDir(), "GH_ENTERPRISE_TOKEN=meant-for-another-host")
+	p := newPublisher(t, t.TempDir(), forgetest.Token, "GH_ENTERPRISE_TOKEN=meant-for-another-host")
 	certificate := p.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
 	p.env = append(p.env, "SSL_CERT_FILE="+certificate, "GIT_SSL_CAINFO="+certificate)
 	p.write("bin/gh", "#!/bin/sh\necho ${GH_ENTERPRISE_TOKEN:-"+forgetest.Token+"}\n")
 	p.review(0, "--log-level trace --publish --pr "+secure.URL+"/acme/shop/pull/7", "2 posted", "A mock's finding. [redacted]")
 	if strings.Contains(fmt.Sprint(s.State().Comments)+contents(t, filepath.Join(p.home, ".local")), forgetest.Token) {
 		t.Error("the token was posted or saved")
+	}
+}
+
+func TestARequestIsReadFromACheckoutThatHasIt(t *testing.T) {
+	t.Parallel()
+	s := forgetest.Start(t, "github", map[string]string{"src/a.txt": "a\n"})
+	s.Push(map[string]string{"src/a.txt": "b\n", "b.txt": "b\n"})
+	checkout := s.Clone(t, "--config=remote.origin.fetch=refs/pull/7/head:refs/pull/7/head")
+	p := newPublisher(t, filepath.Join(checkout.Dir, "src"), forgetest.Token, actions(s)...)
+	p.review(0, "--pr 7 --dry-run a.txt", "src/a.txt", "1 file would be reviewed")
+	if _, err := os.Stat(filepath.Join(p.home, ".local/state/empanel/mirrors")); err == nil {
+		t.Error("commits were fetched that the checkout has")
 	}
 }
