@@ -96,6 +96,9 @@ func (r *row) apply(e pipeline.Event) {
 	case "failed":
 		r.state, r.ended, r.action = failed, e.Time, "FAILED"
 		r.trouble = fmt.Sprintf("attempt %d, %s: %s", e.Attempt, e.StopReason, e.Error)
+		if e.StopReason == sdk.StopAborted {
+			r.action, r.trouble = "interrupted", ""
+		}
 	case "complete":
 		r.state, r.ended, r.action = done, e.Time, "done"
 		if e.Findings > 0 {
@@ -154,7 +157,7 @@ func (b *board) draw(s screen, now time.Time) (lines []string) {
 	}
 	const figures = 22 // time, tokens and cost
 	labels, models = min(labels, 24), min(models, (width-figures-labels)*2/5)
-	actions := max(0, width-figures-labels-models-6)
+	actions := min(40, max(0, width-figures-labels-models-6))
 	for _, st := range b.stages {
 		indent := ""
 		if len(st.rows) != 1 || st.rows[0].label != st.name {
@@ -167,7 +170,7 @@ func (b *board) draw(s screen, now time.Time) (lines []string) {
 	if hidden := len(lines) - max(s.height-3, 1); hidden > 0 && !b.over {
 		lines = append(lines[:len(lines)-hidden], fmt.Sprintf("  and %d more lines", hidden))
 	}
-	lines = append(lines, s.paint("2", fit("", labels+models+actions+6)+figuresOf(now.Sub(b.began), total)))
+	lines = append(lines, s.paint("2", fit("  total time, tokens and cost", labels+models+actions+6)+figuresOf(now.Sub(b.began), total)))
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(strings.TrimRight(line, " "), width, "…")
 	}
