@@ -173,16 +173,9 @@ func (p *placer) read(name, side string) ([]string, error) {
 		return nil, err
 	}
 	var lines []string
-	inKey := false
+	mask := p.lineMasker()
 	for line := range strings.Lines(strings.ToValidUTF8(string(content), "\uFFFD")) {
-		line = strings.TrimRight(line, "\r\n")
-		// A private key's body has no shape of its own: only the line above gives it away.
-		if inKey = inKey && !strings.Contains(line, "-----END "); inKey {
-			lines = append(lines, keyBody.ReplaceAllLiteralString(p.mask(line), secret.Mark))
-			continue
-		}
-		inKey = strings.Contains(line, "-----BEGIN ") && strings.Contains(line, "PRIVATE KEY") && !strings.Contains(line, "-----END ")
-		lines = append(lines, p.mask(line))
+		lines = append(lines, mask(strings.TrimRight(line, "\r\n")))
 	}
 	p.lines[[2]string{name, side}] = lines
 	return lines, nil

@@ -57,6 +57,7 @@ type Change struct {
 	Dir         string `json:"dir,omitempty"`
 	BaseCommit  string `json:"base_commit,omitempty"`
 	HeadCommit  string `json:"head_commit,omitempty"`
+	DiffID      string `json:"diff_id,omitempty" jsonschema:"Names the masked diffs, a text in the state folder."`
 }
 
 // The states of a [File].

@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,3 +30,14 @@ func LoadRun(stateDir, id string) (*Result, error) {
 
 // LoadText returns a prompt or an answer by the id that an [Execution] has for it. Secrets in it are masked.
 func LoadText(stateDir, id string) (string, error) { return store.Store(stateDir).Text(id) }
+
+// LoadDiffs returns a run's diffs by path, as unified hunks with secrets masked. It returns nil
+// if there are none to read: the run was a dry one, or they were pruned or damaged.
+func LoadDiffs(stateDir string, result *Result) map[string]string {
+	var saved savedDiffs
+	text, err := LoadText(stateDir, result.Change.DiffID)
+	if err != nil || json.Unmarshal([]byte(text), &saved) != nil || saved.Version != diffsVersion {
+		return nil
+	}
+	return saved.Diffs
+}

@@ -48,7 +48,7 @@ func (r *Review) Start(ctx context.Context) (State, error) {
 	state := State{Result: Result{
 		SchemaVersion: schemaVersion, Pipeline: r.request.Config.Pipeline, Status: Planned, StartedAt: now, Notes: slices.Concat(r.notes, r.changeNotes),
 		RunID:  strings.Replace(now.UTC().Format("20060102-150405.000"), ".", "-", 1) + strings.ToLower(rand.Text()[:3]),
-		Change: Change{snap.ID, snap.Description, snap.Dir, snap.BaseCommit, snap.HeadCommit},
+		Change: Change{Snapshot: snap.ID, Description: snap.Description, Dir: snap.Dir, BaseCommit: snap.BaseCommit, HeadCommit: snap.HeadCommit},
 	}}
 	for _, f := range r.files {
 		file := File{Path: f.Path, OldPath: f.OldPath, Change: f.Change, State: Pending, Reason: f.Skip}
@@ -202,6 +202,11 @@ func (r *Review) Finish(state State) *Result {
 	}
 	if !state.Done() {
 		result.Status = Incomplete
+	}
+	if id, err := r.saveDiffs(); err != nil {
+		result.Notes = append(result.Notes, "The diff could not be saved: "+cause(err))
+	} else {
+		result.Change.DiffID = id
 	}
 	if err := r.store.SaveRun(result.RunID, &result); err != nil {
 		result.Notes = append(result.Notes, "This run could not be saved: "+cause(err))

@@ -14,7 +14,6 @@ import (
 // their form is fixed.
 func Failures(r *pipeline.Result) string {
 	var out strings.Builder
-	var steps []string
 	for _, e := range r.Failures {
 		model, thinking := e.RequestedModel, e.Thinking
 		if e.ResolvedModel != nil {
@@ -37,11 +36,17 @@ func Failures(r *pipeline.Result) string {
 
 `, Line(e.Stage), Line(e.Label), Line(cmp.Or(model, unset)), Line(cmp.Or(thinking, unset)), e.Attempt, e.StopReason,
 			Line(e.Title), e.ExecutorRetries, Line(e.Error), r.Reviewers.Completed, r.Reviewers.Total)
+	}
+	return out.String() + "What to do next:\n- " + strings.Join(nextSteps(r), "\n- ") + "\n"
+}
+
+func nextSteps(r *pipeline.Result) (steps []string) {
+	for _, e := range r.Failures {
 		if step := advice(e); step != "" && !slices.Contains(steps, step) {
 			steps = append(steps, step)
 		}
 	}
-	return out.String() + "What to do next:\n- " + strings.Join(append(steps, Resume(r)), "\n- ") + "\n"
+	return append(steps, Resume(r))
 }
 
 // Resume says what an incomplete run has saved, and how to go on.

@@ -17,12 +17,15 @@ type Options struct {
 	Format string
 	// Color allows terminal colours in the text format.
 	Color bool
+	// Diffs, from [pipeline.LoadDiffs], is for the html format. Without it findings show their excerpts.
+	Diffs map[string]string
 }
 
 var writers = map[string]func(io.Writer, *pipeline.Result, Options) error{
 	"codequality": writeCodeQuality,
 	"rdjson":      writeRDJSON,
 	"sarif":       writeSARIF,
+	"html":        writeHTML,
 	"json":        writeJSON,
 	"markdown":    writeMarkdown,
 	"text":        writeText,

@@ -2,7 +2,7 @@
 //
 //	calls/KEY.json   an answer that passed every gate
 //	runs/ID.json     a run's result
-//	texts/DIGEST     a prompt or an answer, for diagnosis
+//	texts/DIGEST     a prompt or an answer, for diagnosis, or a run's diffs
 package store
 
 import (

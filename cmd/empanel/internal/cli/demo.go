@@ -59,7 +59,7 @@ func (a *app) demoCommand() *cobra.Command {
 			if result.Status != pipeline.Complete {
 				return exitIncomplete
 			}
-			fmt.Fprintf(os.Stderr, "\nNext: empanel show %s --calls, or empanel review in a repository.\n", result.RunID)
+			fmt.Fprintf(os.Stderr, "\nNext: empanel show %s --calls\n  or: empanel review, in a repository\n", result.RunID)
 			return nil
 		},
 	}

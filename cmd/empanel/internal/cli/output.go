@@ -89,6 +89,7 @@ func (f *outputFlags) written() (paths []string) {
 // and an earlier run's report cannot be mistaken for this one's.
 type output struct {
 	format         string
+	stateDir       string
 	report, events *os.File
 	more           []destination
 	show           func(pipeline.Event)
@@ -98,7 +99,7 @@ type output struct {
 func (a *app) progress() func(pipeline.Event) { return progress.Show(os.Stderr, a.log.IsInfo()) }
 
 func (a *app) openOutput(f *outputFlags) (o *output, err error) {
-	o = &output{format: f.format, report: os.Stdout, show: a.progress()}
+	o = &output{format: f.format, stateDir: a.stateDir, report: os.Stdout, show: a.progress()}
 	if f.file != "" && f.file != "-" {
 		if o.report, err = os.Create(f.file); err != nil {
 			return nil, fmt.Errorf("--output: %w", err)
@@ -131,9 +132,9 @@ func (o *output) event(e pipeline.Event) {
 
 // finish writes the reports and closes the files.
 func (o *output) finish(result *pipeline.Result) error {
-	err := report.Write(o.report, result, report.Options{Format: o.format, Color: colorful(o.report)})
+	err := o.write(o.report, result, report.Options{Format: o.format, Color: colorful(o.report)})
 	for _, d := range o.more {
-		err = errors.Join(err, report.Write(d.file, result, report.Options{Format: d.format}), d.file.Close())
+		err = errors.Join(err, o.write(d.file, result, report.Options{Format: d.format}), d.file.Close())
 	}
 	for _, file := range []*os.File{o.report, o.events} {
 		if file != nil && file != os.Stdout {
@@ -141,6 +142,13 @@ func (o *output) finish(result *pipeline.Result) error {
 		}
 	}
 	return err
+}
+
+func (o *output) write(file *os.File, result *pipeline.Result, options report.Options) error {
+	if options.Format == "html" {
+		options.Diffs = pipeline.LoadDiffs(o.stateDir, result)
+	}
+	return report.Write(file, result, options)
 }
 
 func colorful(file *os.File) bool {

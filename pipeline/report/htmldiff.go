@@ -1,0 +1,158 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+const (
+	// openRows is the most lines of a change that is shown with every file open. A browser lays out
+	// nothing that is folded, which is what lets a very large change open.
+	openRows = 600
+	// nearRows stay in view on each side of a finding.
+	nearRows = 15
+)
+
+// card is a finding on the page. Rows is its excerpt, unless it sits in the diff.
+type card struct {
+	pipeline.Finding
+	Anchor string
+	Rows   []row
+}
+
+// row is a line of code, or with the kind "gap" the lines between two hunks.
+type row struct {
+	sdk.Line
+	Kind    string
+	Flagged bool
+	Cards   []card
+}
+
+type block struct {
+	Rows   []row
+	Folded bool
+}
+
+// shownFile is a file's diff with its findings. Loose ones have no line in the diff.
+type shownFile struct {
+	pipeline.File
+	Added, Removed, Findings int
+	Open                     bool
+	Loose                    []card
+	Blocks                   []block
+}
+
+func cards(prefix string, findings []pipeline.Finding) (all []card) {
+	for i, f := range findings {
+		c := card{Finding: f, Anchor: fmt.Sprint(prefix, "-", i+1)}
+		for _, line := range f.Excerpt {
+			r := row{Line: sdk.Line{New: line.Number, Text: Printable(line.Text)}}
+			if f.Side == "old" {
+				r.Old, r.New = r.New, 0
+			}
+			r.Flagged = c.covers(r)
+			c.Rows = append(c.Rows, r)
+		}
+		all = append(all, c)
+	}
+	return all
+}
+
+// number is the row's on the finding's side, or 0.
+func (c card) number(r row) int {
+	if c.Side == "old" {
+		return r.Old
+	}
+	return r.New
+}
+
+func (c card) covers(r row) bool {
+	n := c.number(r)
+	return c.Anchored && n > 0 && n >= c.Line && n <= max(c.Line, c.EndLine)
+}
+
+// showFiles puts the files with findings first, the worst leading, and then the rest of the diff.
+func showFiles(files []pipeline.File, diffs map[string]string, all []card) (shown []shownFile) {
+	byPath, rank := map[string][]card{}, map[string]int{}
+	files = slices.Clone(files)
+	for i, c := range all {
+		if byPath[c.Path] = append(byPath[c.Path], c); rank[c.Path] < 0 {
+			continue
+		}
+		rank[c.Path] = i - len(all)
+		if !slices.ContainsFunc(files, func(f pipeline.File) bool { return f.Path == c.Path }) {
+			files = append(files, pipeline.File{Path: c.Path, Change: "unchanged"})
+		}
+	}
+	slices.SortStableFunc(files, func(a, b pipeline.File) int { return cmp.Compare(rank[a.Path], rank[b.Path]) })
+	total := 0
+	for _, f := range files {
+		if rows := diffRows(diffs[f.Path]); len(rows) > 0 || len(byPath[f.Path]) > 0 {
+			shown, total = append(shown, showFile(f, rows, byPath[f.Path])), total+len(rows)
+			delete(byPath, f.Path)
+		}
+	}
+	for i := range shown {
+		shown[i].Open = shown[i].Findings > 0 || total <= openRows
+	}
+	return shown
+}
+
+func diffRows(diff string) (rows []row) {
+	before, after := 0, 0
+	for line := range (sdk.File{Diff: diff}).Lines() {
+		if len(rows) > 0 && (line.Old > before+1 || line.New > after+1) {
+			rows = append(rows, row{Kind: "gap"})
+		}
+		before, after = max(before, line.Old), max(after, line.New)
+		line.Text = Printable(line.Text)
+		r := row{Line: line}
+		if line.Old == 0 {
+			r.Kind = "add"
+		} else if line.New == 0 {
+			r.Kind = "del"
+		}
+		rows = append(rows, r)
+	}
+	return rows
+}
+
+func showFile(f pipeline.File, rows []row, cards []card) shownFile {
+	s := shownFile{File: f, Findings: len(cards)}
+	near := make([]bool, len(rows))
+	for _, c := range cards {
+		first := slices.IndexFunc(rows, func(r row) bool { return c.covers(r) && c.number(r) == c.Line })
+		if first < 0 {
+			s.Loose = append(s.Loose, c)
+			continue
+		}
+		last := first
+		for i := first; i < len(rows); i++ {
+			if c.covers(rows[i]) {
+				rows[i].Flagged, last = true, i
+			}
+		}
+		for i := max(0, first-nearRows); i < min(len(rows), last+1+nearRows); i++ {
+			near[i] = true
+		}
+		c.Rows = nil
+		rows[last].Cards = append(rows[last].Cards, c)
+	}
+	start := 0
+	for i, r := range rows {
+		switch r.Kind {
+		case "add":
+			s.Added++
+		case "del":
+			s.Removed++
+		}
+		if end := i + 1; end == len(rows) || near[end] != near[i] {
+			s.Blocks, start = append(s.Blocks, block{rows[start:end], len(cards) > 0 && !near[i] && end-start > nearRows}), end
+		}
+	}
+	return s
+}
