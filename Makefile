@@ -4,9 +4,9 @@ LINT := $(TOOLS)/lint/bin
 JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
 
 # Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
-TAGS := cifiles agents examples
+TAGS := browser cifiles agents examples forges cases cluster
 
-.PHONY: bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
+.PHONY: bench-cluster try-server lint-api record-api release soak soak-mutants bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -19,12 +19,12 @@ generate:
 	.ci/tools lint
 	$(LINT)/buf generate
 
-lint: lint-go lint-proto lint-shell lint-js lint-python
+lint: lint-go lint-api lint-proto lint-shell lint-js lint-python
 
 lint-go:
 	.ci/tools lint
-	go vet -tags "$(TAGS) bench" ./...
-	$(LINT)/golangci-lint run $(TAGS:%=--build-tags=%) --build-tags=bench ./...
+	go vet -tags "$(TAGS) bench mutants" ./...
+	$(LINT)/golangci-lint run $(TAGS:%=--build-tags=%) --build-tags=bench,mutants ./...
 
 # Generates into a spare folder, to show that the committed code is current.
 lint-proto:
@@ -35,13 +35,14 @@ lint-proto:
 
 lint-shell:
 	.ci/tools lint
-	$(LINT)/shellcheck .ci/run .ci/tools $(shell git ls-files '*.sh')
+	$(LINT)/shellcheck .ci/run .ci/tools .ci/release $(shell git ls-files '*.sh')
 
 lint-js:
 	.ci/tools js
-	$(JS)/oxlint --deny-warnings -D correctness -D suspicious plugins/pi/guard.js
+	$(JS)/oxlint --deny-warnings -D correctness -D suspicious plugins/pi/guard.js pipeline/report/html/filters.js pipeline/report/testdata/browser.mjs
 	$(JS)/tsc --noEmit --strict --allowJs --checkJs --module nodenext --target es2023 \
 		--typeRoots $(TOOLS)/js/lib/node_modules/@types --types node plugins/pi/guard.js
+	$(JS)/tsc --noEmit --strict --allowJs --checkJs --target es2023 --lib es2023,dom pipeline/report/html/filters.js
 
 python-stubs:
 	.ci/tools py
@@ -59,11 +60,37 @@ bench: build
 	.ci/tools pi
 	EMPANEL=$(CURDIR)/bin/empanel EMPANEL_TOOLS=$(TOOLS) go test -tags bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 3x -timeout 30m ./cmd/empanel/bench
 
+soak:
+	go test -count=1 -v -parallel 4 -timeout 2h ./cmd/empanel/soak -seeds $(or $(SEEDS),1000)
+
+soak-mutants:
+	go test -tags mutants -count=1 -v -timeout 30m -run CanFail ./cmd/empanel/soak
+
+release:
+	.ci/release
+
+APIDIFF := GOFLAGS=-trimpath $(TOOLS)/apidiff/bin/apidiff -m
+
+# apidiff exits 0 whatever it finds, so any output is the failure.
+lint-api:
+	.ci/tools lint apidiff
+	$(LINT)/buf breaking --against .ci/released/plugin.proto sdk/proto/plugin.proto
+	broken=$$($(APIDIFF) -incompatible .ci/released/api.export $$(go list -m)) && echo "$$broken" && test -z "$$broken"
+
+record-api: lint-api
+	$(APIDIFF) -w .ci/released/api.export $$(go list -m)
+	cp sdk/proto/plugin.proto .ci/released/
+	go test ./cmd/empanel/internal/cli -run Released -record
+
 test-tools: $(TAGS:%=test-%)
 
 test-agents:
 	.ci/tools pi pi-old claude codex gemini
 	EMPANEL_TOOLS=$(TOOLS) go test -tags agents -count=1 -timeout 15m ./plugins/agenttest
+
+test-browser:
+	.ci/tools browser
+	EMPANEL_TOOLS=$(TOOLS) go test -tags browser -count=1 -v -run Browser ./pipeline/report
 
 test-examples: python-stubs
 	.ci/tools lint
@@ -74,3 +101,25 @@ test-cifiles: test-ci-files
 test-ci-files:
 	.ci/tools lint cifiles
 	EMPANEL_TOOLS=$(TOOLS) go test -tags cifiles -count=1 ./examples/ci ./pipeline/report
+
+test-forges:
+	.ci/tools gitea
+	EMPANEL_TOOLS=$(TOOLS) go test -tags forges -count=1 -run Gitea ./cmd/empanel
+
+test-cases:
+	.ci/tools node python
+	PATH="$(TOOLS)/node/bin:$(TOOLS)/python/bin:$$PATH" go test -tags cases -count=1 -run TestProofs ./cmd/empanel/internal/eval
+
+CLUSTER := EMPANEL_BIN=$(CURDIR)/bin EMPANEL_TOOLS=$(TOOLS) go test -tags cluster -count=1 -v ./cmd/empanel-server
+
+test-cluster: build
+	.ci/tools temporal gitea
+	$(CLUSTER) $(FLAGS)
+
+bench-cluster: build
+	.ci/tools temporal
+	$(CLUSTER) -run '^$$' -bench . -benchtime 1x -timeout 30m $(FLAGS)
+
+try-server: build
+	.ci/tools temporal
+	PATH="$$PATH:$(TOOLS)/temporal/bin" bin/empanel-server dev $(FLAGS)

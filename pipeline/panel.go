@@ -131,6 +131,9 @@ func (f *finder) resolve(ctx context.Context, m *member, settings config.Agent, 
 			return err
 		}
 	}
+	if settings.Thinking == "default" {
+		settings.Thinking = ""
+	}
 	m.agent.Agent = settings
 	m.agent.executor, err = f.require(f.executor(ctx, settings.Executor, settings.Model, blame))
 	return err

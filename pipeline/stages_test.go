@@ -13,12 +13,13 @@ func TestPathsDecideWhoReviewsWhat(t *testing.T) {
 	l := newLab(t)
 	l.config = obj{
 		"extends": "none", "stages": []obj{{"kind": "review"}},
-		"reviewers":    obj{"py": obj{"prompt": "PY-BRIEF", "paths": []string{"*.py"}, "count": 2, "model": "mock/other"}, "sql": obj{"prompt": "SQL", "paths": []string{"db/**"}}},
+		"reviewers":    obj{"py": obj{"prompt": "PY-BRIEF", "paths": []string{"*.py"}, "count": 2, "model": "mock/other", "thinking": "default"}, "sql": obj{"prompt": "SQL", "paths": []string{"db/**"}}},
 		"instructions": []obj{{"paths": []string{"*.py"}, "text": "PY-RULE"}, {"paths": []string{"*.md"}, "text": "MD-RULE"}},
 	}
 	result := l.complete()
 	l.equal(result.Reviewers, pipeline.Tally{Completed: 2, Total: 2})
 	l.equal(result.Executions[0].ResolvedModel.ID, "other")
+	l.equal(result.Executions[0].Thinking, "")
 	sent := l.seen("review", "py #2")[0]
 	l.equal(sent.Files, []string{"pay.py"})
 	l.contains(sent.Text, "PY-BRIEF", "PY-RULE")

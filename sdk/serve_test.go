@@ -30,7 +30,7 @@ func TestCallCrossesUnchanged(t *testing.T) {
 		equal(t, model, session.Model)
 		equal(t, "1.2", session.AgentVersion)
 		var reports []Progress
-		equal(t, outcome, session.Prompt(t.Context(), Prompt{awkward, func(p Progress) { reports = append(reports, p) }}))
+		equal(t, outcome, session.Prompt(t.Context(), Prompt{Text: awkward, Report: func(p Progress) { reports = append(reports, p) }}))
 		equal(t, []Progress{progress}, reports)
 		<-closed
 		session.Close()

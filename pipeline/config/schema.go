@@ -51,7 +51,7 @@ func must[T any](value T, err error) T {
 
 var (
 	enums = map[string][]any{
-		"thinking":     {"off", "minimal", "low", "medium", "high", "xhigh", "max"},
+		"thinking":     {"off", "minimal", "low", "medium", "high", "xhigh", "max", "default"},
 		"kind":         {Summary, Review, Validate, Aggregate},
 		"min_severity": {"low", "medium", "high", "critical"},
 	}

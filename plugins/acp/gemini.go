@@ -42,7 +42,7 @@ func prepareGemini(command *proc.Command, setup sdk.Setup) error {
 		return agent.Permanent(err.Error())
 	}
 	if setup.Thinking != "" {
-		return agent.Permanent(geminiTitle + " takes no thinking level and would ignore " + setup.Thinking + "; leave thinking out for this executor")
+		return agent.Permanent(geminiTitle + " takes no thinking level and would ignore " + setup.Thinking + "; leave thinking out, or set `thinking: default` where this executor is used")
 	}
 	policy := filepath.Join(setup.Scratch, "policy.toml")
 	if err := os.WriteFile(policy, []byte(geminiPolicy(setup.Write)), 0o600); err != nil {
