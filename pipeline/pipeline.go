@@ -132,6 +132,19 @@ func Prepare(ctx context.Context, request Request) (*Review, error) {
 	return r, nil
 }
 
+// Digest is equal for two reviews only if they have the same config, executors and diff, so that
+// one can run the other's units.
+func (r *Review) Digest() string {
+	parts := []any{r.request.Config, r.context}
+	for _, m := range r.members() {
+		parts = append(parts, m.label, m.agent.Executor)
+	}
+	for _, f := range r.files {
+		parts = append(parts, f.Path, f.Skip, len(f.Diff))
+	}
+	return store.Digest(parts...)[:16]
+}
+
 // Close ends the agents that were started ahead and never used.
 func (r *Review) Close() { r.agents.close() }
 

@@ -35,6 +35,9 @@ type Options struct {
 	StateDir string
 	// TrustRepo trusts the repository's files without a record.
 	TrustRepo bool
+	// Tune lays the repository's prompts, paths, guidelines and instructions over File, and ignores
+	// the rest of its settings with a note. It is for a server, whose operator decides what runs.
+	Tune bool
 	// Env is in the form of os.Environ.
 	Env   []string
 	Flags Agent
@@ -97,6 +100,11 @@ func Load(ctx context.Context, options Options) (*Config, error) {
 	untrusted := l.needsTrust(layers)
 	c := l.config
 	c.layers = l.seat(layers, panel)
+	if l.Tune && l.File != "" && l.inRepository() {
+		if c.layers = append(c.layers, l.tuning(c.layers)...); l.failed {
+			return nil, l.problems.err()
+		}
+	}
 	if err := l.merge(); err != nil {
 		return nil, cmp.Or(l.problems.err(), fmt.Errorf("merge the config: %w", err))
 	}
