@@ -1,0 +1,99 @@
+package review
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"go.temporal.io/sdk/activity"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+// prepared is a job as this worker has rebuilt it.
+type prepared struct {
+	*pipeline.Review
+	config *config.Config
+	digest string
+	// meters holds a *meter for each running unit, by its meterKey.
+	meters sync.Map
+	// finished says that no activity of the job is to come.
+	finished atomic.Bool
+	closers  []func()
+}
+
+func (p *prepared) close() {
+	for _, close := range slices.Backward(p.closers) {
+		close()
+	}
+}
+
+// open returns the job's review, unless this worker would not give the one that was planned.
+func (a *activities) open(ctx context.Context, j job) (*prepared, func(), error) {
+	p, release, err := a.cache.get(ctx, activity.GetInfo(ctx).WorkflowExecution.RunID, func() (*prepared, error) { return a.prepare(ctx, j) })
+	if err == nil && j.Digest != "" && j.Digest != p.digest {
+		release()
+		return nil, nil, fmt.Errorf("a worker's config or executors differ from those that began the review (%s, not %s); give all workers the same", p.digest, j.Digest)
+	}
+	return p, release, err
+}
+
+func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error) {
+	p := &prepared{}
+	defer func() {
+		if err != nil {
+			p.close()
+		}
+	}()
+	c, err := a.client(j.Pull)
+	if err != nil {
+		return nil, err
+	}
+	// No repository is served another's saved calls or git objects.
+	stateDir := filepath.Join(a.StateDir, j.Forge, url.PathEscape(strings.ToLower(j.Repo)))
+	mirror, err := c.Fetch(ctx, stateDir, j.Base, j.Head)
+	if err != nil {
+		return nil, err
+	}
+	p.closers = append(p.closers, func() { _ = mirror.Close() })
+
+	// The snapshot outlives this activity.
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	p.closers = append(p.closers, end)
+	keep := context.AfterFunc(ctx, end)
+	snap, err := snapshot.Take(life, snapshot.Target{Dir: mirror.Dir, StateDir: stateDir, Base: j.Base, Head: j.Head})
+	if err != nil {
+		return nil, err
+	}
+	p.closers = append(p.closers, func() { _ = snap.Close() })
+	snap.Description = fmt.Sprintf("%s#%d (%.7s) since %.7s", j.Repo, j.Number, snap.HeadCommit, snap.BaseCommit)
+
+	options := a.configOptions()
+	options.Base, options.StateDir = snap.Base, stateDir
+	if p.config, err = config.Load(life, options); err != nil {
+		return nil, err
+	}
+	p.Review, err = pipeline.Prepare(life, pipeline.Request{
+		Snapshot: snap, Config: p.config, Builtins: a.Builtins, StateDir: stateDir, Gate: true, Context: j.Context, Events: p.event,
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.closers, p.digest = append(p.closers, p.Close), p.Digest()
+	if !keep() {
+		return nil, ctx.Err()
+	}
+	return p, nil
+}
+
+// configOptions leaves out the environment and the user's own config, which differ between machines.
+func (o Options) configOptions() config.Options {
+	return config.Options{Dir: filepath.Dir(o.Settings.Config), File: o.Settings.Config, Tune: true}
+}

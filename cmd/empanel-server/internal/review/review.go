@@ -1,0 +1,103 @@
+// Package review runs reviews on Temporal: the workflows, their activities and the worker.
+//
+// Each delivery is a workflow named after its body, so that Temporal refuses a repeated one. It
+// passes the news to the pull request's own workflow, of which Temporal runs one at a time. Only the
+// forge says which push is the newest, so the order of deliveries does not matter.
+//
+// The values in this file, and the order in which the workflows call activities, are kept in
+// histories. A change must still replay those in testdata.
+package review
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"go.temporal.io/api/enums/v1"
+	"go.temporal.io/api/serviceerror"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/converter"
+
+	"github.com/empanel-dev/empanel/pipeline"
+)
+
+// The names carry the version of the histories' format.
+const (
+	deliveryWorkflow = "delivery-1"
+	reviewWorkflow   = "review-1"
+	newsSignal       = "news"
+)
+
+// Converter compresses payloads. Every client must use it.
+var Converter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), converter.NewZlibCodec(converter.ZlibCodecOptions{}))
+
+// Pull names a pull request. Forge is a name in the server's settings.
+type Pull struct {
+	Forge  string `json:"forge"`
+	Repo   string `json:"repo"`
+	Number int    `json:"number"`
+}
+
+// String is the id of the pull request's workflow.
+func (p Pull) String() string {
+	return fmt.Sprintf("%s/%s/%d", p.Forge, strings.ToLower(p.Repo), p.Number)
+}
+
+// Delivery is the news that a pull request has changed.
+type Delivery struct {
+	Pull
+	Head string `json:"head"`
+	// Retargeted says that the same head now has another base branch.
+	Retargeted bool `json:"retargeted,omitempty"`
+}
+
+// order is a review's input.
+type order struct {
+	Delivery
+	// Reviewed is a head that the run before this one has dealt with.
+	Reviewed string `json:"reviewed,omitempty"`
+}
+
+// job is all that a worker needs to rebuild a review, and could differ if each looked it up.
+type job struct {
+	Pull
+	Base    string             `json:"base"`
+	Head    string             `json:"head"`
+	Context []pipeline.Context `json:"context,omitempty"`
+	// Digest is that of the review which planned the units. It is "" until that has started.
+	Digest    string        `json:"digest,omitempty"`
+	LostAfter time.Duration `json:"lost_after"`
+}
+
+// step is a review before a stage, or at its end.
+type step struct {
+	Digest string          `json:"digest"`
+	State  pipeline.State  `json:"state"`
+	Units  []pipeline.Unit `json:"units,omitempty"`
+	// AtOnce is the most units that may be under way.
+	AtOnce int `json:"at_once,omitempty"`
+}
+
+// Submit hands a delivery to the workers. It returns false if the id was submitted before.
+func Submit(ctx context.Context, c client.Client, queue, id string, d Delivery) (bool, error) {
+	_, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
+		ID: "delivery:" + d.String() + "/" + id, TaskQueue: queue,
+		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE, WorkflowExecutionErrorWhenAlreadyStarted: true,
+	}, deliveryWorkflow, d)
+	if _, repeated := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); repeated {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// Result waits for the pull request's latest review.
+func Result(ctx context.Context, c client.Client, p Pull) (result *pipeline.Result, err error) {
+	if err := c.GetWorkflow(ctx, p.String(), "").Get(ctx, &result); err != nil {
+		return nil, fmt.Errorf("there is no result for %s: %w", p, err)
+	} else if result == nil {
+		return nil, fmt.Errorf("the last run for %s reviewed nothing: the pull request was closed, a draft or already reviewed", p)
+	}
+	return result, nil
+}

@@ -1,0 +1,147 @@
+package review
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"go.temporal.io/sdk/client"
+	"go.temporal.io/sdk/interceptor"
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/worker"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+)
+
+var (
+	reviews      = promauto.NewCounterVec(prometheus.CounterOpts{Name: "empanel_reviews_total", Help: "Reviews that ended, by status."}, []string{"status"})
+	reviewsOpen  = promauto.NewGauge(prometheus.GaugeOpts{Name: "empanel_reviews_open", Help: "Reviews whose tree this worker holds."})
+	unitsRunning = promauto.NewGauge(prometheus.GaugeOpts{Name: "empanel_units_running", Help: "Units that are running."})
+	unitSlots    = promauto.NewGauge(prometheus.GaugeOpts{Name: "empanel_unit_slots", Help: "The most units that may run."})
+	tokens       = promauto.NewCounter(prometheus.CounterOpts{Name: "empanel_tokens_total", Help: "Tokens spent."})
+	dollars      = promauto.NewCounter(prometheus.CounterOpts{Name: "empanel_cost_usd_total", Help: "US dollars spent, where the price is known."})
+	unitSeconds  = promauto.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "empanel_unit_seconds", Help: "How long units ran, by outcome.", Buckets: prometheus.ExponentialBuckets(1, 2, 12),
+	}, []string{"outcome"})
+)
+
+// Options sets up a worker.
+type Options struct {
+	Settings *settings.Settings
+	// Tokens holds each forge's, by its name.
+	Tokens   map[string]string
+	Builtins map[string][]string
+	StateDir string
+
+	Temporal client.Client
+	Queue    string
+	// Units is the most that run at once.
+	Units int
+	// Grace is how long running units get to finish when the worker stops.
+	Grace time.Duration
+}
+
+// activities has one exported method for each activity. It embeds nothing that has one.
+type activities struct {
+	Options
+	cache cache
+}
+
+func newActivities(o Options) *activities {
+	return &activities{o, cache{spare: max(2*o.Units, 8), entries: map[string]*entry{}}}
+}
+
+// Check finds what would fail every review.
+func Check(ctx context.Context, o Options) error {
+	if _, err := config.Load(ctx, o.configOptions()); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(o.StateDir, 0o700); err != nil {
+		return fmt.Errorf("%w; give --state-dir a writable folder", err)
+	}
+	return nil
+}
+
+// Work runs reviews until ctx ends, and then stops in good order.
+func Work(ctx context.Context, o Options) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	a := newActivities(o)
+	defer a.cache.close()
+	unitSlots.Set(float64(o.Units))
+	options := worker.Options{
+		MaxConcurrentActivityExecutionSize: max(o.Units, 16),
+		MaxHeartbeatThrottleInterval:       o.Settings.LostAfter / beats,
+		WorkerStopTimeout:                  o.Grace,
+		// A large review's payloads take a while to decode on a busy machine.
+		DeadlockDetectionTimeout: 8 * time.Second,
+		Interceptors:             []interceptor.WorkerInterceptor{&masker{}},
+		OnFatalError:             func(err error) { fail(final{err}) },
+	}
+	rest := worker.New(o.Temporal, o.Queue, options)
+	register(rest)
+	options.MaxConcurrentActivityExecutionSize, options.DisableWorkflowWorker = o.Units, true
+	slots := worker.New(o.Temporal, o.Queue+unitQueue, options)
+
+	var stopping sync.WaitGroup
+	defer stopping.Wait()
+	for _, w := range []worker.Worker{rest, slots} {
+		w.RegisterActivity(a)
+		if err := w.Start(); err != nil {
+			return fmt.Errorf("cannot start the worker; check --namespace: %w", err)
+		}
+		defer stopping.Go(w.Stop)
+	}
+	<-ctx.Done()
+	if err, fatal := errors.AsType[final](context.Cause(ctx)); fatal {
+		return err
+	}
+	return nil
+}
+
+type registry interface {
+	RegisterWorkflowWithOptions(any, workflow.RegisterOptions)
+}
+
+func register(r registry) {
+	r.RegisterWorkflowWithOptions(deliver, workflow.RegisterOptions{Name: deliveryWorkflow})
+	r.RegisterWorkflowWithOptions(review, workflow.RegisterOptions{Name: reviewWorkflow})
+}
+
+// final is an error that another try would not mend.
+type final struct{ error }
+
+// masker lets an activity's error into the history only as short text without secrets.
+type masker struct {
+	interceptor.WorkerInterceptorBase
+}
+
+type maskedActivity struct {
+	interceptor.ActivityInboundInterceptorBase
+}
+
+func (*masker) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+	return &maskedActivity{interceptor.ActivityInboundInterceptorBase{Next: next}}
+}
+
+func (m *maskedActivity) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
+	result, err := m.Next.ExecuteActivity(ctx, in)
+	switch {
+	case err == nil:
+		return result, nil
+	case temporal.IsCanceledError(context.Cause(ctx)):
+		return nil, context.Cause(ctx)
+	case ctx.Err() != nil:
+		err = errors.New("its worker was stopped")
+	}
+	_, hopeless := errors.AsType[final](err)
+	return nil, temporal.NewApplicationErrorWithOptions(clip(pipeline.Mask(err.Error()), 2<<10), "", temporal.ApplicationErrorOptions{NonRetryable: hopeless})
+}
