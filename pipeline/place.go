@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/secret"
 )
@@ -24,7 +25,7 @@ type placer struct {
 }
 
 func (r *Review) placer(roots ...string) *placer {
-	return &placer{r, roots, map[[2]string][]string{}}
+	return &placer{r, append(roots, r.request.Snapshot.Dir), map[[2]string][]string{}}
 }
 
 func (p *placer) exists(name string) bool {
@@ -169,7 +170,7 @@ func (p *placer) read(name, side string) ([]string, error) {
 		stored = p.files[i].OldPath
 	}
 	content, err := tree.ReadFile(stored)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, snapshot.ErrTooLarge) {
 		return nil, err
 	}
 	var lines []string

@@ -76,9 +76,9 @@ func advice(e pipeline.Execution) string {
 	case e.StopReason == pipeline.StopBudget:
 		return "Raise `budget`, or leave it: each run has the whole budget anew."
 	case e.StopReason == sdk.StopLength:
-		return "The model ran out of room. Lower `max_shard_tokens`, review fewer paths, or use a model with higher limits."
+		return "The model ran out of room; `empanel show --calls` leads to what it wrote. If it rambled, use a stronger one. If the change is large, lower `max_shard_tokens`."
 	case e.StopReason == pipeline.StopInvalidOutput || e.StopReason == pipeline.StopCoverage:
-		return "The model did not answer as asked, twice. If that goes on, use a stronger one; --format json has its answer as partial_text."
+		return "The model did not answer as asked, twice. If that goes on, use a stronger one; `empanel show --calls` leads to its answers."
 	case e.Permanent:
 		return "Mend the cause that the error names first: repeating the call as it is cannot help."
 	}
