@@ -21,13 +21,13 @@ import (
 
 var (
 	benchReviews = flag.Int("reviews", 200, "the benchmark's pull requests")
-	benchSlots   = flag.Int("slots", 3, "the unit slots of each of the benchmark's workers")
+	benchSlots   = flag.Int("slots", 2, "the unit slots of each of the benchmark's workers")
 )
 
-// BenchmarkWorkers reviews the same number of pull requests with two workers and with one.
+// BenchmarkWorkers reviews the same number of pull requests with one worker and with two.
 func BenchmarkWorkers(b *testing.B) {
 	var rate [3]float64
-	for _, workers := range []int{2, 1} {
+	for _, workers := range []int{1, 2} {
 		b.Run(fmt.Sprint(workers), func(b *testing.B) { rate[workers] = throughput(b, workers) })
 	}
 	if ratio := rate[2] / rate[1]; rate[1] > 0 && rate[2] > 0 {

@@ -159,6 +159,7 @@ func (c *cluster) keep(name, id, run string) {
 }
 
 func TestCluster(t *testing.T) {
+	t.Parallel()
 	c := &cluster{gitea: giteatest.Start(t), workers: map[string]*node{}}
 	c.model = mockmodel.Start(t, c.script)
 	c.lab = newLab(t, fmt.Sprintf("{kind: gitea, api: %s, repos: [author/*]}", c.gitea.API), c.gitea.Token, c.model.URL, "")
@@ -283,6 +284,7 @@ func prose(random *rand.Rand, size int) string {
 }
 
 func TestAReviewOf2000FilesFitsTemporalsLimits(t *testing.T) {
+	t.Parallel()
 	random := rand.New(rand.NewPCG(1, 2))
 	files := map[string]string{}
 	for i := range 2000 {
@@ -325,6 +327,15 @@ func TestAReviewOf2000FilesFitsTemporalsLimits(t *testing.T) {
 	}
 	if largest > 1<<20 || h.Size() > 10<<20 || len(h.Events) > 10_000 {
 		t.Error("that is over half of the limit on a payload, or a fifth of those on a history")
+	}
+}
+
+func TestAWorkerWithoutItsKeyDoesNotStart(t *testing.T) {
+	l := newLab(t, "{kind: gitea, api: 'http://"+freeAddress()+"/api/v1', repos: [acme/shop]}", forgetest.Token, mockmodel.Start(t, nil).URL, "")
+	cmd := l.command("empanel-server", "a", "worker", "--temporal", l.temporal.address, "--listen", "no port")
+	cmd.Env = append(cmd.Env, "MOCK_KEY=")
+	if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), "MOCK_KEY is not set") {
+		t.Errorf("it said: %s", out)
 	}
 }
 

@@ -48,9 +48,9 @@ func command(builtins map[string][]string) *cobra.Command {
 		name, short, listen string
 		server
 	}{
-		{"serve", "Take webhooks", "127.0.0.1:8080", server{hooks: true}},
-		{"worker", "Run reviews", "127.0.0.1:8081", server{works: true}},
-		{"dev", "Do both on a Temporal dev server, to try it out", "127.0.0.1:8080", server{hooks: true, works: true, dev: true}},
+		{"serve", "Take webhooks", "127.0.0.1:8470", server{hooks: true}},
+		{"worker", "Run reviews", "127.0.0.1:8471", server{works: true}},
+		{"dev", "Do both on a Temporal dev server, to try it out", "127.0.0.1:8470", server{hooks: true, works: true, dev: true}},
 	} {
 		s := &role.server
 		s.worker.Builtins = builtins

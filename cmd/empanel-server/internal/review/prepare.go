@@ -24,7 +24,7 @@ type prepared struct {
 	digest string
 	// meters holds a *meter for each running unit, by its meterKey.
 	meters sync.Map
-	// finished says that no activity of the job is to come.
+	// finished says that it is not to be kept once it is idle.
 	finished atomic.Bool
 	closers  []func()
 }

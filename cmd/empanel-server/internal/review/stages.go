@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,12 +24,12 @@ func (a *activities) Start(ctx context.Context, j job) (step, error) {
 	}
 	defer release()
 	state, err := p.Start(ctx)
-	if ctx.Err() != nil {
-		return step{}, ctx.Err() // The agents may not have named their models.
-	} else if err != nil {
-		return step{}, final{err}
+	if err == nil && ctx.Err() == nil {
+		return p.plan(state), nil
 	}
-	return p.plan(state), nil
+	// An agent that was cut off as it opened is still there, and would fail the unit that took it.
+	p.finished.Store(true)
+	return step{}, cmp.Or[error](ctx.Err(), final{err})
 }
 
 // Merge ends a stage and plans the next.

@@ -61,7 +61,15 @@ func newActivities(o Options) *activities {
 
 // Check finds what would fail every review.
 func Check(ctx context.Context, o Options) error {
-	if _, err := config.Load(ctx, o.configOptions()); err != nil {
+	cfg, err := config.Load(ctx, o.configOptions())
+	if err != nil {
+		return err
+	}
+	if cfg.Executor != "" {
+		cfg.Detect = nil // Or Examine would start each of those too.
+	}
+	// A worker without its key or its agent would take units from those that have them.
+	if _, err := pipeline.Examine(ctx, pipeline.Request{Config: cfg, Builtins: o.Builtins}); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(o.StateDir, 0o700); err != nil {

@@ -2,6 +2,8 @@ package review
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -180,6 +182,18 @@ func TestNewsCancelsAReviewOnlyIfTheForgeHasMovedOn(t *testing.T) {
 			equal(t, []any{workflow.IsContinueAsNewError(err), l.forge()}, []any{moved, want})
 		})
 	}
+}
+
+func TestAReviewThatOutgrowsAPayloadSetsAFailingStatus(t *testing.T) {
+	l := newLab(t, "", finds)
+	noise := make([]byte, 2<<20)
+	must(rand.Read(noise))
+	huge := func(context.Context, job, pipeline.Unit, int) (pipeline.UnitResult, error) {
+		return pipeline.UnitResult{Summary: base64.StdEncoding.EncodeToString(noise)}, nil
+	}
+	l.RegisterActivityWithOptions(huge, activity.RegisterOptions{Name: "Unit", DisableAlreadyRegisteredCheck: true})
+	_, err := l.run()
+	equal(t, []any{strings.Contains(fmt.Sprint(err), "too large"), l.forge()}, []any{true, "0 pending failure"})
 }
 
 func TestAStaleDeliveryStartsNothing(t *testing.T) {
