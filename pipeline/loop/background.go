@@ -41,10 +41,14 @@ func (t *turn) background() (blocks []pipeline.Context, observations []string, e
 	}
 	add("Language", t.in.Language)
 	for _, name := range t.in.Recipes {
-		text, err := readDocument(cmp.Or(t.config.Loop.Recipes[strings.ToLower(name)], t.in.locate(name)))
-		if errors.Is(err, fs.ErrNotExist) {
+		path := cmp.Or(t.config.Loop.Recipes[strings.ToLower(name)], t.in.locate(name))
+		// A recipe is often named after a language, and so is many a folder.
+		if info, err := os.Stat(path); err == nil && info.IsDir() || err != nil && !errors.Is(err, fs.ErrPermission) {
 			observations = append(observations, fmt.Sprintf("The recipe %q was not found, as a file or under loop.recipes, so the reviewers did not get it.", name))
-		} else if err != nil {
+			continue
+		}
+		text, err := readDocument(path)
+		if err != nil {
 			return nil, nil, fmt.Errorf("recipe_list: %w", err)
 		}
 		add("A recipe to hold the change to", text)

@@ -15,7 +15,7 @@ import (
 
 // Job says what [Fix] is to work on.
 type Job struct {
-	// Target chooses the base and the files. It is their version in the work tree that is reviewed and edited.
+	// Target chooses the base and the files. It is their version in the work tree that is reviewed and edited, so a Patch is refused.
 	Target snapshot.Target
 	// Plan, if set, is the path of the plan that the change carries out.
 	Plan string
@@ -67,6 +67,8 @@ func Fix(ctx context.Context, host Host, job Job) Result {
 		d.notes = append(d.fixer.Notes, d.notes...)
 		if len(d.config.Loop.Verify) == 0 {
 			d.notes = append(d.notes, "Nothing was verified: no test or build ran. Pass --verify CMD, or set loop.verify.")
+		} else if result.Status == Clean && result.State.CurrentAttempt == 1 {
+			d.notes = append(d.notes, "No fix was made, so the verification commands did not run.")
 		}
 	}
 	result.Notes = pipeline.Mask(strings.Join(d.notes, "\n")+"\n\n") + result.Notes

@@ -82,6 +82,9 @@ func (d *driver) prepare(ctx context.Context) error {
 }
 
 func (d *driver) readJob() (err error) {
+	if d.job.Target.Patch != nil {
+		return errors.New("fixes are made in the work tree, which does not hold a patch; apply it first")
+	}
 	if slices.ContainsFunc(d.job.Verify, func(command string) bool { return strings.TrimSpace(command) == "" }) {
 		return errors.New("--verify is empty, and would pass whatever is done; give it a command")
 	}
@@ -104,16 +107,6 @@ func (d *driver) readJob() (err error) {
 		}
 	}
 	return nil
-}
-
-// reviewed reports whether the work tree is the one that was last reviewed.
-func (t *turn) reviewed(ctx context.Context) bool {
-	snap, err := t.take(ctx, nil)
-	if err != nil {
-		return false
-	}
-	defer snap.Close()
-	return snap.Head.ID() == t.state.Tree
 }
 
 func (d *driver) git(ctx context.Context, args ...string) (string, error) {

@@ -339,3 +339,20 @@ func TestFixReadsTheSampleRound(t *testing.T) {
 	b.fix(loop.Clean)
 	b.fix(loop.Clean)
 }
+
+func TestFixSaysWhatItsCleanDoesNotCover(t *testing.T) {
+	b := newBench(t, "{kind: review}")
+	b.job.Target.Patch = []byte("diff --git a/a.txt b/a.txt\n")
+	b.fix(loop.Blocked, "apply it first")
+
+	b.job.Target.Patch, b.job.Verify = nil, []string{"false"}
+	b.on = func(e pipeline.Event, _ func()) {
+		if e.Event == "run-start" {
+			b.write("a.txt", "mine\n")
+		}
+	}
+	b.fix(loop.Clean, "verification commands did not run", "Those edits were NOT reviewed")
+	if result := b.fix(loop.Clean); b.reviews != 1 || strings.Contains(result.Notes, "NOT reviewed") {
+		t.Errorf("%d reviews, then:\n%s", b.reviews, result.Notes)
+	}
+}

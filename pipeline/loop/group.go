@@ -22,6 +22,14 @@ type Group struct {
 
 func (f Finding) files() []string { return append([]string{f.Path}, f.RelatedFiles...) }
 
+// everywhere puts the places of the finding's duplicates in its body, since a fix must reach them too.
+func (f Finding) everywhere() Finding {
+	if len(f.AlsoAt) > 0 {
+		f.Body += "\n\nThe same defect was also reported at:\n- " + strings.Join(f.AlsoAt, "\n- ")
+	}
+	return f
+}
+
 // group merges findings that share a file or depend on each other in a circle, and orders the
 // groups by their dependencies.
 //
@@ -98,11 +106,11 @@ var fixTemplate = sync.OnceValue(func() *template.Template {
 func (s *State) fixPrompt(g Group) string {
 	data := struct {
 		Files, Settled string
-		Findings       []*Finding
+		Findings       []Finding
 		Verify         []string
 	}{Files: strings.Trim(fmt.Sprintf("%q", g.Files), "[]"), Verify: s.Verify, Settled: history(slices.Concat(s.with(verifiedFix), s.with(rejected), s.with(deferred)))}
 	for _, id := range g.FindingIDs {
-		data.Findings = append(data.Findings, s.find(id))
+		data.Findings = append(data.Findings, s.find(id).everywhere())
 	}
 	var text strings.Builder
 	if err := fixTemplate().Execute(&text, data); err != nil {

@@ -143,6 +143,12 @@ func (t *turn) advance(ctx context.Context) error {
 	if err := s.decide(t.in.Decisions); err != nil {
 		return err
 	}
+	if err := t.keepDecisions(); err != nil {
+		return err
+	}
+	if v := t.in.Verification; v != nil && !*v.Passed {
+		return unverified(fmt.Errorf("the caller reports: %s", v.Summary))
+	}
 	review, err := t.mustReview(present)
 	if err != nil {
 		return err
@@ -161,8 +167,24 @@ func (t *turn) advance(ctx context.Context) error {
 		}
 	}
 	s.conclude()
+	if review && s.CurrentPhase == Clean && !t.reviewed(ctx) {
+		s.Observations = append(s.Observations, "The work tree changed while it was under review. Those edits were NOT reviewed; run this again to review them.")
+	}
 	// A state of unknown origin earns the seal only through a review.
 	return t.file.save(s, t.sealed || review)
+}
+
+// keepDecisions saves the user's decisions at once, so that a turn that is blocked later loses none.
+func (t *turn) keepDecisions() error {
+	if len(t.in.Decisions) == 0 {
+		return nil
+	}
+	s := t.state
+	before := s.CurrentPhase
+	if s.conclude(); s.CurrentPhase == Clean {
+		s.CurrentPhase = before // Only the end of the turn knows whether this tree was reviewed.
+	}
+	return t.file.save(s, t.sealed)
 }
 
 // mustReview decides between a new attempt and an answer from the state as it is.
@@ -203,7 +225,7 @@ func (t *turn) review(ctx context.Context, present survey) error {
 	request.Snapshot, request.Config, request.Context = snap, t.config, background
 	for _, f := range s.Findings {
 		if f.Triage == fixRequired || f.Triage == verifiedFix && !t.sealed {
-			request.Recheck = append(request.Recheck, f.Finding)
+			request.Recheck = append(request.Recheck, f.everywhere().Finding)
 		}
 	}
 	result, err := pipeline.Run(ctx, request)
@@ -225,6 +247,12 @@ func (t *turn) review(ctx context.Context, present survey) error {
 	s.Tree, s.Scope, s.Digests = snap.Head.ID(), present.scope, present.digests
 	s.Completed, s.Scripted = result.Reviewers, result.Scripted
 	s.Observations = slices.Concat([]string{}, result.Notes, observations, present.observations)
+	unlisted := slices.DeleteFunc(present.unlisted, func(path string) bool {
+		return slices.ContainsFunc(result.Files, func(f pipeline.File) bool { return f.Path == path || f.OldPath == path })
+	})
+	if len(unlisted) > 0 {
+		s.Observations = append(s.Observations, "These also differ from the base, and were not reviewed since changed_files leaves them out: "+strings.Join(unlisted, ", "))
+	}
 	if text := skipped(result); text != "" {
 		s.Observations = append(s.Observations, "Skipped, not reviewed: "+text)
 	}

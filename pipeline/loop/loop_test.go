@@ -172,3 +172,43 @@ func TestTheStateIsTheLoopsOwn(t *testing.T) {
 	archived, _ := os.ReadFile(path + ".1.archived")
 	d.equal(string(archived), `{"version":2}`)
 }
+
+func TestAFailedVerificationIsNeverClean(t *testing.T) {
+	d := newDesk(t)
+	red := object{"verification": object{"passed": false, "summary": "RED"}}
+	d.contains(d.enter(loop.Blocked, red).Notes, "RED")
+	d.equal(d.calls(), 0)
+	d.enter(loop.Clean)
+	d.contains(d.enter(loop.Blocked, red).Notes, "RED")
+}
+
+func TestADecisionOutlivesABlockedTurn(t *testing.T) {
+	d := newDesk(t)
+	d.found = []sdk.Finding{defect("Real", 1, sdk.High)}
+	id := d.enter(loop.FixRequired).State.Findings[0].ID
+	d.write("a.py", "a = 1\nb = 2\n")
+	if phase := d.enter(loop.Blocked, decide(id, "reject")).State.CurrentPhase; phase == loop.Clean {
+		t.Error("a tree that was not reviewed is clean")
+	}
+	result := d.enter(loop.Clean, passed)
+	d.equal([]any{triages(result), result.State.CurrentAttempt}, []any{map[string]string{"Real": "REJECTED"}, 2})
+}
+
+func TestADuplicatesPlaceReachesTheFixerAndTheRecheck(t *testing.T) {
+	d := newDesk(t)
+	d.found = []sdk.Finding{defect("First", 1, sdk.High)}
+	d.verdicts = map[string]object{"Second": {"duplicate_of": d.enter(loop.FixRequired).State.Findings[0].ID}}
+	d.found, d.restart = append(d.found, defect("Second", 2, sdk.High)), true
+	d.write("a.py", "a = 1\nb = 2\n")
+	d.contains(d.enter(loop.FixRequired).State.FixGroups[0].Prompt, "also reported at:\n- a.py:2 Second")
+	d.enter(loop.FixRequired, passed)
+	d.contains(d.model.Requests("recheck", "")[0].Text(), "a.py:2 Second")
+}
+
+func TestAFolderIsNoRecipeAndARenameIsNotLeftOut(t *testing.T) {
+	d := newDesk(t)
+	d.write("python/other.py", "x = 1\n")
+	d.git("mv", "same.py", "moved.py")
+	result := d.enter(loop.Clean, object{"changed_files": []string{"a.py", "moved.py"}, "recipe_list": []string{"python", "a.py/x"}})
+	d.contains(result.Notes+"\n", `recipe "python" was not found`, `recipe "a.py/x" was not found`, "leaves them out: python/other.py\n")
+}

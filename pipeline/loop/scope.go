@@ -20,7 +20,8 @@ type survey struct {
 	// has been edited since, listed or not. existing is the part of it that is still to be found.
 	scope, existing []string
 	digests         map[string]string
-	observations    []string
+	// unlisted holds the changed paths outside the scope.
+	unlisted, observations []string
 }
 
 // take keeps the base of the first attempt, so that committing a fix does not empty the change.
@@ -30,6 +31,16 @@ func (t *turn) take(ctx context.Context, paths []string) (*snapshot.Snapshot, er
 		Dir: t.root, StateDir: t.Request.StateDir, Base: cmp.Or(t.state.BaseCommit, t.in.Base), Paths: paths, Whole: paths != nil,
 		Ignore: slices.Concat(t.Ignore, own, []string{filepath.Join(t.in.ExecutionRoot, ".plan-executor")}),
 	})
+}
+
+// reviewed reports whether the work tree is the one that was last reviewed.
+func (t *turn) reviewed(ctx context.Context) bool {
+	snap, err := t.take(ctx, nil)
+	if err != nil {
+		return false
+	}
+	defer snap.Close()
+	return snap.Head.ID() == t.state.Tree
 }
 
 func (t *turn) survey(ctx context.Context) (present survey, err error) {
@@ -44,14 +55,13 @@ func (t *turn) survey(ctx context.Context) (present survey, err error) {
 		return present, err
 	}
 	present = survey{tree: snap.Head.ID(), scope: slices.Concat(listed, s.Scope), digests: map[string]string{}}
-	var unlisted []string
 	for _, path := range snap.Changed {
 		content, err := snap.Head.ReadFile(path)
 		present.digests[path] = store.Digest(content, err == nil)[:16]
 		if s.CurrentAttempt > 0 && present.digests[path] != s.Digests[path] {
 			present.scope = append(present.scope, path)
 		} else if !slices.ContainsFunc(present.scope, func(name string) bool { return name == "." || strings.HasPrefix(path+"/", name+"/") }) {
-			unlisted = append(unlisted, path)
+			present.unlisted = append(present.unlisted, path)
 		}
 	}
 	present.scope = slices.Compact(slices.Sorted(slices.Values(present.scope)))
@@ -68,9 +78,6 @@ func (t *turn) survey(ctx context.Context) (present survey, err error) {
 	}
 	if len(present.existing) == 0 {
 		return present, restartable("none of the files in scope is left to review")
-	}
-	if unlisted != nil {
-		present.observations = append(present.observations, "These also differ from the base, and were not reviewed since changed_files leaves them out: "+strings.Join(unlisted, ", "))
 	}
 	return present, nil
 }

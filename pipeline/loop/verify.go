@@ -14,16 +14,17 @@ import (
 
 // verify comes before every further review. A caller's word does not spare the configured commands.
 func (t *turn) verify(ctx context.Context) error {
-	var err error
-	if v := t.in.Verification; v != nil && !*v.Passed {
-		err = fmt.Errorf("the caller reports: %s", v.Summary)
-	} else if !t.in.verified {
-		err = runCommands(ctx, t.in.ExecutionRoot, t.config.Loop.Verify, time.Duration(t.config.Timeout))
+	if t.in.verified {
+		return nil
 	}
-	if err != nil {
-		return fmt.Errorf("verification failed, so no review ran and no attempt was used; mend this and enter again.\n%w", err)
+	if err := runCommands(ctx, t.in.ExecutionRoot, t.config.Loop.Verify, time.Duration(t.config.Timeout)); err != nil {
+		return unverified(err)
 	}
 	return nil
+}
+
+func unverified(cause error) error {
+	return fmt.Errorf("verification failed, so no review ran and no attempt was used; mend this and enter again.\n%w", cause)
 }
 
 // runCommands stops at the first that fails. The error holds the end of its output.
