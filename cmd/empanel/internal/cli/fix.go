@@ -57,6 +57,7 @@ Exit codes: 0 clean; 2 a wrong flag; 3 blocked; 5 a decision is needed; 130 inte
 	f.target.register(cmd)
 	f.config.register(cmd)
 	flags := cmd.Flags()
+	flags.Lookup("patch").Usage = "refused: apply the patch in `FILE` first, since fixes are made in the work tree"
 	flags.StringVar(&f.job.Plan, "plan", "", "show the reviewers the plan in `FILE`")
 	flags.StringArrayVar(&f.job.Verify, "verify", nil, "run the shell command `CMD` after each round, in place of loop.verify (repeatable)")
 	flags.StringArrayVar(&f.job.Decisions, "decide", nil, "answer with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
@@ -70,6 +71,9 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) error {
 	format := strings.ToLower(f.format)
 	if format != "text" && format != "json" {
 		return fmt.Errorf("--format %q is not text or json", f.format)
+	}
+	if f.target.patchFile != "" {
+		return errors.New("fixes are made in the work tree, which does not hold the patch; `git apply` it, and leave out --patch")
 	}
 	host, job := a.loopHost(f.config, f.restart), f.job
 	host.Request.Events = a.progress()
