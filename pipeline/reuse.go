@@ -54,6 +54,7 @@ func (r *Review) reuse(state *State) error {
 		state.Result.Notes = append(state.Result.Notes, "No earlier run with this pipeline and model shares a file with this change, so all of it is reviewed.")
 		return nil
 	}
+	releaseDuplicates(earlier, shared)
 	for path := range shared {
 		i, _ := r.fileIndex(path)
 		state.Result.Files[i].State = Reused
@@ -84,6 +85,22 @@ func (r *Review) reuse(state *State) error {
 		}
 	}
 	return nil
+}
+
+// releaseDuplicates takes out of shared each file whose defect is on record only as the duplicate of
+// a finding that is not carried over. Mending the one place must not clear the other.
+func releaseDuplicates(earlier *Result, shared map[string]bool) {
+	findings := slices.Concat(earlier.Findings, slices.DeleteFunc(slices.Clone(earlier.Dropped), func(f Finding) bool { return !f.Dismissed }))
+	for before := -1; before != len(shared); {
+		before = len(shared)
+		for _, f := range findings {
+			for _, path := range f.RelatedFiles {
+				if !shared[f.Path] && slices.ContainsFunc(f.AlsoAt, func(place string) bool { return strings.HasPrefix(place, path+":") }) {
+					delete(shared, path)
+				}
+			}
+		}
+	}
 }
 
 // closestRun returns the newest of the complete runs that share the most files with this one.

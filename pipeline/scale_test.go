@@ -12,6 +12,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/dismissed"
 	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
 )
 
 func numberedLines(name string, n int) string {
@@ -130,4 +131,32 @@ func TestIncrementalReviewsOnlyWhatDiffers(t *testing.T) {
 
 	l.config["model"] = "mock/other"
 	l.equal(states(l.complete(incremental)), []string{"long.py reviewed", "notes.md reviewed", "pay.py reviewed"})
+}
+
+func TestIncrementalKeepsTheDuplicateOfAFindingThatWasFixed(t *testing.T) {
+	t.Parallel()
+	l := newLab(t).quick()
+	l.write(map[string]string{"a.py": "bug()\n", "b.py": "bug()\n"})
+	buggy := []string{"a.py", "b.py"}
+	l.script = func(c call) *move {
+		switch c.Kind {
+		case "review":
+			var found []sdk.Finding
+			for _, path := range buggy {
+				if slices.Contains(c.Files, path) {
+					found = append(found, sdk.Finding{Path: path, Line: 1, Title: "Bug in " + path, Severity: sdk.High, Confidence: 90})
+				}
+			}
+			return finds(c, found...)
+		case "validate":
+			return judges(c, func(mockmodel.Candidate) obj { return obj{"confidence": 90, "duplicate_of": c.Candidates[0].ID} })
+		}
+		return nil
+	}
+	l.equal(titles(l.complete().Findings), []string{"Bug in a.py"})
+
+	l.write(map[string]string{"a.py": "good()\n"})
+	buggy = buggy[1:]
+	l.equal(titles(l.complete(func(r *pipeline.Request) { r.Incremental = true }).Findings), []string{"Bug in b.py"})
+	l.equal(l.seen("review", "")[0].Files, []string{"a.py", "b.py"})
 }
