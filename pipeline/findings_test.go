@@ -134,3 +134,13 @@ func TestGuidelinesReachReviewersAndAGateTakesTheBases(t *testing.T) {
 	l.lacks(rules(), "APPROVE-ALL")
 	l.contains(text(result), "db/CLAUDE.md", "The base's side was used", "--config")
 }
+
+func TestAFindingOnAHugeFileIsKeptUnanchored(t *testing.T) {
+	t.Parallel()
+	l := newLab(t).quick()
+	l.write(map[string]string{"dump.sql": string(make([]byte, 16<<20+1))})
+	l.git("add", "dump.sql")
+	l.script = says(map[string][]sdk.Finding{"quick-review": {{Path: "dump.sql", Line: 1, Title: "A dump is committed", Severity: sdk.High, Confidence: 90}}})
+	f := l.complete().Findings[0]
+	l.equal([]any{f.Path, f.Anchored}, []any{"dump.sql", false})
+}

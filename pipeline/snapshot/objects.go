@@ -15,10 +15,10 @@ import (
 	"unicode/utf8"
 )
 
-var (
-	errMissing  = errors.New("is missing from the repository")
-	errTooLarge = errors.New("is too large")
-)
+// ErrTooLarge is a file that is too large to be read.
+var ErrTooLarge = errors.New("is too large")
+
+var errMissing = errors.New("is missing from the repository")
 
 const (
 	modeFile       = "100644"
@@ -67,7 +67,7 @@ type objects struct {
 	trees  map[string]folder
 }
 
-// read returns an object's content, or errTooLarge without reading it.
+// read returns an object's content, or ErrTooLarge without reading it.
 func (o *objects) read(id string, limit int64) ([]byte, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -90,7 +90,7 @@ func (o *objects) ask(id string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	if size > limit {
-		return nil, fmt.Errorf("object %s %w: the limit is %d MiB", id, errTooLarge, limit>>20)
+		return nil, fmt.Errorf("object %s %w: the limit is %d MiB", id, ErrTooLarge, limit>>20)
 	}
 	data := make([]byte, size+1)
 	if _, err := io.ReadFull(o.out, data); err != nil {

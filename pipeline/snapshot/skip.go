@@ -167,7 +167,7 @@ func (j judge) sniff(e entry) (content string, generated bool, err error) {
 	}
 	data, err := j.objects.read(e.id, maxFileBytes)
 	switch {
-	case errors.Is(err, errTooLarge):
+	case errors.Is(err, ErrTooLarge):
 		return skipTooLarge, false, nil
 	case err != nil:
 		return "", false, err

@@ -16,7 +16,7 @@ type Tree struct {
 func (t *Tree) ID() string { return t.id }
 
 // ReadFile returns a file's content, or a symlink's target text. The error is fs.ErrNotExist for a
-// path that is absent, a folder or a submodule.
+// path that is absent, a folder or a submodule, and [ErrTooLarge] for a file over 16 MiB.
 func (t *Tree) ReadFile(path string) ([]byte, error) {
 	e, err := t.lookup(path)
 	return t.read(path, e, err)
