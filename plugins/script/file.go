@@ -31,7 +31,9 @@ type rule struct {
 	Label   string `json:"label"`
 	Purpose string `json:"purpose"`
 	File    string `json:"file"`
-	Attempt int    `json:"attempt"`
+	// Contains is text of File, so that a rule can stop fitting once a fixer has been at work.
+	Contains string `json:"contains"`
+	Attempt  int    `json:"attempt"`
 
 	Text     *string            `json:"text"`
 	Findings []sdk.Finding      `json:"findings"`
@@ -74,15 +76,23 @@ func (d *duration) UnmarshalJSON(data []byte) error {
 }
 
 // match returns the first rule that fits. A label without a number fits all of a reviewer's copies.
-func (s script) match(t task, attempt int) rule {
+func (s script) match(t task, attempt int, root string) rule {
 	name, _, _ := strings.Cut(t.Label, " #")
 	fits := func(want string, have ...string) bool { return want == "" || slices.Contains(have, want) }
 	for _, r := range s.Rules {
-		if fits(r.Kind, t.Kind) && fits(r.Label, t.Label, name) && fits(r.Purpose, t.Purpose) && fits(r.File, t.Files...) && (r.Attempt == 0 || r.Attempt == attempt) {
+		if fits(r.Kind, t.Kind) && fits(r.Label, t.Label, name) && fits(r.Purpose, t.Purpose) && fits(r.File, t.Files...) && (r.Attempt == 0 || r.Attempt == attempt) && r.fitsText(root) {
 			return r
 		}
 	}
 	return rule{}
+}
+
+func (r rule) fitsText(root string) bool {
+	if r.Contains == "" {
+		return true
+	}
+	text, _ := os.ReadFile(filepath.Join(root, r.File)) // A deleted file contains nothing.
+	return bytes.Contains(text, []byte(r.Contains))
 }
 
 func load(raw sdk.Options) (script, error) {
@@ -177,6 +187,7 @@ func (r rule) check() error {
 			problems = append(problems, errors.New(message))
 		}
 	}
+	refuse(r.Contains != "" && r.File == "", "contains needs `file`, the path to look in")
 	refuse(r.Attempt < 0, "attempt counts from 1")
 	refuse(r.Text != nil && len(r.Findings)+len(r.Verdicts) > 0, "text is the whole answer, so findings and verdicts would be lost; keep one")
 	refuse(len(r.Findings) > 0 && r.Kind != "" && r.Kind != "review", "findings need `kind: review`")

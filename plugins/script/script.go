@@ -59,7 +59,7 @@ func prompt(ctx context.Context, setup sdk.Setup, p sdk.Prompt) sdk.Outcome {
 	if err := errors.Join(loadErr, taskErr); err != nil {
 		return sdk.Failure{Message: err.Error(), Permanent: true}
 	}
-	r := s.match(t, p.Attempt)
+	r := s.match(t, p.Attempt, setup.Root)
 	failure := sdk.Failure{Diagnostics: sdk.Diagnostics{Usage: r.Usage}, Permanent: r.Permanent, PartialText: r.text(), LastText: r.text()}
 	if r.Model != "" {
 		provider, id := sdk.SplitModel(r.Model)

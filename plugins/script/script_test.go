@@ -119,6 +119,16 @@ func TestEdits(t *testing.T) {
 	}
 }
 
+func TestARuleStopsFittingOnceItsTextIsGone(t *testing.T) {
+	setup := sdk.Setup{Options: oneRule(t, "file: pay.py, contains: return 0, text: fits"), Root: t.TempDir()}
+	for text, want := range map[string]bool{"  return 0\n": true, "  return sum(items)\n": false} {
+		_ = os.WriteFile(filepath.Join(setup.Root, "pay.py"), []byte(text), 0o600)
+		if got, _ := play(setup, task{Kind: "review", Files: []string{"pay.py"}}, 1).(sdk.Success); (got.Text == "fits") != want {
+			t.Errorf("%q gave %+v", text, got)
+		}
+	}
+}
+
 func TestFaults(t *testing.T) {
 	for _, reason := range []sdk.StopReason{sdk.StopError, sdk.StopTerminated, sdk.StopLength} {
 		got := play(sdk.Setup{Options: oneRule(t, "message: no key, permanent: true, fault: "+string(reason))}, task{}, 1).(sdk.Failure)
@@ -164,6 +174,7 @@ func TestCheckNamesTheProblem(t *testing.T) {
 		`kind is "reviews"`:          oneRule(t, "kind: reviews"),
 		"500ms":                      oneRule(t, "delay: 3"),
 		"would be lost":              oneRule(t, "text: a, findings: [{line: 1}]"),
+		"contains needs":             oneRule(t, "contains: x"),
 		"verdicts need":              oneRule(t, "verdicts: {a: {}}"),
 		"inside the repository":      oneRule(t, "edits: [{path: ../a}]"),
 		"outside .git":               oneRule(t, "edits: [{path: .git/config}]"),
