@@ -32,12 +32,12 @@ func (a *app) take(ctx context.Context, f targetFlags, paths, written []string) 
 	target := f.Target
 	target.Dir, target.StateDir, target.Paths, target.Ignore = ".", a.stateDir, paths, written
 	if f.patchFile != "" {
-		const limit = 128 << 20
+		const limit = 64 << 20
 		patch, err := readInput(ctx, f.patchFile, limit)
 		if err != nil {
 			return nil, fmt.Errorf("--patch: %w", err)
 		} else if len(patch) > limit {
-			return nil, errors.New("--patch: it is over 128 MiB; split it")
+			return nil, errors.New("--patch: it is over 64 MiB; split it")
 		}
 		target.Patch = patch
 	}

@@ -122,6 +122,10 @@ func (a *app) initConfig(ctx context.Context, f configFlags) error {
 	if err := os.WriteFile(name, []byte(text.String()), 0o644); err != nil {
 		return err
 	}
-	fmt.Printf("Wrote %s. Next: empanel review\n", name)
+	next := "empanel review"
+	if data.Executor == "" {
+		next = "empanel doctor, which says how to set up an agent or a key"
+	}
+	fmt.Printf("Wrote %s. Next: %s\n", name, next)
 	return nil
 }

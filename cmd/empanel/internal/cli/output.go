@@ -93,6 +93,8 @@ type output struct {
 	report, events *os.File
 	more           []destination
 	show           func(pipeline.Event)
+	// brief marks a run that ends at once. Its notes would be read twice if progress gave them too.
+	brief bool
 }
 
 // progress gives way to plain lines when logs would scroll through a live view.
@@ -120,7 +122,9 @@ func (a *app) openOutput(f *outputFlags) (o *output, err error) {
 }
 
 func (o *output) event(e pipeline.Event) {
-	o.show(e)
+	if !o.brief || o.format != "text" || o.report != os.Stdout {
+		o.show(e)
+	}
 	if o.events == nil {
 		return
 	}

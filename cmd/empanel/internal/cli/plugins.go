@@ -69,7 +69,7 @@ func (a *app) pluginsNewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "new NAME", Short: "Write a Go plugin with a test, in the new folder NAME", Args: cobra.ExactArgs(1),
 		Example: "  empanel plugins new licences\n  empanel plugins new my-agent --kind executor",
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if p.Name = args[0]; a.builtins[p.Name] != nil {
 				return fmt.Errorf("%s is the name of a built-in plugin; choose another", p.Name)
 			}
@@ -79,6 +79,11 @@ func (a *app) pluginsNewCommand() *cobra.Command {
 			program, err := filepath.Abs(filepath.Join(p.Name, p.Program()))
 			if err != nil {
 				return err
+			}
+			// The config is committed, so a program in the repository is named from its root.
+			root, _ := snapshot.TopLevel(cmd.Context(), ".")
+			if inside, err := filepath.Rel(root, program); err == nil && filepath.IsLocal(inside) {
+				program = "./" + filepath.ToSlash(inside)
 			}
 			use := fmt.Sprintf("reviewers:\n  %[1]s: {plugin: %[1]s, validate: false}", p.Name)
 			if p.Kind == "executor" {

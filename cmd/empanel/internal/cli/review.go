@@ -84,6 +84,7 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 	request.Context = append(request.Context, pull.context()...)
 	result, err := pipeline.Run(ctx, request)
 	if missing, ok := errors.AsType[*pipeline.NoAgentError](err); ok && f.config.pipeline == "" {
+		out.brief = true
 		result, err = a.checksOnly(ctx, f, request, missing)
 	}
 	if err != nil {
@@ -129,7 +130,8 @@ func (a *app) checksOnly(ctx context.Context, f *reviewFlags, request pipeline.R
 		return nil, missing
 	}
 	if f.gate() {
-		return nil, fmt.Errorf("%w\nA gate never falls back to the checks that need no model. To gate on those alone, pass --pipeline checks", missing)
+		return nil, fmt.Errorf("%w\nA gate takes the repository's config from the base commit, which has none; --config names a file in its place.\n"+
+			"A gate never falls back to the checks that need no model. To gate on those alone, pass --pipeline checks", missing)
 	}
 	options := a.configOptions(configFlags{pipeline: "checks"}, request.Snapshot.Dir)
 	cfg, err := config.Load(ctx, options)
