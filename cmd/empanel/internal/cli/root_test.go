@@ -12,6 +12,11 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 		if cmd.Example == "" || cmd.Short == "" {
 			t.Errorf("%s lacks an example or a description", cmd.CommandPath())
 		}
+		for _, args := range invocations(cmd.Example) {
+			if err := parse(args); err != nil && cmd.HasParent() { // The root's examples go on in prose.
+				t.Errorf("%s: %q: %v", cmd.CommandPath(), args, err)
+			}
+		}
 		for _, sub := range cmd.Commands() {
 			walk(sub)
 		}
