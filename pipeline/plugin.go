@@ -210,7 +210,7 @@ func (f *finder) detect(ctx context.Context, model string) (string, error) {
 		for _, name := range f.config.Detect {
 			p, err := f.executor(ctx, name, model, []string{"detect"})
 			if err == nil {
-				f.note("No executor is configured, so %s is used, the first of %s that can work: %s.", name, strings.Join(f.config.Detect, ", "), strings.TrimSuffix(p.ready.Found, "."))
+				f.note("No executor is configured, so %s is used, the first of %s that was found: %s.", name, strings.Join(f.config.Detect, ", "), strings.TrimSuffix(p.ready.Found, "."))
 				return name, nil
 			}
 			if _, ok := errors.AsType[unready](err); !ok {

@@ -9,6 +9,7 @@ import (
 	"context"
 	"crypto/sha256"
 	_ "embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -89,7 +90,21 @@ func check(_ context.Context, raw sdk.Options, _ string) (sdk.Ready, error) {
 		}
 		digest.Write(text)
 	}
-	return sdk.Ready{Found: "Pi is at " + program, Fingerprint: fmt.Sprintf("%x", digest.Sum(nil))}, errors.Join(problems...)
+	return sdk.Ready{Found: strings.TrimSpace("Pi "+version(program)) + " is at " + program, Fingerprint: fmt.Sprintf("%x", digest.Sum(nil))}, errors.Join(problems...)
+}
+
+// version reads the npm package that the program belongs to, since `pi --version` takes a second.
+// It is empty for any other kind of install.
+func version(program string) string {
+	dir, _ := filepath.EvalSymlinks(program)
+	for range 3 {
+		dir = filepath.Dir(dir)
+		var manifest struct{ Name, Version string }
+		if text, err := os.ReadFile(filepath.Join(dir, "package.json")); err == nil && json.Unmarshal(text, &manifest) == nil && strings.HasSuffix(manifest.Name, "/pi-coding-agent") {
+			return manifest.Version
+		}
+	}
+	return ""
 }
 
 func found(names ...string) bool {

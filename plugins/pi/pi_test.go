@@ -134,3 +134,14 @@ func TestSchemaListsTheModes(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestVersionComesFromThePackage(t *testing.T) {
+	dir := t.TempDir()
+	program := filepath.Join(dir, "dist", "cli.js")
+	must(t, os.Mkdir(filepath.Dir(program), 0o700))
+	must(t, os.WriteFile(program, nil, 0o700))
+	must(t, os.WriteFile(filepath.Join(dir, "package.json"), []byte(`{"name":"@earendil-works/pi-coding-agent","version":"1.10.0"}`), 0o600))
+	if got := version(program); got != "1.10.0" {
+		t.Errorf("got %q", got)
+	}
+}

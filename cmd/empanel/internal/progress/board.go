@@ -81,7 +81,7 @@ func (r *row) apply(e pipeline.Event) {
 	r.model = cmp.Or(e.Model, r.model)
 	switch strings.TrimPrefix(strings.TrimPrefix(e.Event, "reviewer-"), "unit-") {
 	case "start":
-		r.state, r.began, r.shards, r.action = running, e.Time, e.Shards, "starting"
+		r.state, r.began, r.shards, r.action = running, e.Time, e.Shards, "working"
 	case "call-start":
 		r.action = cmp.Or(map[string]string{"repair": "repairing its answer", "coverage": "covering missed files"}[e.Purpose], "thinking")
 	case "call-progress":
