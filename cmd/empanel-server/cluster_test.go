@@ -89,7 +89,7 @@ func (c *cluster) halfway(t *testing.T, file string) (number int, release func()
 	c.await("the quick reviewers", func() bool { return len(c.calls(file, "review", "")) == 5 && c.sum(completed) == before+3 })
 	// Temporal must have their results too.
 	c.await("three running units", func() bool {
-		return len(must(c.client.DescribeWorkflowExecution(t.Context(), c.id(number), "")).PendingActivities) == 3
+		return len(must(c.client.DescribeWorkflow(t.Context(), c.id(number), "")).RawResponse.PendingActivities) == 3
 	})
 	return number, release
 }
@@ -250,7 +250,7 @@ func TestCluster(t *testing.T) {
 			}
 			return delivery != ""
 		})
-		if _, err := c.client.DescribeWorkflowExecution(t.Context(), c.id(number), ""); err == nil {
+		if _, err := c.client.DescribeWorkflow(t.Context(), c.id(number), ""); err == nil {
 			t.Error("the draft got a review")
 		}
 		c.gitea.Do(http.MethodPatch, fmt.Sprint("/repos/", c.repo.Name, "/pulls/", number), map[string]string{"title": "A change"}, nil)

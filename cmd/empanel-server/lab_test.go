@@ -166,7 +166,7 @@ func (l *lab) result(repo string, number int) (result pipeline.Result) {
 	l.Helper()
 	id := review.Pull{Forge: "lab", Repo: repo, Number: number}.String()
 	l.await("the workflow "+id, func() bool {
-		_, err := l.client.DescribeWorkflowExecution(l.Context(), id, "")
+		_, err := l.client.DescribeWorkflow(l.Context(), id, "")
 		return err == nil
 	})
 	show := l.command("empanel-server", "show", "show", "--temporal", l.temporal.address, "--format", "json", "lab", repo, fmt.Sprint(number))
