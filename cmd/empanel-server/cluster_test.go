@@ -24,8 +24,8 @@ import (
 
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/review"
 	"github.com/empanel-dev/empanel/cmd/internal/giteatest"
-	"github.com/empanel-dev/empanel/internal/forgetest"
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/empanel-dev/empanel/cmd/internal/giteatest"
-	"github.com/empanel-dev/empanel/internal/forgetest"
+	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 )
 
 func TestPublishOnGitea(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/empanel-dev/empanel/internal/forgetest"
+	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
 )

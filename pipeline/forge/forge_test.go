@@ -15,8 +15,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/empanel-dev/empanel/internal/forgetest"
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
 )

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/empanel-dev/empanel/internal/forgetest"
+	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 )
 
 func TestMirrorIsHeldWhileInUseAndKeepsNoToken(t *testing.T) {

@@ -24,10 +24,10 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
-	"github.com/empanel-dev/empanel/internal/forgetest"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/forge"
+	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 	"github.com/empanel-dev/empanel/plugins"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
