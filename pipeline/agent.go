@@ -112,6 +112,35 @@ type pool struct {
 	idle   map[string][]*session
 	slots  map[string]chan struct{}
 	closed bool
+	// reviewers holds the plugin processes that were started ahead. Each waits for its start to end.
+	reviewers map[*member]func() (*launch.Plugin, error)
+}
+
+// warmReviewer starts the member's plugin for its first unit.
+func (p *pool) warmReviewer(ctx context.Context, m *member) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		return
+	}
+	if p.reviewers == nil {
+		p.reviewers = map[*member]func() (*launch.Plugin, error){}
+	}
+	started := sync.OnceValues(func() (*launch.Plugin, error) { return launch.Start(ctx, m.reviewer.spec) })
+	p.reviewers[m] = started
+	go func() { _, _ = started() }()
+}
+
+// takeReviewer returns a process of the member's plugin. The caller must close it.
+func (p *pool) takeReviewer(ctx context.Context, m *member) (*launch.Plugin, error) {
+	p.mu.Lock()
+	started := p.reviewers[m]
+	delete(p.reviewers, m)
+	p.mu.Unlock()
+	if started == nil {
+		return launch.Start(ctx, m.reviewer.spec)
+	}
+	return started()
 }
 
 // take returns a session for one attempt. The caller must close it.
@@ -180,6 +209,13 @@ func (p *pool) close() {
 			closing.Go(s.close)
 		}
 	}
+	for _, started := range p.reviewers {
+		closing.Go(func() {
+			if process, err := started(); err == nil {
+				process.Close()
+			}
+		})
+	}
 	closing.Wait()
-	p.idle, p.closed = nil, true
+	p.idle, p.reviewers, p.closed = nil, nil, true
 }

@@ -34,7 +34,7 @@ func (r *Review) drive(ctx context.Context, state State) *Result {
 func (r *Review) runAll(ctx context.Context, state State, units []Unit) []UnitResult {
 	results := make([]UnitResult, len(units))
 	progress := tracker{Review: r, stage: r.stages[state.Next], totals: map[string]*total{}}
-	warmNext := sync.OnceFunc(func() { r.warmAfter(state) })
+	warmNext := sync.OnceFunc(func() { r.warmAfter(ctx, state) })
 	var running errgroup.Group
 	running.SetLimit(r.request.Config.MaxConcurrent)
 	for i, unit := range units {
@@ -49,14 +49,20 @@ func (r *Review) runAll(ctx context.Context, state State, units []Unit) []UnitRe
 	return results
 }
 
-// warmAfter starts the following stage's agents while this one waits for its model.
-func (r *Review) warmAfter(state State) {
+// warmAfter starts the following stage's reviewers and agents while this one waits for its model.
+func (r *Review) warmAfter(ctx context.Context, state State) {
 	if state.Next+1 == len(r.stages) {
 		return
 	}
 	counts := map[string]int{}
 	for i, m := range r.stages[state.Next+1].members {
-		if m.agent.executor != nil && len(r.pending(state, m)) > 0 && i < r.request.Config.MaxConcurrent {
+		if len(r.pending(state, m)) == 0 || i >= r.request.Config.MaxConcurrent {
+			continue
+		}
+		if m.reviewer != nil {
+			r.agents.warmReviewer(ctx, m)
+		}
+		if m.agent.executor != nil {
 			counts[m.agent.id()]++
 			r.warm(m.agent, counts[m.agent.id()])
 		}

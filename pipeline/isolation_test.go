@@ -131,3 +131,21 @@ func TestAllFiveRunAtOnce(t *testing.T) {
 	l.contains(prefix, "3+     amount = amount - amount * discount / 10", "2-     return 0")
 	l.equal(len(l.seen("validate", "")), 0)
 }
+
+func TestTheNextStageStartsItsAgentsWhileThisOneWaits(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	opened, resolve := make(chan struct{}, 20), l.open
+	l.open = func(requested string) *sdk.Model {
+		opened <- struct{}{}
+		return resolve(requested)
+	}
+	l.script = func(c call) *move {
+		for n := 0; c.Kind == "summary" && n < 6; n++ { // its own agent and the five reviewers'
+			<-opened
+		}
+		return nil
+	}
+	l.equal(l.complete().Reviewers.Completed, 5)
+	l.equal(len(opened) <= 1, true) // No reviewer opened another; the validator's may have been started.
+}

@@ -166,7 +166,7 @@ func (s *stepper) step(ctx context.Context, in sdk.Input) sdk.Next {
 
 func (s *stepper) try(ctx context.Context, in sdk.Input) (next sdk.Next, err error) {
 	if s.process == nil {
-		if s.process, err = launch.Start(ctx, s.reviewer.spec); err != nil {
+		if s.process, err = s.agents.takeReviewer(ctx, s.member); err != nil {
 			return nil, err
 		}
 	}
