@@ -128,7 +128,7 @@ func (l *lab) review(args ...string) (m measure) {
 	// Peak memory can be read only while the process lives, and its own CPU time until it is reaped.
 	exited := make(chan struct{})
 	go func() {
-		for unix.Waitid(unix.P_PID, cmd.Process.Pid, nil, unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR { //nolint:errorlint // a bare errno
+		for unix.Waitid(unix.P_PID, cmd.Process.Pid, nil, unix.WEXITED|unix.WNOWAIT, nil) == unix.EINTR {
 			continue
 		}
 		m.wall = time.Since(start)
