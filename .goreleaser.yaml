@@ -9,13 +9,12 @@ builds:
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
     ldflags: ["-s -w -X github.com/empanel-dev/empanel/cmd/empanel/internal/cli.version={{.Version}}"]
-    goos: [linux, darwin, windows]
-    goarch: [amd64, arm64]
+    targets: [linux_amd64, linux_arm64, darwin_arm64, windows_amd64]
   - <<: *build
     id: empanel-server
     main: ./cmd/empanel-server
     binary: empanel-server
-    goos: [linux]
+    targets: [linux_amd64]
 
 archives:
   - id: empanel
