@@ -119,7 +119,7 @@ const warmDelay = 500 * time.Millisecond
 
 func (u *unitRun) wanted() model.Request {
 	want := u.agent.wanted()
-	want.Model = cmp.Or(want.Model, u.unit.DefaultModel)
+	want.Model = cmp.Or(want.Model, u.unit.defaultModel)
 	return want
 }
 

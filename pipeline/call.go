@@ -20,13 +20,15 @@ type gate func(text string) error
 type savedCall struct {
 	Text      string    `json:"text"`
 	Execution Execution `json:"execution"`
+	// Note is for the result of every run that uses the answer.
+	Note string `json:"note,omitempty"`
 }
 
 // call gets an answer that passes the gate, from the saved calls or from the agent. It succeeded
 // if the last execution is OK.
 func (u *unitRun) call(ctx context.Context, p prompt.Prompt, accept gate) []Execution {
 	a := u.agent
-	key := store.Digest(u.request.Snapshot.ID, u.stage.Name, prompt.System(false), p.String(), a.identity(u.unit.DefaultModel))
+	key := store.Digest(u.request.Snapshot.ID, u.stage.Name, prompt.System(false), p.String(), a.identity(u.unit.defaultModel))
 	if unlock, err := u.store.Lock(ctx, key); err == nil {
 		defer unlock()
 	} else if ctx.Err() == nil {
@@ -42,17 +44,32 @@ func (u *unitRun) call(ctx context.Context, p prompt.Prompt, accept gate) []Exec
 			for _, id := range []string{e.SystemID, e.PromptID, e.AnswerID} {
 				u.store.KeepText(id)
 			}
+			u.warn(saved.Note)
 			u.emit(u.event("call-end", e))
 			return []Execution{e}
 		}
 	}
 	executions, text := u.insist(ctx, p, accept)
 	if last := executions[len(executions)-1]; last.OK {
-		if err := u.store.SaveCall(key, savedCall{text, last}); err != nil {
+		note := withdrawn(executions, text)
+		u.warn(note)
+		if err := u.store.SaveCall(key, savedCall{text, last, note}); err != nil {
 			u.warn("An answer could not be saved, so a rerun will pay for it again: " + cause(err))
 		}
 	}
 	return executions
+}
+
+// withdrawn says so if the answer has fewer findings than one that a gate refused. Nothing of a
+// refused answer may be used, but a model that forgets its own finding must not go unnoticed.
+func withdrawn(executions []Execution, text string) string {
+	for _, e := range executions {
+		refused := e.StopReason == StopInvalidOutput || e.StopReason == StopCoverage
+		if refused && answer.Titles(e.LastText) > answer.Titles(text) {
+			return e.Label + " had to answer again, and then gave fewer findings. Only its last answer counts; `empanel show --calls` on the run that paid for them leads to both."
+		}
+	}
+	return ""
 }
 
 // insist is the policy on a call: one recovery with the same bytes, one repair and one coverage

@@ -15,10 +15,10 @@ func (r *Review) drive(ctx context.Context, state State) *Result {
 	plan.fillLists()
 	r.emit(Event{Event: "run-start", RunID: plan.RunID, Plan: &plan})
 	for !state.Done() {
-		s := r.stages[state.Next]
+		s := r.stages[state.next]
 		r.emit(Event{Event: "stage-start", Stage: s.Name})
 		units := r.Plan(state)
-		state = r.Merge(state, units, r.runAll(ctx, state, units))
+		state = r.merge(state, units, r.runAll(ctx, state, units))
 		if state.Result.Status == Incomplete {
 			r.emit(Event{Event: "stage-failed", Stage: s.Name})
 		} else {
@@ -33,7 +33,7 @@ func (r *Review) drive(ctx context.Context, state State) *Result {
 // runAll waits for every unit, whatever becomes of the others.
 func (r *Review) runAll(ctx context.Context, state State, units []Unit) []UnitResult {
 	results := make([]UnitResult, len(units))
-	progress := tracker{Review: r, stage: r.stages[state.Next], totals: map[string]*total{}}
+	progress := tracker{Review: r, stage: r.stages[state.next], totals: map[string]*total{}}
 	warmNext := sync.OnceFunc(func() { r.warmAfter(ctx, state) })
 	var running errgroup.Group
 	running.SetLimit(r.request.Config.MaxConcurrent)
@@ -51,11 +51,11 @@ func (r *Review) runAll(ctx context.Context, state State, units []Unit) []UnitRe
 
 // warmAfter starts the following stage's reviewers and agents while this one waits for its model.
 func (r *Review) warmAfter(ctx context.Context, state State) {
-	if state.Next+1 == len(r.stages) {
+	if state.next+1 == len(r.stages) {
 		return
 	}
 	counts := map[string]int{}
-	for i, m := range r.stages[state.Next+1].members {
+	for i, m := range r.stages[state.next+1].members {
 		if len(r.pending(state, m)) == 0 || i >= r.request.Config.MaxConcurrent {
 			continue
 		}
@@ -106,7 +106,7 @@ func (t *tracker) ended(unit Unit, result UnitResult) {
 	defer t.mu.Unlock()
 	sum := t.totals[unit.Label]
 	event := &sum.event
-	event.Findings += len(result.Findings)
+	event.Findings += len(result.findings)
 	for _, e := range result.Executions {
 		event.Usage, event.Cached = event.Usage.Add(e.Usage), event.Cached && e.Cached
 		if !e.Cached {

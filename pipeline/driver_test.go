@@ -28,7 +28,7 @@ func (l *lab) elsewhere() *pipeline.Result {
 		for _, unit := range units {
 			results = append(results, there.RunUnit(l.Context(), unit))
 		}
-		state = throughJSON(here.Merge(state, units, throughJSON(results)))
+		state = throughJSON(here.Merge(state, throughJSON(results)))
 	}
 	return here.Finish(state)
 }
@@ -47,4 +47,19 @@ func TestUnitsArePlainValuesAndKeepToTheirShareOfTheBudget(t *testing.T) {
 		return map[string]*move{"quick-review #1": {Do: "spend", Usage: sdk.Usage{Input: 5001}}}[c.Label]
 	}
 	l.equal(l.failure(l.elsewhere()).StopReason, pipeline.StopBudget)
+}
+
+func TestAResultThatTheDriverLostIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	l := newLab(t).quick()
+	review := must(pipeline.Prepare(l.Context(), l.request()))
+	defer review.Close()
+	state := must(review.Start(l.Context()))
+	state = review.Merge(state, []pipeline.UnitResult{review.RunUnit(l.Context(), review.Plan(state)[0])})
+	for _, results := range [][]pipeline.UnitResult{nil, {{}}} {
+		after := review.Merge(state, results)
+		l.equal(review.Plan(after), []pipeline.Unit{})
+		failure := l.failure(review.Finish(review.Merge(after, nil)))
+		l.equal([]string{failure.Label, failure.Error}, []string{"quick-review", "the driver gave no result for this unit"})
+	}
 }

@@ -1,17 +1,12 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 
-	"github.com/hashicorp/go-hclog"
-
-	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
-	"github.com/empanel-dev/empanel/pipeline/internal/store"
 )
 
 // Fixer makes calls that edit files. All of its calls share one budget, and may run concurrently.
@@ -36,15 +31,11 @@ type Fix struct {
 // NewFixer finds the executor of loop.fixer and checks that it can write. It needs no snapshot,
 // and spends no tokens.
 func NewFixer(ctx context.Context, request Request) (*Fixer, error) {
-	cfg := request.Config
-	r := &Review{
-		request: request, log: cmp.Or(request.Log, hclog.NewNullLogger()),
-		store: store.Store(request.StateDir), ledger: budget.New(cfg.Budget.MaxTokens, cfg.Budget.MaxUSD),
-	}
+	cfg, r := request.Config, newReview(request)
 	if err := r.store.Create(); err != nil {
 		return nil, err
 	}
-	f := &finder{config: cfg, builtins: request.Builtins, log: r.log}
+	f := r.finder()
 	defer f.close()
 	blame := []string{"executor"}
 	if cfg.Loop.Fixer.Executor != "" {

@@ -1,7 +1,6 @@
 package pipeline
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -9,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-
-	"github.com/hashicorp/go-hclog"
 
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
@@ -31,7 +28,7 @@ type Installed struct {
 
 // Plugins starts every plugin and asks what it is. It needs only the request's Config and Builtins.
 func Plugins(ctx context.Context, request Request) []Installed {
-	f := &finder{config: request.Config, builtins: request.Builtins, log: cmp.Or(request.Log, hclog.NewNullLogger())}
+	f := newReview(request).finder()
 	defer f.close()
 	sources := map[string]string{}
 	for name := range launch.OnPath() {
@@ -76,7 +73,7 @@ type Health struct {
 // note. It needs no snapshot.
 func Check(ctx context.Context, request Request) (notes []string, err error) {
 	request.DryRun = true
-	r := &Review{request: request, log: cmp.Or(request.Log, hclog.NewNullLogger()), notes: slices.Clone(request.Config.Notes)}
+	r := newReview(request)
 	err = r.resolveStages(ctx)
 	return r.notes, err
 }
@@ -84,7 +81,7 @@ func Check(ctx context.Context, request Request) (notes []string, err error) {
 // Examine checks the config against its plugins, as a run would, and then opens each executor
 // without a prompt. It spends no tokens and needs no snapshot. The error is what a run would stop at.
 func Examine(ctx context.Context, request Request) ([]Health, error) {
-	r := &Review{request: request, log: cmp.Or(request.Log, hclog.NewNullLogger())}
+	r := newReview(request)
 	refusal := r.resolveStages(ctx)
 	parent, err := os.MkdirTemp("", "empanel-")
 	if err != nil {
@@ -115,7 +112,7 @@ func Examine(ctx context.Context, request Request) ([]Health, error) {
 		add(agent{Agent: config.Agent{Executor: name, Timeout: cfg.Timeout}})
 	}
 
-	f := &finder{config: cfg, builtins: request.Builtins, log: r.log}
+	f := r.finder()
 	defer f.close()
 	var opening sync.WaitGroup
 	for i, a := range agents {

@@ -34,7 +34,7 @@ func (r *Review) readChange(ctx context.Context) (err error) {
 	if r.request.Gate {
 		tree = snap.Base
 	}
-	guidelines, err := snap.Guidelines(tree, cfg.Guidelines, paths)
+	guidelines, err := tree.Guidelines(cfg.Guidelines, paths)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func sideNote(capacity int) int { return min(4<<10, capacity/10) }
 
 // material gathers what a call on the pieces is shown.
 func (r *Review) material(unit Unit, pieces []shard.Piece) prompt.Material {
-	m := prompt.Material{Context: r.context, Summary: unit.Summary}
+	m := prompt.Material{Context: r.context, Summary: unit.summary}
 	shown := map[int]bool{}
 	for _, piece := range pieces {
 		part := shard.Slice(r.files[piece.File].File, piece)
@@ -105,7 +105,7 @@ func (r *Review) material(unit Unit, pieces []shard.Piece) prompt.Material {
 	for i, file := range r.files {
 		switch {
 		case shown[i], file.Path == dismissed.File: // A dismissal must leave every prompt as it was.
-		case others.Len()+len(file.Path) < unit.Margin:
+		case others.Len()+len(file.Path) < unit.margin:
 			others.WriteString(file.Path + "\n")
 		default:
 			left++
@@ -115,7 +115,7 @@ func (r *Review) material(unit Unit, pieces []shard.Piece) prompt.Material {
 		fmt.Fprintf(&others, "and %d more", left)
 	}
 	m.Others = others.String()
-	for _, f := range unit.Findings {
+	for _, f := range unit.findings {
 		if r.stages[unit.Stage].SeeFindings {
 			m.Earlier += fmt.Sprintf("%s:%d: %s\n", f.Path, f.Line, f.Title)
 		}

@@ -34,7 +34,7 @@ type member struct {
 // resolveStages finds the plugins of every member at once, and reports all that is wrong.
 func (r *Review) resolveStages(ctx context.Context) error {
 	cfg := r.request.Config
-	f := &finder{config: cfg, builtins: r.request.Builtins, log: r.log, lenient: r.request.DryRun}
+	f := r.finder()
 	defer f.close()
 
 	var members []*member

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
@@ -100,19 +101,23 @@ type Review struct {
 	emitMu sync.Mutex
 }
 
+func newReview(request Request) *Review {
+	cfg := request.Config
+	return &Review{
+		request: request,
+		log:     cmp.Or(request.Log, hclog.NewNullLogger()),
+		store:   store.Store(request.StateDir),
+		ledger:  budget.New(cfg.Budget.MaxTokens, cfg.Budget.MaxUSD),
+		notes:   slices.Concat(request.Notes, cfg.Notes),
+	}
+}
+
 // Prepare reads the change, and finds and checks every plugin. The caller must call Close.
 func Prepare(ctx context.Context, request Request) (*Review, error) {
 	if request.Snapshot == nil || request.Config == nil || request.StateDir == "" {
 		return nil, errors.New("a request needs a Snapshot, a Config and a StateDir")
 	}
-	cfg := request.Config
-	r := &Review{
-		request: request,
-		log:     cmp.Or(request.Log, hclog.NewNullLogger()),
-		store:   store.Store(request.StateDir),
-		ledger:  budget.New(cfg.Budget.MaxTokens, cfg.Budget.MaxUSD),
-		notes:   append(append([]string{}, request.Notes...), cfg.Notes...),
-	}
+	r := newReview(request)
 	if err := r.store.Create(); err != nil {
 		return nil, err
 	}

@@ -71,6 +71,7 @@ func (p *placer) resolve(written string) (string, bool) {
 func (p *placer) place(written sdk.Finding) (Finding, error) {
 	f := Finding{Finding: written}
 	f.Title, f.Body, f.Evidence = clip(p.mask(f.Title), 500), clip(p.mask(f.Body), 16<<10), clip(p.mask(f.Evidence), 4<<10)
+	f.Category = clip(p.mask(f.Category), 100)
 	if f.Suggestion = p.mask(f.Suggestion); strings.Contains(f.Suggestion, secret.Mark) {
 		f.Suggestion = "" // Applying it would write the mark into the code.
 	}

@@ -13,26 +13,29 @@ import (
 
 // Plan returns the units of the next stage, which may be none. The same state gives the same units.
 func (r *Review) Plan(state State) []Unit {
-	s := r.stages[state.Next]
+	if state.Done() {
+		return nil
+	}
+	s := r.stages[state.next]
 	var units []Unit
 	for _, m := range s.members {
 		var own []Unit
 		switch s.Kind {
 		case recheck:
-			own = r.batches(slices.Clone(r.request.Recheck), state.Capacity)
+			own = r.batches(slices.Clone(r.request.Recheck), state.capacity)
 		case config.Validate:
-			own = r.batches(slices.DeleteFunc(slices.Clone(state.Candidates), func(f Finding) bool { return !r.validates(s, f) }), state.Capacity)
+			own = r.batches(slices.DeleteFunc(slices.Clone(state.candidates), func(f Finding) bool { return !r.validates(s, f) }), state.capacity)
 		default:
 			own = r.shards(state, s, m)
 		}
 		for i, unit := range own {
-			unit.Stage, unit.Label, unit.Shard, unit.Shards = state.Next, m.label, i+1, len(own)
-			unit.Margin = sideNote(state.Capacity)
+			unit.Stage, unit.Label, unit.Shard, unit.Shards = state.next, m.label, i+1, len(own)
+			unit.margin = sideNote(state.capacity)
 			if s.Kind != config.Summary {
-				unit.Summary = state.summaryFor(unit)
+				unit.summary = state.summaryFor(unit)
 			}
 			if m.agent.Model == "" {
-				unit.DefaultModel = state.Models[m.agent.id()].String()
+				unit.defaultModel = state.models[m.agent.id()].String()
 			}
 			units = append(units, unit)
 		}
@@ -72,7 +75,7 @@ func (r *Review) promptSize(unit Unit) int {
 		return 0
 	}
 	size := r.fixedSize(s, m)
-	for _, piece := range unit.Pieces {
+	for _, piece := range unit.pieces {
 		size += shard.Size(shard.Slice(r.files[piece.File].File, piece))
 	}
 	return size
@@ -83,7 +86,7 @@ func (r *Review) shards(state State, s stage, m *member) (units []Unit) {
 	files := r.pending(state, m)
 	var shards [][]shard.Piece
 	if m.agent.executor != nil {
-		shards, _ = r.split(files, state.Capacity) // Start has shown that every file fits.
+		shards, _ = r.split(files, state.capacity) // Start has shown that every file fits.
 	} else if len(files) > 0 {
 		shards = [][]shard.Piece{nil}
 		for _, i := range files {
@@ -91,11 +94,11 @@ func (r *Review) shards(state State, s stage, m *member) (units []Unit) {
 		}
 	}
 	for _, pieces := range shards {
-		unit := Unit{Pieces: pieces}
-		for _, f := range state.Candidates {
+		unit := Unit{pieces: pieces}
+		for _, f := range state.candidates {
 			i, changed := r.fileIndex(f.Path)
 			if s.SeeFindings && (!changed || slices.ContainsFunc(pieces, func(p shard.Piece) bool { return p.File == i })) {
-				unit.Findings = append(unit.Findings, f)
+				unit.findings = append(unit.findings, f)
 			}
 		}
 		units = append(units, unit)
@@ -138,7 +141,7 @@ func (r *Review) batches(candidates []Finding, capacity int) (units []Unit) {
 		piece, shown := r.around(f, max(512, min(nearby, capacity/3)))
 		cost := func(in Unit) int {
 			n := len(prompt.Candidate{ID: f.ID, Finding: f.Finding}.String()) + len(f.Path) + len(f.Title) + 60
-			if shown && !slices.Contains(in.Pieces, piece) {
+			if shown && !slices.Contains(in.pieces, piece) {
 				n += shard.Size(shard.Slice(r.files[piece.File].File, piece))
 				for title, ruleSize := range r.ruleSizes(piece.File) {
 					n += ruleSize - rules[title]
@@ -146,14 +149,14 @@ func (r *Review) batches(candidates []Finding, capacity int) (units []Unit) {
 			}
 			return n
 		}
-		if last := len(units) - 1; last < 0 || len(units[last].Findings) == maxCandidates || size+cost(units[last]) > capacity {
+		if last := len(units) - 1; last < 0 || len(units[last].findings) == maxCandidates || size+cost(units[last]) > capacity {
 			units, size, rules = append(units, Unit{}), 0, map[string]int{}
 		}
 		unit := &units[len(units)-1]
 		size += cost(*unit)
-		unit.Findings = append(unit.Findings, f)
-		if shown && !slices.Contains(unit.Pieces, piece) {
-			unit.Pieces = append(unit.Pieces, piece)
+		unit.findings = append(unit.findings, f)
+		if shown && !slices.Contains(unit.pieces, piece) {
+			unit.pieces = append(unit.pieces, piece)
 			maps.Copy(rules, r.ruleSizes(piece.File))
 		}
 	}
@@ -179,8 +182,8 @@ func (r *Review) around(f Finding, room int) (piece shard.Piece, shown bool) {
 // summaryFor joins the summaries of the unit's own files and then, while there is room, the others.
 func (s State) summaryFor(unit Unit) string {
 	var own, others []string
-	for _, summary := range s.Summaries {
-		if slices.ContainsFunc(unit.Pieces, func(p shard.Piece) bool { return slices.Contains(summary.Files, p.File) }) {
+	for _, summary := range s.summaries {
+		if slices.ContainsFunc(unit.pieces, func(p shard.Piece) bool { return slices.Contains(summary.Files, p.File) }) {
 			own = append(own, summary.Text)
 		} else {
 			others = append(others, summary.Text)
@@ -188,7 +191,7 @@ func (s State) summaryFor(unit Unit) string {
 	}
 	var text strings.Builder
 	for _, part := range append(own, others...) {
-		if text.Len() > 0 && text.Len()+len(part) > unit.Margin {
+		if text.Len() > 0 && text.Len()+len(part) > unit.margin {
 			break
 		}
 		text.WriteString(part + "\n\n")

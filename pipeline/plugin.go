@@ -61,6 +61,10 @@ type finder struct {
 	notes   []string
 }
 
+func (r *Review) finder() *finder {
+	return &finder{config: r.request.Config, builtins: r.request.Builtins, log: r.log, lenient: r.request.DryRun}
+}
+
 func (f *finder) close() {
 	var closing sync.WaitGroup
 	for _, process := range f.running {

@@ -148,3 +148,24 @@ func TestSecretsReachNoResultOrSavedFile(t *testing.T) {
 		}
 	}
 }
+
+func TestAFindingThatASecondAnswerLeavesOutIsNoted(t *testing.T) {
+	t.Parallel()
+	l := newLab(t).quick()
+	keep := false
+	l.script = func(c call) *move {
+		if c.Kind != "review" || c.Purpose == "coverage" && !keep {
+			return nil
+		} else if c.Purpose == "run" {
+			c.Files = []string{"pay.py"}
+		}
+		return finds(c, at(3, "Discount"))
+	}
+	for range 2 { // The second run is served the saved call.
+		result := l.complete()
+		l.contains(text(result), "quick-review had to answer again, and then gave fewer findings")
+		l.lacks(text(result), "Discount")
+	}
+	keep = true
+	l.lacks(text(l.complete(func(r *pipeline.Request) { r.Fresh = true })), "fewer findings")
+}

@@ -28,7 +28,7 @@ func (r *Review) fingerprint(state *State) {
 	for _, m := range r.members() {
 		if m.agent.executor != nil {
 			reviewer := cfg.Reviewers[m.name]
-			parts = append(parts, m.label, reviewer.Prompt, reviewer.Paths, reviewer.Validate, m.agent.identity(state.Models[m.agent.id()].String()))
+			parts = append(parts, m.label, reviewer.Prompt, reviewer.Paths, reviewer.Validate, m.agent.identity(state.models[m.agent.id()].String()))
 		}
 	}
 	state.Result.Fingerprint = store.Digest(parts...)[:16]
@@ -78,10 +78,10 @@ func (r *Review) reuse(state *State) error {
 			return err
 		}
 		if shared[f.Path] {
-			state.Carried = append(state.Carried, f)
+			state.carried = append(state.carried, f)
 		} else {
 			// It lies outside the change, so any file may have caused or cured it. The validator says.
-			state.Candidates = append(state.Candidates, f)
+			state.candidates = append(state.candidates, f)
 		}
 	}
 	return nil

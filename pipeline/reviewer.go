@@ -25,8 +25,8 @@ const (
 // review steps the reviewer plugin, and makes the calls that it asks for, until it is done.
 func (u *unitRun) review(ctx context.Context) {
 	in := sdk.Input{
-		Label: u.label, Files: u.material(u.unit, u.unit.Pieces).Files, Summary: u.unit.Summary,
-		Prompt: u.request.Config.Reviewers[u.name].Prompt, Earlier: plain(u.unit.Findings), Options: u.reviewer.options,
+		Label: u.label, Files: u.material(u.unit, u.unit.pieces).Files, Summary: u.unit.summary,
+		Prompt: u.request.Config.Reviewers[u.name].Prompt, Earlier: plain(u.unit.findings), Options: u.reviewer.options,
 	}
 	plugin := &stepper{unitRun: u, attempt: 1}
 	defer plugin.close()
@@ -82,7 +82,7 @@ func (u *unitRun) accept(in sdk.Input, done sdk.Done) error {
 			return err
 		}
 		placed.Reviewers = []string{u.label}
-		u.result.Findings = append(u.result.Findings, placed)
+		u.result.findings = append(u.result.findings, placed)
 	}
 	return nil
 }
@@ -111,7 +111,7 @@ func (u *unitRun) answerAll(ctx context.Context, in sdk.Input, calls []sdk.Call)
 }
 
 func (u *unitRun) answer(ctx context.Context, root string, call sdk.Call) (got sdk.Answer, _ []Execution) {
-	m := u.material(u.unit, slices.DeleteFunc(slices.Clone(u.unit.Pieces), func(p shard.Piece) bool {
+	m := u.material(u.unit, slices.DeleteFunc(slices.Clone(u.unit.pieces), func(p shard.Piece) bool {
 		return len(call.Files) > 0 && !slices.Contains(call.Files, u.Review.files[p.File].Path)
 	}))
 	brief := strings.TrimSpace(call.Brief + "\n\n" + u.stage.Prompt)

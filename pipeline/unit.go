@@ -11,42 +11,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/answer"
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
-	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 )
-
-// Unit is one reviewer instance on one shard, one summary, or one batch of validation. It is the
-// grain of isolation and recovery. It is a plain value that holds no diff, so that it can be sent
-// as JSON to any [Review] of the same request. A driver needs none of its fields but the label.
-type Unit struct {
-	Stage int    `json:"stage"`
-	Label string `json:"label"`
-	// Shard counts from 1 up to Shards, the number of units with this label.
-	Shard  int `json:"shard"`
-	Shards int `json:"shards"`
-
-	Pieces []shard.Piece `json:"pieces"`
-	// Margin is the room in a prompt for naming the other changed files.
-	Margin  int    `json:"margin"`
-	Summary string `json:"summary,omitempty"`
-	// Findings are the candidates to judge, or what earlier stages found.
-	Findings []Finding `json:"findings,omitempty"`
-	// Share is the unit's part of what is left of the budget, for [Review.RunUnit].
-	Share config.Budget `json:"share,omitzero"`
-	// DefaultModel is what the agent resolved at the start, when config names no model.
-	DefaultModel string `json:"default_model,omitempty"`
-}
-
-// UnitResult is what running a unit gives, as plain a value as the unit. A failed unit has
-// nothing but its executions, its failure and notes.
-type UnitResult struct {
-	Executions []Execution `json:"executions,omitempty"`
-	Failure    *Execution  `json:"failure,omitempty"`
-	Notes      []string    `json:"notes,omitempty"`
-
-	Summary  string           `json:"summary,omitempty"`
-	Findings []Finding        `json:"findings,omitempty"`
-	Verdicts []answer.Verdict `json:"verdicts,omitempty"`
-}
 
 // RunUnit runs a unit under the host's policy. A failure is part of the result, never an error.
 // Units on different machines cannot share a ledger, so each is held to its own share of the budget.
@@ -86,29 +51,30 @@ func (r *Review) runUnit(ctx context.Context, unit Unit, ledger *budget.Ledger, 
 	if u.result.Failure != nil {
 		return UnitResult{Executions: u.result.Executions, Failure: u.result.Failure, Notes: u.result.Notes}
 	}
+	u.result.done = true
 	return u.result
 }
 
 func (u *unitRun) summarise(ctx context.Context) {
-	u.record(u.call(ctx, prompt.Summary(u.label, u.material(u.unit, u.unit.Pieces), u.stage.Prompt), func(text string) (err error) {
-		u.result.Summary, err = answer.Text(text)
+	u.record(u.call(ctx, prompt.Summary(u.label, u.material(u.unit, u.unit.pieces), u.stage.Prompt), func(text string) (err error) {
+		u.result.summary, err = answer.Text(text)
 		return err
 	}))
 }
 
 func (u *unitRun) validate(ctx context.Context) {
-	candidates, ids := candidatesOf(u.unit.Findings)
-	p := prompt.Validate(u.label, u.material(u.unit, u.unit.Pieces), u.stage.Prompt, *u.stage.Threshold, candidates)
+	candidates, ids := candidatesOf(u.unit.findings)
+	p := prompt.Validate(u.label, u.material(u.unit, u.unit.pieces), u.stage.Prompt, *u.stage.Threshold, candidates)
 	u.record(u.call(ctx, p, func(text string) (err error) {
-		u.result.Verdicts, err = answer.Validation(text, ids)
+		u.result.verdicts, err = answer.Validation(text, ids)
 		return err
 	}))
 }
 
 func (u *unitRun) recheck(ctx context.Context) {
-	candidates, ids := candidatesOf(u.unit.Findings)
-	u.record(u.call(ctx, prompt.Recheck(u.label, u.material(u.unit, u.unit.Pieces), candidates), func(text string) (err error) {
-		u.result.Verdicts, err = answer.Recheck(text, ids)
+	candidates, ids := candidatesOf(u.unit.findings)
+	u.record(u.call(ctx, prompt.Recheck(u.label, u.material(u.unit, u.unit.pieces), candidates), func(text string) (err error) {
+		u.result.verdicts, err = answer.Recheck(text, ids)
 		return err
 	}))
 }
@@ -131,7 +97,7 @@ func (u *unitRun) record(executions []Execution) {
 func (u *unitRun) warn(note string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if !slices.Contains(u.result.Notes, note) {
+	if note != "" && !slices.Contains(u.result.Notes, note) {
 		u.result.Notes = append(u.result.Notes, note)
 	}
 }

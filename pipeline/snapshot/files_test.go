@@ -283,10 +283,10 @@ func TestGuidelines(t *testing.T) {
 	l.write(files{"a/agents.md": "edited\n", "big/AGENTS.md": strings.Repeat("x", maxGuidelineBytes+1)})
 	s := l.take(Target{})
 	names := []string{"AGENTS.md", "CLAUDE.md", ".github/copilot-instructions.md"}
-	l.equal(must(s.Guidelines(s.Base, names, []string{"b/x", "a/deep/x", "c/x", "d/x", "new/x"})), []Guideline{
+	l.equal(must(s.Base.Guidelines(names, []string{"b/x", "a/deep/x", "c/x", "d/x", "new/x"})), []Guideline{
 		{"AGENTS.md", ".", "root\nrules\n"}, {".github/Copilot-Instructions.md", ".", "copilot\n"},
 		{"a/agents.md", "a", "shared\n"}, {"b/AGENTS.md", "b", "shared\n"},
 	})
-	_, err := s.Guidelines(s.Head, names, []string{"big/x"})
+	_, err := s.Head.Guidelines(names, []string{"big/x"})
 	l.fails(err, "the limit is 1 MiB")
 }

@@ -21,7 +21,7 @@ type Guideline struct {
 
 // Guidelines returns the files called one of names, in any letter case, in each folder above each of
 // paths, from the root down. A name may hold a slash. Text that already governs a folder is not repeated.
-func (s *Snapshot) Guidelines(tree *Tree, names []string, paths []string) ([]Guideline, error) {
+func (t *Tree) Guidelines(names, paths []string) ([]Guideline, error) {
 	depths := map[string]int{}
 	for _, file := range paths {
 		for depth, dir := range foldersAbove(file) {
@@ -34,12 +34,12 @@ func (s *Snapshot) Guidelines(tree *Tree, names []string, paths []string) ([]Gui
 	var found []Guideline
 	for _, dir := range dirs {
 		for _, name := range names {
-			files, err := tree.spellings(dir, strings.Split(path.Clean(name), "/"))
+			files, err := t.spellings(dir, strings.Split(path.Clean(name), "/"))
 			if err != nil {
 				return nil, err
 			}
 			for _, file := range files {
-				content, err := tree.guideline(file)
+				content, err := t.guideline(file)
 				if err != nil {
 					return nil, fmt.Errorf("cannot read the guidelines in %q: %w", file, err)
 				}

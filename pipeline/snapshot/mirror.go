@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
-	"github.com/natefinch/atomic"
 )
 
 // mirrorVersion is part of a mirror's name, so a new layout never meets an old mirror.
@@ -56,7 +55,9 @@ func Fetch(ctx context.Context, stateDir string, remote Remote, commits ...strin
 	if _, err := m.lock.TryRLockContext(ctx, 20*time.Millisecond); err != nil {
 		return nil, err
 	}
-	if err = m.prepare(format); err == nil {
+	if err = ensure(m.lock, dir, []string{"refs/commits", "objects"}, map[string]string{
+		"HEAD": bareHead, "config": bareConfig(format), "../.gitignore": "*\n",
+	}); err == nil {
 		err = m.fetch(ctx, remote, commits)
 	}
 	if err != nil {
@@ -68,31 +69,6 @@ func Fetch(ctx context.Context, stateDir string, remote Remote, commits ...strin
 
 // Close lets the mirror be pruned.
 func (m *Mirror) Close() error { return m.lock.Close() }
-
-// prepare writes whatever is missing, in steps that can race.
-func (m *Mirror) prepare(format string) error {
-	if err := os.Chtimes(m.lock.Path(), time.Now(), time.Now()); err != nil {
-		return err
-	}
-	for _, dir := range []string{"refs/commits", "objects"} {
-		if err := os.MkdirAll(filepath.Join(m.Dir, dir), 0o700); err != nil {
-			return err
-		}
-	}
-	config := "[core]\n\tbare = true\n"
-	if format != "sha1" {
-		config += "\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = " + format + "\n"
-	}
-	for name, content := range map[string]string{"HEAD": "ref: refs/heads/none\n", "config": config, "../.gitignore": "*\n"} {
-		name = filepath.Join(m.Dir, name)
-		if old, _ := os.ReadFile(name); string(old) != content {
-			if err := atomic.WriteFile(name, strings.NewReader(content)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
 
 // lacking returns a refspec for each commit that has no ref. Git writes the ref last, so a fetch
 // that was killed is never taken for a whole one.

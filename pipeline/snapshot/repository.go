@@ -7,14 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
-
-	"github.com/gofrs/flock"
-	"github.com/natefinch/atomic"
 )
-
-// storeVersion is part of a store's name, so a new layout never meets an old store.
-const storeVersion = "1"
 
 // repository is the user's repository, which is only read.
 type repository struct {
@@ -109,82 +102,4 @@ func realPath(name string) (string, error) {
 func within(dir, name string) (string, bool) {
 	rel, err := filepath.Rel(dir, name)
 	return filepath.ToSlash(rel), err == nil && filepath.IsLocal(rel)
-}
-
-// store is our own folder for one repository. Its bare repository borrows the user's objects and
-// takes every object that we write.
-type store struct {
-	git
-	home      string
-	scratch   string // this snapshot's own, removed on close
-	emptyTree string
-	lock      *flock.Flock
-	objects   *objects
-}
-
-func openStore(ctx context.Context, stateDir string, repo *repository) (*store, error) {
-	repos := filepath.Join(stateDir, "repos")
-	home := filepath.Join(repos, digest(storeVersion, repo.format, repo.commonDir))
-	if err := os.MkdirAll(repos, 0o700); err != nil {
-		return nil, err
-	}
-	s := &store{git: storeGit(filepath.Join(home, "git")), home: home, emptyTree: repo.emptyTree, lock: flock.New(home + ".lock")}
-	s.objects = &objects{git: s.git, trees: map[string]folder{repo.emptyTree: {}}, idBytes: len(repo.emptyTree) / 2}
-	if _, err := s.lock.TryRLockContext(ctx, 20*time.Millisecond); err != nil {
-		return nil, err
-	}
-	if err := s.prepare(repo); err != nil {
-		_ = s.close()
-		return nil, err
-	}
-	return s, nil
-}
-
-// prepare writes whatever is missing. Each step is atomic and gives the same result in every run,
-// so runs can race, and a store that a CI cache restored without its empty folders is mended.
-func (s *store) prepare(repo *repository) (err error) {
-	if err := os.Chtimes(s.lock.Path(), time.Now(), time.Now()); err != nil {
-		return err
-	}
-	for _, dir := range []string{"git/refs", "git/objects/info", "trees", "tmp"} {
-		if err := os.MkdirAll(filepath.Join(s.home, dir), 0o700); err != nil {
-			return err
-		}
-	}
-	config := "[core]\n\tbare = true\n"
-	if repo.format != "sha1" {
-		config += "\trepositoryFormatVersion = 1\n[extensions]\n\tobjectFormat = " + repo.format + "\n"
-	}
-	for name, content := range map[string]string{
-		"git/HEAD":                    "ref: refs/heads/none\n",
-		"git/config":                  config,
-		"git/objects/info/alternates": filepath.ToSlash(repo.commonDir) + "/objects\n",
-		// A state folder inside the worktree must not make git status walk our copies.
-		"../.gitignore": "*\n",
-		"../.ignore":    "!*\n", // or fd and rg would obey that .gitignore inside the copies
-	} {
-		name = filepath.Join(s.home, name)
-		if old, _ := os.ReadFile(name); string(old) != content {
-			if err := atomic.WriteFile(name, strings.NewReader(content)); err != nil {
-				return err
-			}
-		}
-	}
-	s.scratch, err = os.MkdirTemp(filepath.Join(s.home, "tmp"), "")
-	return err
-}
-
-// objectDir is the setting that makes the user's git write its objects here.
-func (s *store) objectDir() string {
-	return "GIT_OBJECT_DIRECTORY=" + filepath.Join(s.dir, "objects")
-}
-
-func (s *store) close() error {
-	s.objects.close()
-	defer func() { _ = s.lock.Close() }()
-	return os.RemoveAll(s.scratch)
-}
-
-func digest(parts ...string) string {
-	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(strings.Join(parts, "\x00"))))
 }

@@ -57,7 +57,7 @@ func (s *Snapshot) resolveRange(ctx context.Context, base, head string) (err err
 		return err
 	}
 	since, err := s.resolveBase(ctx, base, head, s.HeadCommit)
-	s.Description = fmt.Sprintf("%s (%.7s) since %s", escapePath(head), s.HeadCommit, since)
+	s.Description = describe(head, s.HeadCommit) + " since " + since
 	return err
 }
 
@@ -147,7 +147,15 @@ func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string)
 	if s.BaseCommit != head {
 		s.Messages, err = s.messages(ctx, maxMessages, s.BaseCommit+".."+head)
 	}
-	return fmt.Sprintf("%s (%.7s)", escapePath(base), s.BaseCommit), err
+	return describe(base, s.BaseCommit), err
+}
+
+// describe gives a commit's name with its short id, or the id alone if that is its name.
+func describe(name, id string) string {
+	if len(name) >= 7 && strings.HasPrefix(id, name) {
+		return id[:7]
+	}
+	return fmt.Sprintf("%s (%.7s)", escapePath(name), id)
 }
 
 // treeOf gives the empty tree for no commit.

@@ -3,6 +3,7 @@ package answer
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,6 +54,11 @@ func Review(text string) (sdk.Answer, error) {
 	}
 	return answer, nil
 }
+
+var title = regexp.MustCompile(`(?i)"title"\s*:`)
+
+// Titles counts what look like findings in an answer, which need not be valid.
+func Titles(text string) int { return len(title.FindAllStringIndex(text, -1)) }
 
 // Finding checks a finding from a model or a plugin, and gives it its one spelling.
 func Finding(f sdk.Finding) (sdk.Finding, error) {

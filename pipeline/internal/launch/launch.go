@@ -43,6 +43,7 @@ type Plugin struct {
 	Scratch string
 
 	name   string
+	folder scratch
 	client *plugin.Client
 	runner *processRunner
 	kill   context.CancelFunc
@@ -56,17 +57,17 @@ const (
 
 // Start starts a plugin, which is killed when ctx ends. An error is an [sdk.Failure].
 func Start(ctx context.Context, spec Spec) (*Plugin, error) {
-	scratch, err := os.MkdirTemp(socketParent(), "empanel-")
+	scratch, err := newScratch()
 	if err != nil {
 		return nil, sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf("plugin %s needs a temporary folder: %v", spec.Name, err)}
 	}
 	if spec.Dir == "" {
-		spec.Dir = scratch
+		spec.Dir = scratch.dir
 	}
 	ctx, kill := context.WithCancel(ctx)
 	log := spec.Log.Named(spec.Name)
 	printed := log.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
-	p := &Plugin{Scratch: filepath.Join(scratch, "files"), name: spec.Name, kill: kill, runner: &processRunner{lifetime: ctx, name: spec.Name}}
+	p := &Plugin{Scratch: filepath.Join(scratch.dir, "files"), folder: scratch, name: spec.Name, kill: kill, runner: &processRunner{lifetime: ctx, name: spec.Name}}
 	p.client = plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue},
 		Plugins:          plugin.PluginSet{"plugin": &connector{}},
@@ -74,7 +75,7 @@ func Start(ctx context.Context, spec Spec) (*Plugin, error) {
 		SkipHostEnv:      true,
 		// A socket in a private folder needs no TLS. Windows uses loopback TCP, which does.
 		AutoMTLS:         runtime.GOOS == "windows",
-		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: scratch},
+		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: scratch.dir},
 		StartTimeout:     startLimit,
 		Logger:           spec.Log,
 		SyncStdout:       printed,
@@ -90,14 +91,6 @@ func Start(ctx context.Context, spec Spec) (*Plugin, error) {
 		return nil, failure
 	}
 	return p, nil
-}
-
-// socketParent is the temporary folder, unless that would overflow a socket's path of 104 bytes.
-func socketParent() string {
-	if dir := os.TempDir(); len(dir) <= 40 || runtime.GOOS == "windows" {
-		return dir
-	}
-	return "/tmp"
 }
 
 func (p *Plugin) connect() error {
@@ -168,7 +161,7 @@ func (p *Plugin) Close() {
 	if p.runner.process != nil {
 		p.runner.process.Close()
 	}
-	_ = os.RemoveAll(filepath.Dir(p.Scratch))
+	p.folder.remove()
 }
 
 type connector struct{ plugin.NetRPCUnsupportedPlugin }

@@ -36,32 +36,12 @@ func judge(ctx context.Context, request pipeline.Request, expected []Defect, cla
 	if len(pairs) == 0 {
 		return nil, nil
 	}
-	review, err := pipeline.Prepare(ctx, request)
+	confidence, executions, err := pipeline.Score(ctx, request, pairs)
 	if err != nil {
-		return nil, err
-	}
-	defer review.Close()
-	state, err := review.Start(ctx)
-	if err != nil {
-		return nil, err
-	}
-	state.Candidates = pairs
-	same := map[string]bool{}
-	for _, unit := range review.Plan(state) {
-		result := review.RunUnit(ctx, unit)
-		if executions = append(executions, result.Executions...); result.Failure != nil {
-			return executions, failure(*result.Failure)
-		}
-		for _, v := range result.Verdicts {
-			same[v.ID] = v.Confidence >= judgeThreshold
-		}
+		return executions, err
 	}
 	for i := range claims {
-		claims[i].defects = slices.DeleteFunc(claims[i].defects, func(d int) bool { return !same[id(i, d)] })
+		claims[i].defects = slices.DeleteFunc(claims[i].defects, func(d int) bool { return confidence[id(i, d)] < judgeThreshold })
 	}
 	return executions, nil
-}
-
-func failure(e pipeline.Execution) error {
-	return fmt.Errorf("%s failed (%s): %s", e.Label, e.StopReason, e.Error)
 }

@@ -149,10 +149,8 @@ func (o Options) review(ctx context.Context, request pipeline.Request, c Case, c
 		return ""
 	}
 	if t.result.Status == pipeline.Incomplete {
-		t.problem = errors.New("the review did not finish")
-		if len(t.result.Failures) > 0 {
-			t.problem = failure(t.result.Failures[0])
-		}
+		e := t.result.Failures[0]
+		t.problem = fmt.Errorf("%s failed (%s): %s", e.Label, e.StopReason, e.Error)
 	}
 	t.claims = claims(t.result, c.Expected, o.Tolerance)
 	return string(t.result.Status)

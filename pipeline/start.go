@@ -16,32 +16,6 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// State is a run between two stages. Like a [Unit] it is a plain value, and a driver only passes it on.
-type State struct {
-	// Next is the stage to run.
-	Next int `json:"next"`
-	// Capacity is the bytes of diff and guidelines that fit one call of any member.
-	Capacity int `json:"capacity"`
-	// Models holds what each agent resolved at the start.
-	Models map[string]sdk.Model `json:"models"`
-	// Summaries has one entry for each shard of the last summary stage.
-	Summaries []shardSummary `json:"summaries,omitempty"`
-	// Candidates and Dropped reach the result only through aggregation.
-	Candidates []Finding `json:"candidates,omitempty"`
-	Dropped    []Finding `json:"dropped,omitempty"`
-	// Carried holds an earlier run's findings in reused files. They join at aggregation.
-	Carried []Finding `json:"carried,omitempty"`
-	Result  Result    `json:"result"`
-}
-
-type shardSummary struct {
-	Files []int  `json:"files"`
-	Text  string `json:"text"`
-}
-
-// Done reports whether there is no stage left to run.
-func (s State) Done() bool { return s.Result.Status != Planned }
-
 // Start asks each agent for its model, sizes the shards and accounts for every file. It spends no tokens.
 func (r *Review) Start(ctx context.Context) (State, error) {
 	snap, now := r.request.Snapshot, time.Now()
@@ -57,7 +31,7 @@ func (r *Review) Start(ctx context.Context) (State, error) {
 		}
 		state.Result.Files = append(state.Result.Files, file)
 	}
-	state.Models = r.probe(ctx)
+	state.models = r.probe(ctx)
 	r.fingerprint(&state)
 	if r.request.Incremental && !r.request.Fresh {
 		if err := r.reuse(&state); err != nil {
@@ -106,7 +80,7 @@ const (
 // size finds the capacity that fits the smallest context on the panel.
 func (r *Review) size(state *State) error {
 	cfg := r.request.Config
-	state.Capacity = cfg.MaxShardTokens * bytesPerToken
+	state.capacity = cfg.MaxShardTokens * bytesPerToken
 	advice := "raise max_shard_tokens"
 	var files []int
 	for _, s := range r.stages {
@@ -115,15 +89,15 @@ func (r *Review) size(state *State) error {
 				continue
 			}
 			files = append(files, m.files...)
-			window := cmp.Or(m.agent.ContextWindow, state.Models[m.agent.id()].ContextWindow, defaultWindow)
+			window := cmp.Or(m.agent.ContextWindow, state.models[m.agent.id()].ContextWindow, defaultWindow)
 			room := window*bytesPerToken*promptShare/100 - r.fixedSize(s, m)
-			if room -= 2 * sideNote(room); room < state.Capacity {
-				state.Capacity = room
+			if room -= 2 * sideNote(room); room < state.capacity {
+				state.capacity = room
 				advice = fmt.Sprintf("%s has a context of %d tokens; use a model with a larger one, or correct context_window", m.label, window)
 			}
 		}
 	}
-	if _, err := r.split(slices.Compact(slices.Sorted(slices.Values(files))), state.Capacity); err != nil {
+	if _, err := r.split(slices.Compact(slices.Sorted(slices.Values(files))), state.capacity); err != nil {
 		return fmt.Errorf("%w: %s", err, advice)
 	}
 	return nil
@@ -143,7 +117,7 @@ func (r *Review) seat(state *State) {
 		for _, m := range s.members {
 			seat := Member{
 				Label: m.label, State: Pending, Executor: m.agent.Executor, Thinking: m.agent.Thinking, Files: len(r.pending(*state, m)),
-				Model: cmp.Or(m.agent.Model, state.Models[m.agent.id()].String()),
+				Model: cmp.Or(m.agent.Model, state.models[m.agent.id()].String()),
 			}
 			if seat.Files == 0 {
 				seat.State = NotNeeded
@@ -166,14 +140,14 @@ func (r *Review) pending(state State, m *member) []int {
 func (r *Review) estimate(state *State) {
 	var total sdk.Usage
 	ahead, unpriced := *state, ""
-	for ; ahead.Next < len(r.stages); ahead.Next++ {
-		s := r.stages[ahead.Next]
+	for ; ahead.next < len(r.stages); ahead.next++ {
+		s := r.stages[ahead.next]
 		for _, unit := range r.Plan(ahead) {
 			m := s.member(unit.Label)
 			if m.agent.executor == nil {
 				continue
 			}
-			price := cmp.Or(sdk.Price(m.agent.Price), state.Models[m.agent.id()].Price)
+			price := cmp.Or(sdk.Price(m.agent.Price), state.models[m.agent.id()].Price)
 			if price == (sdk.Price{}) {
 				unpriced = m.label
 			}
@@ -188,37 +162,4 @@ func (r *Review) estimate(state *State) {
 	if unpriced != "" && r.request.Config.Budget.MaxUSD > 0 && !r.request.DryRun {
 		state.Result.Notes = append(state.Result.Notes, "No price is known for the model of "+unpriced+", so budget.max_usd counts only what its executor reports. Set price to be sure.")
 	}
-}
-
-// Finish turns the state into the result, and saves it unless the run is a dry one. A state with
-// stages left is incomplete.
-func (r *Review) Finish(state State) *Result {
-	result := state.Result
-	result.DurationMS = time.Since(result.StartedAt).Milliseconds()
-	result.fillLists()
-	if r.request.DryRun {
-		result.Status = Planned
-		return &result
-	}
-	if !state.Done() {
-		result.Status = Incomplete
-	}
-	if id, err := r.saveDiffs(); err != nil {
-		result.Notes = append(result.Notes, "The diff could not be saved: "+cause(err))
-	} else {
-		result.Change.DiffID = id
-	}
-	if err := r.store.SaveRun(result.RunID, &result); err != nil {
-		result.Notes = append(result.Notes, "This run could not be saved: "+cause(err))
-	}
-	limits := r.request.Config.State
-	// A second's grace, as file times are coarser than the clock.
-	r.store.Prune(time.Now(), result.StartedAt.Add(-time.Second), time.Duration(limits.MaxAge), limits.MaxMB)
-	return &result
-}
-
-func (r *Result) fillLists() {
-	r.Notes, r.Files = append([]string{}, r.Notes...), append([]File{}, r.Files...)
-	r.Findings, r.Dropped = append([]Finding{}, r.Findings...), append([]Finding{}, r.Dropped...)
-	r.Failures, r.Executions = append([]Execution{}, r.Failures...), append([]Execution{}, r.Executions...)
 }
