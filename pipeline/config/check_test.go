@@ -72,7 +72,7 @@ func TestRefusals(t *testing.T) {
 func TestAllProblemsAtOnce(t *testing.T) {
 	options := repo(t, files{"../user/config.yaml": "mdoel: a", ".empanel.yaml": "timeout: x\nreviewers: {sql: {}}\nstages: [{kind: validate}, {kind: review}]"})
 	options.Env, options.Flags = []string{"EMPANEL_MAX_CONCURRENT=many"}, Agent{Thinking: "lots"}
-	refused(t, options, "6 problems", "config.yaml: mdoel", ".empanel.yaml: timeout", "reviewers.sql", "stages[0]", "EMPANEL_MAX_CONCURRENT: max_concurrent", "--thinking: thinking")
+	refused(t, options, "6 problems", "config.yaml: mdoel", ".empanel.yaml: timeout", "reviewers.sql", "stages[0]", "EMPANEL_MAX_CONCURRENT: must be", `--thinking: "lots"`)
 }
 
 func TestMissingAndAmbiguousFiles(t *testing.T) {

@@ -59,7 +59,7 @@ func (l *loader) fromFlags() []*layer {
 }
 
 func (l *loader) single(name string, value any, key ...string) *layer {
-	y := &layer{name: name, data: nest(value, key...)}
+	y := &layer{name: name, data: nest(value, key...), single: true}
 	l.check(y)
 	return y
 }

@@ -16,9 +16,14 @@ type layer struct {
 	name string
 	file file
 	data map[string]any
+	// single is set for a flag or a variable, whose name tells the key.
+	single bool
 }
 
 func (y *layer) where(key ...string) string {
+	if y.single {
+		key = nil
+	}
 	return printable(strings.TrimSuffix(y.name+": "+dotted(key), ": "))
 }
 
@@ -194,7 +199,7 @@ func (l *loader) builtIn(name string) *layer {
 	for _, y := range l.presets {
 		if reviewer := maps.Clone(mapAt(y.data, "reviewers", name)); reviewer != nil {
 			delete(reviewer, "count") // That belongs to the panel.
-			return &layer{y.name, y.file, nest(reviewer, "reviewers", name)}
+			return &layer{name: y.name, file: y.file, data: nest(reviewer, "reviewers", name)}
 		}
 	}
 	return nil

@@ -33,7 +33,7 @@ type UntrustedError struct {
 
 // Error lists the settings and says how to allow them.
 func (e *UntrustedError) Error() string {
-	return "this repository's config can start programs or set endpoints, keys or environment, and is not trusted yet:\n  " +
+	return "this repository's config can start programs, set endpoints, keys or environment, or prune saved work, and is not trusted yet:\n  " +
 		strings.Join(e.Settings, "\n  ") + "\nIf you agree to these settings, run `empanel trust`. In CI, use --trust-base."
 }
 
@@ -82,6 +82,10 @@ func sensitive(data map[string]any) [][]string {
 	}
 	if at(data, "loop", "verify") != nil {
 		keys = append(keys, []string{"loop", "verify"})
+	}
+	// All repositories share the state folder, so one could have the others' paid work pruned.
+	for _, limit := range slices.Sorted(maps.Keys(mapAt(data, "state"))) {
+		keys = append(keys, []string{"state", limit})
 	}
 	return keys
 }

@@ -57,6 +57,7 @@ func TestWhatNeedsTrust(t *testing.T) {
 		"executors: {pi: {env: [A=b]}}":                         `executors.pi.env = ["A=b"]`,
 		"reviewers: {bug-review: {env: [A]}}":                   `reviewers.bug-review.env = ["A"]`,
 		"reviewers: {bug-review: {options: {}}}":                `reviewers.bug-review.options = {}`,
+		"state: {max_age: 1s}":                                  `state.max_age = "1s"`,
 		"reviewers: {a: {plugin: command}}":                     `reviewers.a.plugin = "command"`,
 		`loop: {verify: ["a && b\e[2K\u202e"]}`:                 `loop.verify = ["a && b\u001b[2K\u202e"]`,
 		"loop: {verify: [ghp_" + strings.Repeat("k", 36) + "]}": `loop.verify = ["[redacted]"]`,
