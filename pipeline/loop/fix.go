@@ -15,7 +15,8 @@ import (
 
 // Job says what [Fix] is to work on.
 type Job struct {
-	// Target chooses the base and the files. It is their version in the work tree that is reviewed and edited, so a Patch is refused.
+	// Target chooses the base and the files. It is their version in the work tree that is reviewed
+	// and edited, so a commit must be checked out, and a patch applied.
 	Target snapshot.Target
 	// Plan, if set, is the path of the plan that the change carries out.
 	Plan string
@@ -45,17 +46,25 @@ type driver struct {
 
 // Fix drives the loop to its end, and makes the fixes with the config's fixer. The status is never
 // [FixRequired]. After a kill, the same job goes on where it stopped.
-func Fix(ctx context.Context, host Host, job Job) Result {
+//
+// An error means that the job, the config or git's state is wrong, and that no model was called.
+func Fix(ctx context.Context, host Host, job Job) (Result, error) {
 	desk, err := openDesk(ctx, host.Request.StateDir, job.Target.Dir)
 	if err != nil {
-		return forPeople(Block(err))
+		return Result{}, err
 	}
 	defer desk.close()
 	d := &driver{Host: host, desk: desk, job: job}
-	result, err := d.drive(ctx)
-	if errors.Is(err, errNoChange) {
-		return Result{Status: Clean, Notes: "There is no change, so nothing was reviewed or fixed.", NextStep: "To take another change, name it with --base or --commit."}
-	} else if err != nil {
+	var result Result
+	switch err = d.prepare(ctx); {
+	case err == nil:
+		result, err = d.drive(ctx)
+	case errors.Is(err, errNoChange):
+		return Result{Status: Clean, Notes: "There is no change, so nothing was reviewed or fixed.", NextStep: "To take another change, name it with --base or --commit."}, nil
+	case ctx.Err() == nil && !errors.Is(err, errRestart):
+		return Result{}, err
+	}
+	if err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}
@@ -72,7 +81,7 @@ func Fix(ctx context.Context, host Host, job Job) Result {
 		}
 	}
 	result.Notes = pipeline.Mask(strings.Join(d.notes, "\n")+"\n\n") + result.Notes
-	return forPeople(result)
+	return forPeople(result), nil
 }
 
 // forPeople replaces the next step, which is written for a caller of [Enter].
@@ -94,9 +103,6 @@ func forPeople(r Result) Result {
 }
 
 func (d *driver) drive(ctx context.Context) (result Result, err error) {
-	if err := d.prepare(ctx); err != nil {
-		return result, err
-	}
 	if d.last.answers(d.state) { // The run that made it may have been killed before it could say so.
 		d.notes = append(d.notes, d.describe(d.last)...)
 	}

@@ -1,6 +1,7 @@
 package loop
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
@@ -82,9 +84,6 @@ func (d *driver) prepare(ctx context.Context) error {
 }
 
 func (d *driver) readJob() (err error) {
-	if d.job.Target.Patch != nil {
-		return errors.New("fixes are made in the work tree, which does not hold a patch; apply it first")
-	}
 	if slices.ContainsFunc(d.job.Verify, func(command string) bool { return strings.TrimSpace(command) == "" }) {
 		return errors.New("--verify is empty, and would pass whatever is done; give it a command")
 	}
@@ -128,6 +127,9 @@ func (d *driver) subject(ctx context.Context) (string, error) {
 	if target.Staged {
 		words = append(words, "--staged")
 	}
+	if target.Patch != nil {
+		words = append(words, "the patch "+store.Digest(target.Patch)[:7])
+	}
 	for _, path := range slices.Sorted(slices.Values(target.Paths)) {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(target.Dir, path)
@@ -150,7 +152,7 @@ func (d *driver) choose(ctx context.Context) error {
 		return err
 	}
 	defer snap.Close()
-	if d.in.Base = target.Base; target.Staged || target.Commit != "" || target.Head != "" {
+	if d.in.Base = target.Base; target.Staged || target.Patch != nil || target.Commit != "" || target.Head != "" {
 		d.in.Base = snap.BaseCommit
 	}
 	if target.Commit != "" || target.Head != "" {
@@ -159,6 +161,11 @@ func (d *driver) choose(ctx context.Context) error {
 		}
 		if snap.BaseCommit == "" {
 			return fmt.Errorf("the commit %.7s has no parent to compare the fixed files with; use `empanel review` on it", snap.HeadCommit)
+		}
+	}
+	if target.Patch != nil {
+		if err := d.holds(ctx, snap); err != nil {
+			return err
 		}
 	}
 	files, err := snap.Files(ctx, snapshot.Rules{})
@@ -170,6 +177,22 @@ func (d *driver) choose(ctx context.Context) error {
 	}
 	for _, file := range files {
 		d.in.ChangedFiles = append(d.in.ChangedFiles, file.Path)
+	}
+	return nil
+}
+
+// holds checks that the work tree has each changed file as the patch leaves it.
+func (d *driver) holds(ctx context.Context, patched *snapshot.Snapshot) error {
+	work, err := snapshot.Take(ctx, snapshot.Target{Dir: d.dir, StateDir: d.Request.StateDir, Base: patched.BaseCommit, Ignore: d.Ignore})
+	if err != nil {
+		return err
+	}
+	defer work.Close()
+	for _, path := range patched.Changed {
+		want, _ := patched.Head.ReadFile(path)
+		if got, _ := work.Head.ReadFile(path); !bytes.Equal(got, want) {
+			return fmt.Errorf("fixes are made in the work tree, where %s is not as the patch leaves it; `git apply` the patch first", path)
+		}
 	}
 	return nil
 }

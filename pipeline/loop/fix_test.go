@@ -111,6 +111,9 @@ func (b *bench) called(want ...string) {
 	}
 }
 
+// refused stands for an error from Fix.
+const refused loop.Status = "refused"
+
 func (b *bench) fix(want loop.Status, says ...string) loop.Result {
 	b.Helper()
 	ctx, cancel := context.WithCancel(b.Context())
@@ -127,7 +130,10 @@ func (b *bench) fix(want loop.Status, says ...string) loop.Result {
 			b.on(e, cancel)
 		}
 	}}
-	result := loop.Fix(ctx, host, b.job)
+	result, err := loop.Fix(ctx, host, b.job)
+	if err != nil {
+		result = loop.Result{Status: refused, Notes: err.Error()}
+	}
 	for _, text := range append(says, "") {
 		if result.Status != want || !strings.Contains(result.Notes+result.NextStep, text) {
 			b.Fatalf("want %s with %q, got %s:\n%s\n%s", want, text, result.Status, result.Notes, result.NextStep)
@@ -198,7 +204,7 @@ func TestFixEndsCleanAndUndoes(t *testing.T) {
 func TestFixRefusesAnExecutorThatCannotWrite(t *testing.T) {
 	b := newBench(t)
 	b.write("../config.yaml", "{executor: script, loop: {fixer: {executor: reader}}}")
-	if b.fix(loop.Blocked, "reader cannot edit files"); b.reviews > 0 {
+	if b.fix(refused, "reader cannot edit files"); b.reviews > 0 {
 		t.Error("a review was paid for first")
 	}
 }
@@ -342,15 +348,17 @@ func TestFixReadsTheSampleRound(t *testing.T) {
 
 func TestFixSaysWhatItsCleanDoesNotCover(t *testing.T) {
 	b := newBench(t, "{kind: review}")
-	b.job.Target.Patch = []byte("diff --git a/a.txt b/a.txt\n")
-	b.fix(loop.Blocked, "apply it first")
-
-	b.job.Target.Patch, b.job.Verify = nil, []string{"false"}
-	b.on = func(e pipeline.Event, _ func()) {
-		if e.Event == "run-start" {
-			b.write("a.txt", "mine\n")
+	b.job.Verify = []string{"false"}
+	editMeanwhile := func(name string) {
+		b.on = func(e pipeline.Event, _ func()) {
+			if e.Event == "run-start" {
+				b.write(name, "mine\n")
+			}
 		}
 	}
+	editMeanwhile("a.txt")
+	b.fix(loop.Blocked, "a.txt changed while it was under review")
+	editMeanwhile("new.txt")
 	b.fix(loop.Clean, "verification commands did not run", "Those edits were NOT reviewed")
 	if result := b.fix(loop.Clean); b.reviews != 1 || strings.Contains(result.Notes, "NOT reviewed") {
 		t.Errorf("%d reviews, then:\n%s", b.reviews, result.Notes)

@@ -5,6 +5,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 
 // Host is what the loop needs besides its input.
 type Host struct {
-	// Request gives each review its Builtins, StateDir, Events and Log.
+	// Request is that of each review. The loop fills in Snapshot, Config and Recheck, and adds to Context.
 	Request pipeline.Request
 	// Config says where the settings are. The loop fills in Root and Loop.
 	Config config.Options
@@ -119,8 +120,11 @@ func (t *turn) startAnew() error {
 	return t.file.archive()
 }
 
+// errRestart marks a blocker that lies in the state, and not in what was asked for.
+var errRestart = errors.New("pass --restart to archive the state and start anew")
+
 func restartable(format string, args ...any) error {
-	return fmt.Errorf(format+"; pass --restart to archive the state and start anew", args...)
+	return fmt.Errorf("%w; %w", fmt.Errorf(format, args...), errRestart)
 }
 
 // advance reviews the tree if it must, and leaves the state in its next phase.
@@ -129,7 +133,13 @@ func (t *turn) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if t.state.CurrentPhase == Clean && present.tree != t.state.Tree {
+	rebased, err := t.rebased(ctx)
+	if err != nil {
+		return err
+	} else if rebased && t.state.CurrentPhase != Clean {
+		return restartable("the loop compares with %.7s, and base names another commit", t.state.BaseCommit)
+	}
+	if t.state.CurrentPhase == Clean && (rebased || present.tree != t.state.Tree) {
 		if err := t.startAnew(); err != nil {
 			return err
 		}
@@ -167,11 +177,12 @@ func (t *turn) advance(ctx context.Context) error {
 		}
 	}
 	s.conclude()
-	if review && s.CurrentPhase == Clean && !t.reviewed(ctx) {
-		s.Observations = append(s.Observations, "The work tree changed while it was under review. Those edits were NOT reviewed; run this again to review them.")
+	var overtaken error
+	if review && s.CurrentPhase == Clean {
+		overtaken = t.checkMeanwhile(ctx)
 	}
 	// A state of unknown origin earns the seal only through a review.
-	return t.file.save(s, t.sealed || review)
+	return cmp.Or(t.file.save(s, t.sealed || review), overtaken)
 }
 
 // keepDecisions saves the user's decisions at once, so that a turn that is blocked later loses none.
@@ -199,14 +210,19 @@ func (t *turn) mustReview(present survey) (bool, error) {
 	case open > 0 && s.CurrentAttempt >= s.MaxAttempts:
 		return false, nil
 	case unchanged && open+len(s.questions()) == 0:
-		// Clean needs a review of this very tree and scope, and one that is more than a claim.
-		return !t.sealed || !slices.Equal(present.scope, s.Scope), nil
+		// Clean needs a review of this very tree and scope, by this model, and one that is more than a claim.
+		return !t.sealed || !slices.Equal(present.scope, s.Scope) || s.Agent != t.agent(), nil
 	case unchanged:
 		return verifiable && !t.in.untried && s.CurrentPhase == FixRequired && len(t.in.Decisions) == 0, nil
 	case !verifiable:
 		return false, errors.New(`the tree has changed since the last review, and nothing verifies it; set loop.verify in the config, or run your own checks and pass "verification": {"passed": true, "summary": "..."}`)
 	}
 	return true, nil
+}
+
+// agent names what the model flags set.
+func (t *turn) agent() string {
+	return strings.TrimSpace(t.config.Executor + " " + t.config.Model + " " + t.config.Thinking)
 }
 
 // review makes one attempt. It changes the state only if the review is complete.
@@ -222,7 +238,7 @@ func (t *turn) review(ctx context.Context, present survey) error {
 	}
 	defer snap.Close()
 	request := t.Request
-	request.Snapshot, request.Config, request.Context = snap, t.config, background
+	request.Snapshot, request.Config, request.Context = snap, t.config, slices.Concat(request.Context, background)
 	for _, f := range s.Findings {
 		if f.Triage == fixRequired || f.Triage == verifiedFix && !t.sealed {
 			request.Recheck = append(request.Recheck, f.everywhere().Finding)
@@ -241,11 +257,11 @@ func (t *turn) review(ctx context.Context, present survey) error {
 		if err := t.freezeConfig(); err != nil {
 			return err
 		}
-		s.BaseCommit = snap.BaseCommit
+		s.Base, s.BaseCommit = t.in.Base, snap.BaseCommit
 	}
 	s.CurrentAttempt++
 	s.Tree, s.Scope, s.Digests = snap.Head.ID(), present.scope, present.digests
-	s.Completed, s.Scripted = result.Reviewers, result.Scripted
+	s.Agent, s.Completed, s.Scripted = t.agent(), result.Reviewers, result.Scripted
 	s.Observations = slices.Concat([]string{}, result.Notes, observations, present.observations)
 	unlisted := slices.DeleteFunc(present.unlisted, func(path string) bool {
 		return slices.ContainsFunc(result.Files, func(f pipeline.File) bool { return f.Path == path || f.OldPath == path })

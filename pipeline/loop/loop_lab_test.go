@@ -31,6 +31,7 @@ type desk struct {
 	dir, repo string
 	model     *mockmodel.Server
 	config    object
+	flags     config.Agent
 	restart   bool
 
 	// What the model says: the findings, a verdict by title, whether rechecks pass, or only errors.
@@ -115,7 +116,7 @@ func (d *desk) enter(want loop.Status, more ...object) loop.Result {
 	state := filepath.Join(d.dir, "state")
 	result := loop.Enter(d.Context(), loop.Host{
 		Request: pipeline.Request{Builtins: builtinPlugins, StateDir: state}, Restart: d.restart,
-		Config: config.Options{File: filepath.Join(d.dir, "config.json"), StateDir: state},
+		Config: config.Options{File: filepath.Join(d.dir, "config.json"), StateDir: state, Flags: d.flags},
 	}, []byte(encode(input)))
 	if d.restart = false; result.Status != want || result.NextStep == "" {
 		d.Fatalf("the status is %s, want %s:\n%s", result.Status, want, result.Notes)

@@ -212,3 +212,23 @@ func TestAFolderIsNoRecipeAndARenameIsNotLeftOut(t *testing.T) {
 	result := d.enter(loop.Clean, object{"changed_files": []string{"a.py", "moved.py"}, "recipe_list": []string{"python", "a.py/x"}})
 	d.contains(result.Notes+"\n", `recipe "python" was not found`, `recipe "a.py/x" was not found`, "leaves them out: python/other.py\n")
 }
+
+func TestCleanSpeaksOnlyForItsBaseAndModel(t *testing.T) {
+	d := newDesk(t)
+	d.git("checkout", "-qb", "work")
+	d.git("commit", "-qam", "Second")
+	d.write("a.py", "a = 1\nb = 1\nc = 1\n")
+	d.enter(loop.Clean, object{"base": "HEAD"})
+	calls := d.calls()
+	d.enter(loop.Clean, object{"base": "work"})
+	d.enter(loop.Clean)
+	d.equal(d.calls(), calls)
+
+	d.flags.Model = "mock/other"
+	d.enter(loop.Clean)
+	d.equal(d.lastReview().Model, "other")
+
+	d.found = []sdk.Finding{defect("Committed", 1, sdk.High)}
+	d.equal(d.enter(loop.FixRequired, object{"base": "main"}).State.CurrentAttempt, 1)
+	d.contains(d.enter(loop.Blocked, object{"base": "HEAD"}).Notes, "base names another commit", "--restart")
+}

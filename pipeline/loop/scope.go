@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -43,6 +44,41 @@ func (t *turn) reviewed(ctx context.Context) bool {
 	return snap.Head.ID() == t.state.Tree
 }
 
+// checkMeanwhile keeps a clean review from speaking for edits that were made while it ran. Outside
+// the scope those are only noted, since a caller's own log may lie in the work tree.
+func (t *turn) checkMeanwhile(ctx context.Context) error {
+	s := t.state
+	now, err := t.survey(ctx)
+	if err != nil || now.tree == s.Tree {
+		return err
+	}
+	for _, path := range slices.Concat(slices.Sorted(maps.Keys(now.digests)), slices.Sorted(maps.Keys(s.Digests))) {
+		if now.digests[path] != s.Digests[path] && inScope(s.Scope, path) {
+			return fmt.Errorf("%s changed while it was under review, so the review is not of this tree; run this again", path)
+		}
+	}
+	s.Observations = append(s.Observations, "Files outside the scope changed during the review. Those edits were NOT reviewed; run this again to review them.")
+	return nil
+}
+
+// rebased reports whether the input names a new base. The first one stands however HEAD moves.
+func (t *turn) rebased(ctx context.Context) (bool, error) {
+	s := t.state
+	if s.CurrentAttempt == 0 || t.in.Base == "" || t.in.Base == s.Base {
+		return false, nil
+	}
+	snap, err := snapshot.Take(ctx, snapshot.Target{Dir: t.root, StateDir: t.Request.StateDir, Base: t.in.Base, Head: "HEAD"})
+	if err != nil {
+		return false, err
+	}
+	defer snap.Close()
+	return snap.BaseCommit != s.BaseCommit, nil
+}
+
+func inScope(scope []string, path string) bool {
+	return slices.ContainsFunc(scope, func(name string) bool { return name == "." || strings.HasPrefix(path+"/", name+"/") })
+}
+
 func (t *turn) survey(ctx context.Context) (present survey, err error) {
 	s := t.state
 	snap, err := t.take(ctx, nil)
@@ -60,7 +96,7 @@ func (t *turn) survey(ctx context.Context) (present survey, err error) {
 		present.digests[path] = store.Digest(content, err == nil)[:16]
 		if s.CurrentAttempt > 0 && present.digests[path] != s.Digests[path] {
 			present.scope = append(present.scope, path)
-		} else if !slices.ContainsFunc(present.scope, func(name string) bool { return name == "." || strings.HasPrefix(path+"/", name+"/") }) {
+		} else if !inScope(present.scope, path) {
 			present.unlisted = append(present.unlisted, path)
 		}
 	}

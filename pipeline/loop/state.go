@@ -35,8 +35,10 @@ type State struct {
 	Findings  []Finding `json:"findings"`
 	FixGroups []Group   `json:"fix_groups"`
 
-	PlanPath   string `json:"plan_path"`
-	Root       string `json:"root"`
+	PlanPath string `json:"plan_path"`
+	Root     string `json:"root"`
+	// Base is the base as the first attempt's input named it, if it did.
+	Base       string `json:"base,omitempty"`
 	BaseCommit string `json:"base_commit"`
 	// Config names the frozen config. Verify and MaxFixers repeat it for the caller: the commands
 	// that run never come from here.
@@ -45,10 +47,11 @@ type State struct {
 	MaxFixers int      `json:"max_fixers"`
 
 	// The rest is of the last review: its tree, its files, the content of every file that differed
-	// from the base, and what it had to say.
+	// from the base, who was asked, and what it had to say.
 	Tree         string            `json:"tree"`
 	Scope        []string          `json:"scope"`
 	Digests      map[string]string `json:"digests"`
+	Agent        string            `json:"agent,omitempty"`
 	Completed    pipeline.Tally    `json:"reviewers"`
 	Scripted     bool              `json:"scripted,omitempty"`
 	Observations []string          `json:"observations"`

@@ -95,9 +95,7 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 	known, missing := maps.Clone(set), "no dismissed finding has the id %q; see `empanel dismiss --list`"
 	if !undo {
 		missing = "no saved review of this repository has a finding with the id %q; if it comes from CI, review the change here first"
-		if err := a.addSavedFindings(known, root, prefix); err != nil {
-			return err
-		}
+		a.addSavedFindings(known, root, prefix)
 	}
 	ids := slices.DeleteFunc(known.IDs(), func(id string) bool { return !strings.HasPrefix(id, prefix) })
 	if len(ids) == 0 {
@@ -123,21 +121,15 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 }
 
 // addSavedFindings adds the findings whose id has the prefix, each from the newest run that has it.
-func (a *app) addSavedFindings(known dismissed.Set, root, prefix string) error {
-	runs, err := pipeline.Runs(a.stateDir)
-	for _, id := range runs {
-		if _, whole := known[prefix]; whole {
-			break
-		}
-		run, err := pipeline.LoadRun(a.stateDir, id)
-		if err != nil || run.Change.Dir != root {
-			continue
-		}
+func (a *app) addSavedFindings(known dismissed.Set, root, prefix string) {
+	for run := range a.savedRuns(root) {
 		for _, f := range slices.Concat(run.Findings, run.Dropped) {
 			if _, seen := known[f.ID]; !seen && strings.HasPrefix(f.ID, prefix) {
 				known[f.ID] = dismissed.Entry{Path: f.Path, Title: f.Title, Place: f.Place, Merged: f.Merged}
 			}
 		}
+		if _, whole := known[prefix]; whole {
+			return
+		}
 	}
-	return err
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -22,7 +21,8 @@ import (
 type evalFlags struct {
 	pipelines, files, cases []string
 	agent, judge            config.Agent
-	clones, format          string
+	clones                  string
+	format                  textOrJSON
 	tolerance, jobs         int
 	dryRun, fresh           bool
 }
@@ -61,16 +61,14 @@ Exit codes: 0 every case completed; 2 wrong usage, config or case; 3 a case is i
 	flags.StringVar(&f.judge.Model, "judge", "", "let the model `PROVIDER/ID` confirm each match")
 	flags.StringVar(&f.judge.Executor, "judge-executor", "", "make the judge's calls with the executor `NAME`")
 	flags.IntVar(&f.jobs, "jobs", 1, "run `N` cases at once")
-	flags.StringVar(&f.format, "format", "text", "write the scores as `FORMAT`: text or json")
+	f.format.register(cmd, "the scores")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "check the cases and estimate the cost, and call no model")
 	flags.BoolVar(&f.fresh, "fresh", false, "ignore saved calls, so that cost and time are whole")
 	return cmd
 }
 
 func (a *app) eval(ctx context.Context, f *evalFlags, names []string) (err error) {
-	switch f.format = strings.ToLower(f.format); {
-	case f.format != "text" && f.format != "json":
-		return fmt.Errorf("--format %q is not text or json", f.format)
+	switch {
 	case f.tolerance < 0:
 		return errors.New("--tolerance must be 0 or more")
 	case f.jobs < 1:
@@ -105,10 +103,8 @@ func (a *app) eval(ctx context.Context, f *evalFlags, names []string) (err error
 	if err != nil {
 		return err
 	}
-	if f.format == "json" {
-		encoder := json.NewEncoder(os.Stdout)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(scores)
+	if f.format.json {
+		err = printJSON(scores)
 	} else {
 		_, err = os.Stdout.WriteString(scores.Text())
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -19,7 +18,8 @@ type fixFlags struct {
 	config configFlags
 	job    loop.Job
 
-	format        string
+	pr            string
+	format        textOrJSON
 	restart, undo bool
 }
 
@@ -31,7 +31,7 @@ func (a *app) fixCommand() *cobra.Command {
 		Long: `Drive the review loop to its end. It edits the work tree and never commits. After a kill, the
 same command goes on where it stopped.
 
-Exit codes: 0 clean; 2 a wrong flag; 3 blocked; 5 a decision is needed; 130 interrupted.`,
+Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision is needed; 130 interrupted.`,
 		Example: `  empanel fix --verify 'go test ./...'
   empanel fix --base main --plan docs/plan.md src/
   empanel fix --decide 'ID=reject:it is meant that way'
@@ -50,55 +50,55 @@ Exit codes: 0 clean; 2 a wrong flag; 3 blocked; 5 a decision is needed; 130 inte
 				complain(err)
 				return exitIncomplete
 			}
-			fmt.Println(printable(done))
+			fmt.Println(report.Printable(done))
 			return nil
 		},
 	}
 	f.target.register(cmd)
 	f.config.register(cmd)
 	flags := cmd.Flags()
-	flags.Lookup("patch").Usage = "refused: apply the patch in `FILE` first, since fixes are made in the work tree"
+	flags.Lookup("patch").Usage = "fix the files of the patch in `FILE`, which the work tree must hold; - is stdin"
+	flags.StringVar(&f.pr, "pr", "", "fix the pull or merge request with this number or `URL`, which must be checked out")
 	flags.StringVar(&f.job.Plan, "plan", "", "show the reviewers the plan in `FILE`")
 	flags.StringArrayVar(&f.job.Verify, "verify", nil, "run the shell command `CMD` after each round, in place of loop.verify (repeatable)")
 	flags.StringArrayVar(&f.job.Decisions, "decide", nil, "answer with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
-	flags.StringVar(&f.format, "format", "text", "write the result as `FORMAT`: text or json")
+	f.format.register(cmd, "the result")
 	flags.BoolVar(&f.restart, "restart", false, "archive the loop's state and start anew")
 	flags.BoolVar(&f.undo, "undo", false, "take back the last round's edits")
 	return cmd
 }
 
-func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) error {
-	format := strings.ToLower(f.format)
-	if format != "text" && format != "json" {
-		return fmt.Errorf("--format %q is not text or json", f.format)
-	}
-	if f.target.patchFile != "" {
-		return errors.New("fixes are made in the work tree, which does not hold the patch; `git apply` it, and leave out --patch")
-	}
+func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) {
 	host, job := a.loopHost(f.config, f.restart), f.job
-	host.Request.Events = a.progress()
-	job.Target = f.target.Target
-	job.Target.Dir, job.Target.Paths = ".", paths
+	if job.Target, err = f.target.read(ctx, paths); err != nil {
+		return err
+	}
+	if f.pr != "" {
+		snap, pull, err := a.takeChange(ctx, &reviewFlags{target: f.target, pr: prFlags{pr: f.pr}}, nil)
+		if err != nil {
+			return err
+		}
+		defer pull.close(ctx)
+		defer snap.Close()
+		if snap.Dir == "" || askGit(ctx, "merge-base", snap.HeadCommit, "HEAD") != snap.HeadCommit {
+			return fmt.Errorf("fixes are made in the work tree, which does not hold %s (%.7s); check it out first", pull.ref, snap.HeadCommit)
+		}
+		job.Target.Base, job.Target.Head = snap.BaseCommit, snap.HeadCommit
+		host.Config.Base, host.Request.Gate, host.Request.Context = snap.Base, true, pull.context()
+	}
 	job.Say = func(line string) { fmt.Fprintln(os.Stderr, report.Line(line)) }
 	if interactive() {
-		job.Ask = func(question string) string { return ask(ctx, printable(question)) }
+		job.Ask = func(question string) string { return ask(ctx, report.Printable(question)) }
 	}
-	result := loop.Fix(ctx, host, job)
-	if format == "json" {
+	result, err := loop.Fix(ctx, host, job)
+	if err != nil {
+		return err
+	} else if f.format.json {
 		return answerLoop(result)
 	}
-	if _, err := fmt.Printf("%s\n\n%s: %s\n", printable(result.Notes), result.Status, printable(result.NextStep)); err != nil {
+	if _, err := fmt.Printf("%s\n\n%s: %s\n", report.Printable(result.Notes), result.Status, report.Printable(result.NextStep)); err != nil {
 		complain(err)
 		return exitIncomplete
 	}
 	return loopExit(result.Status)
-}
-
-// printable keeps the lines of a text that may quote a model or a command, and nothing that a terminal obeys.
-func printable(text string) string {
-	lines := strings.Split(text, "\n")
-	for i, line := range lines {
-		lines[i] = report.Line(strings.TrimSuffix(line, "\r"))
-	}
-	return strings.Join(lines, "\n")
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 
@@ -27,20 +26,26 @@ func (f *targetFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.patchFile, "patch", "", "review the patch in `FILE` laid over HEAD; - is stdin")
 }
 
+// read gives the target that the flags and paths name.
+func (f *targetFlags) read(ctx context.Context, paths []string) (target snapshot.Target, err error) {
+	target = f.Target
+	if target.Dir, target.Paths = ".", paths; f.patchFile == "" {
+		return target, nil
+	}
+	// The snapshot refuses a patch past this size.
+	if target.Patch, err = readInput(ctx, f.patchFile, 64<<20); err != nil {
+		return target, fmt.Errorf("--patch: %w", err)
+	}
+	return target, nil
+}
+
 // take takes the snapshot. The files that the run itself writes are left out of it.
 func (a *app) take(ctx context.Context, f targetFlags, paths, written []string) (*snapshot.Snapshot, error) {
-	target := f.Target
-	target.Dir, target.StateDir, target.Paths, target.Ignore = ".", a.stateDir, paths, written
-	if f.patchFile != "" {
-		const limit = 64 << 20
-		patch, err := readInput(ctx, f.patchFile, limit)
-		if err != nil {
-			return nil, fmt.Errorf("--patch: %w", err)
-		} else if len(patch) > limit {
-			return nil, errors.New("--patch: it is over 64 MiB; split it")
-		}
-		target.Patch = patch
+	target, err := f.read(ctx, paths)
+	if err != nil {
+		return nil, err
 	}
+	target.StateDir, target.Ignore = a.stateDir, written
 	return snapshot.Take(ctx, target)
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
-// language is what init and fix know of a kind of repository.
+// language is what init knows of a kind of repository.
 type language struct {
 	Name, Glob, Advice, Lint, Verify string
 	markers                          []string

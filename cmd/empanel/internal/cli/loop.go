@@ -1,12 +1,8 @@
 package cli
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -36,7 +32,6 @@ Exit codes: 0 clean; 1 fix_required; 3 blocked; 5 user_decision_required; 130 in
 				return fmt.Errorf("--input: %w", err)
 			}
 			host := a.loopHost(f, restart)
-			host.Request.Events = a.progress()
 			if path, err := filepath.Abs(input); err == nil {
 				host.Ignore = []string{path}
 			}
@@ -50,15 +45,12 @@ Exit codes: 0 clean; 1 fix_required; 3 blocked; 5 user_decision_required; 130 in
 }
 
 func (a *app) loopHost(f configFlags, restart bool) loop.Host {
-	return loop.Host{Request: pipeline.Request{Builtins: a.builtins, StateDir: a.stateDir, Log: a.log}, Config: a.configOptions(f, ""), Restart: restart}
+	return loop.Host{Request: pipeline.Request{Builtins: a.builtins, StateDir: a.stateDir, Log: a.log, Events: a.progress()}, Config: a.configOptions(f, ""), Restart: restart}
 }
 
 // answerLoop prints the result and returns its exit code.
 func answerLoop(result loop.Result) error {
-	encoder := json.NewEncoder(os.Stdout)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(result); err != nil {
+	if err := printJSON(result); err != nil {
 		complain(err)
 		return exitIncomplete
 	}
@@ -67,29 +59,4 @@ func answerLoop(result loop.Result) error {
 
 func loopExit(status loop.Status) error {
 	return map[loop.Status]error{loop.FixRequired: exitFindings, loop.Blocked: exitIncomplete, loop.UserDecisionRequired: exitDecision}[status]
-}
-
-// readInput reads a file, or stdin for "-", up to one byte past the limit.
-func readInput(ctx context.Context, name string, limit int64) ([]byte, error) {
-	file := os.Stdin
-	if name != "-" {
-		var err error
-		if file, err = os.Open(name); err != nil {
-			return nil, err
-		}
-		defer file.Close()
-	}
-	var data []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		data, err = io.ReadAll(io.LimitReader(file, limit+1))
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return data, err
-	case <-ctx.Done(): // A read from a terminal cannot be cancelled.
-		return nil, ctx.Err()
-	}
 }

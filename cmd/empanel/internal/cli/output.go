@@ -33,11 +33,15 @@ type destination struct {
 }
 
 func (f *outputFlags) register(cmd *cobra.Command) {
+	f.registerReports(cmd)
+	cmd.Flags().StringVar(&f.events, "events", "", "write progress to `FILE` as JSON Lines")
+}
+
+func (f *outputFlags) registerReports(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.format, "format", "text", "write the report as `FORMAT`: "+strings.Join(report.Formats(), ", "))
 	flags.StringVarP(&f.file, "output", "o", "", "write the report to `FILE` in place of stdout")
 	flags.StringArrayVar(&f.reports, "report", nil, "also write a report, given as `FORMAT=FILE`; may be repeated")
-	flags.StringVar(&f.events, "events", "", "write progress to `FILE` as JSON Lines")
 }
 
 func (f *outputFlags) check() (err error) {

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -26,26 +24,20 @@ func (a *app) pluginsCommand() *cobra.Command {
 	return cmd
 }
 
-// declaredPlugins loads the config, which may be the user's alone: no repository is needed.
-func (a *app) declaredPlugins(ctx context.Context, file string) (*config.Config, error) {
-	root, _ := snapshot.TopLevel(ctx, ".")
-	return config.Load(ctx, a.configOptions(configFlags{file: file}, root))
-}
-
 func (a *app) pluginsListCommand() *cobra.Command {
 	var file string
-	var asJSON bool
+	var format textOrJSON
 	cmd := &cobra.Command{
 		Use:     "list",
 		Example: "  empanel plugins list", Short: "List the plugins that are built in, in config or on PATH", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := a.declaredPlugins(cmd.Context(), file)
+			cfg, err := config.Load(cmd.Context(), a.optionsHere(cmd.Context(), configFlags{file: file}))
 			if err != nil {
 				return err
 			}
 			installed := pipeline.Plugins(cmd.Context(), pipeline.Request{Config: cfg, Builtins: a.builtins, Log: a.log})
-			if asJSON {
-				return json.NewEncoder(os.Stdout).Encode(map[string]any{"schema_version": 1, "plugins": installed})
+			if format.json {
+				return printJSON(map[string]any{"schema_version": 1, "plugins": installed})
 			}
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "NAME\tKIND\tSOURCE\tWHAT IT DOES")
@@ -60,7 +52,7 @@ func (a *app) pluginsListCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON, with each plugin's capabilities and schema")
+	format.register(cmd, "the list")
 	return cmd
 }
 

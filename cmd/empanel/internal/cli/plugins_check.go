@@ -8,13 +8,13 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/empanel-dev/empanel/cmd/empanel/internal/demo"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
@@ -71,7 +71,7 @@ func (a *app) checkPlugin(ctx context.Context, c *pluginCheck, target string) er
 			return err
 		}
 		c.name, cfg.Plugins = "plugin", map[string]config.Plugin{"plugin": {Command: []string{program}, Dir: here}}
-	} else if cfg, err = a.declaredPlugins(ctx, c.file); err != nil {
+	} else if cfg, err = config.Load(ctx, a.optionsHere(ctx, configFlags{file: c.file})); err != nil {
 		return err
 	}
 	c.request = pipeline.Request{Config: cfg, Builtins: a.builtins, StateDir: filepath.Join(c.dir, "state"), Log: a.log}
@@ -207,14 +207,8 @@ func sampleChange(ctx context.Context, dir, stateDir string) (*snapshot.Snapshot
 	if err := errors.Join(os.Mkdir(dir, 0o700), write("go.mod", "module pay\n\ngo 1.22\n"), write("pay.go", head+tail), write("old.txt", "Gone.\n")); err != nil {
 		return nil, err
 	}
-	// Neither the user's hooks and signing nor a calling hook's repository may take part.
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") })
-	for _, args := range []string{"init -q --template= -b main", "add -f .", "-c user.name=empanel -c user.email=empanel@example.invalid commit -qm Start"} {
-		git := exec.CommandContext(ctx, "git", strings.Fields(args)...)
-		git.Dir, git.Env = dir, append(env, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
-		if out, err := git.CombinedOutput(); err != nil {
-			return nil, fmt.Errorf("git: %w: %s", err, out)
-		}
+	if err := demo.Commit(ctx, dir, "Start"); err != nil {
+		return nil, err
 	}
 	err := errors.Join(write("pay.go", head+"\t// TODO: take off the discount.\n"+tail), write("release notes.md", "# Café\r\nNo line end"), os.Remove(filepath.Join(dir, "old.txt")))
 	if err != nil {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -69,7 +68,7 @@ type runRow struct {
 func (a *app) runsCommand() *cobra.Command {
 	var all bool
 	var limit int
-	var format string
+	var format textOrJSON
 	cmd := &cobra.Command{
 		Use:     "runs",
 		Short:   "List this repository's saved runs, newest first",
@@ -86,18 +85,15 @@ func (a *app) runsCommand() *cobra.Command {
 					break
 				}
 			}
-			switch strings.ToLower(format) {
-			case "json":
-				return json.NewEncoder(os.Stdout).Encode(rows)
-			case "text":
-				return printRuns(rows, root == "")
+			if format.json {
+				return printJSON(rows)
 			}
-			return fmt.Errorf("--format %q is not text or json", format)
+			return printRuns(rows, root == "")
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "list the runs of every repository")
 	cmd.Flags().IntVar(&limit, "limit", 20, "list at most `N` runs; 0 is all")
-	cmd.Flags().StringVar(&format, "format", "text", "write the list as `FORMAT`: text or json")
+	format.register(cmd, "the list")
 	return cmd
 }
 

@@ -59,8 +59,7 @@ func (a *app) showCommand() *cobra.Command {
 			return exitIncomplete
 		},
 	}
-	f.register(cmd)
-	_ = cmd.Flags().MarkHidden("events")
+	f.registerReports(cmd)
 	cmd.Flags().BoolVar(&calls, "calls", false, "list every execution, with its number")
 	cmd.Flags().IntVar(&call, "call", 0, "show the exact prompt, answer and diagnostics of execution `N`")
 	cmd.Flags().BoolVar(&dropped, "dropped", false, "show the dropped findings whole, each with its reason")
@@ -110,7 +109,7 @@ func (a *app) showCall(run *pipeline.Result, n int, asJSON bool) error {
 	}{Execution: e, Scripted: run.Scripted}
 	diagnostics, err := json.MarshalIndent(whole, "", "  ")
 	if whole.System, whole.Prompt, whole.Answer = text(e.SystemID), text(e.PromptID), text(e.AnswerID); asJSON {
-		return json.NewEncoder(os.Stdout).Encode(whole)
+		return printJSON(whole)
 	}
 	for _, part := range [][2]string{{"diagnostics", string(diagnostics)}, {"system prompt", whole.System}, {"prompt", whole.Prompt}, {"answer", whole.Answer}} {
 		fmt.Printf("===== %s\n%s\n\n", part[0], report.Printable(cmp.Or(part[1], "(none)")))

@@ -1,16 +1,13 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
@@ -76,24 +73,4 @@ func (a *app) untrusted(ctx context.Context) (pending []*config.UntrustedError, 
 	}
 	slices.Sort(settings)
 	return pending, slices.Compact(settings), nil
-}
-
-func interactive() bool { return term.IsTerminal(int(os.Stdin.Fd())) }
-
-var stdin = bufio.NewReader(os.Stdin)
-
-// ask returns the user's line, or "" on Ctrl-C.
-func ask(ctx context.Context, question string) string {
-	fmt.Fprint(os.Stderr, question)
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := stdin.ReadString('\n')
-		answer <- strings.TrimSpace(line)
-	}()
-	select {
-	case line := <-answer:
-		return line
-	case <-ctx.Done():
-		return ""
-	}
 }
