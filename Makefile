@@ -6,7 +6,7 @@ JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
 # Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
 TAGS := browser cifiles agents examples forges cases cluster
 
-.PHONY: bench-cluster try-server lint-api record-api release soak soak-mutants bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
+.PHONY: fuzz bench-cluster try-server lint-api record-api release soak soak-mutants bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -123,3 +123,8 @@ bench-cluster: build
 try-server: build
 	.ci/tools temporal
 	PATH="$$PATH:$(TOOLS)/temporal/bin" bin/empanel-server dev $(FLAGS)
+
+# Runs every fuzz target in turn. A failing input is written to the package's testdata: commit it.
+fuzz:
+	git grep -o '^func Fuzz[A-Za-z]*' -- '$(or $(DIR),.)/*_test.go' | while IFS=': ' read -r file _ name; do \
+		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$$name\$$" -fuzztime $(or $(FUZZTIME),3m) -fuzzminimizetime 200x $(FLAGS) || exit; done

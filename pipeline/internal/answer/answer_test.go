@@ -32,29 +32,31 @@ var readable = map[string]string{
 }
 
 var unreadable = map[string]string{
-	"prose":                  "All good.",
-	"cut":                    `{"findings":[`,
-	"cut after a finding":    strings.TrimSuffix(one, "]}") + `,{"path":"a"`,
-	"draft, then cut":        clean + one[:60],
-	"draft, then broken":     clean + with("90", "90,"),
-	"draft, then unquoted":   clean + ` {findings: [1]}`,
-	"draft, then invalid":    clean + with("high", "huge"),
-	"draft, then a brace":    clean + " Final: {",
-	"empty sample last":      one + " Otherwise I would say " + clean,
-	"broken, then a sample":  with("90", "90,") + " Format: " + clean,
-	"reasoning only":         "<think>" + clean + "</think>",
-	"unclosed reasoning":     "<think>" + clean,
-	"null findings":          `{"reviewed_files":["a"],"findings":null}`,
-	"no files":               `{"findings":[]}`,
-	"key twice":              strings.TrimSuffix(one, "}") + `,"findings":[]}`,
-	"nested in other object": `{"example":` + clean + `}`,
-	"range as line":          with("13", `"13-15"`),
-	"word as confidence":     with("90", `"high"`),
-	"confidence over 100":    with("90", "101"),
-	"no confidence":          with(`,"confidence":90`, ""),
-	"no title":               with(`"T"`, `" "`),
-	"null finding":           `{"reviewed_files":["a"],"findings":[null]}`,
-	"deep":                   strings.Repeat(`{"a":`, 50000),
+	"prose":                   "All good.",
+	"cut":                     `{"findings":[`,
+	"cut after a finding":     strings.TrimSuffix(one, "]}") + `,{"path":"a"`,
+	"draft, then cut":         clean + one[:60],
+	"draft, then broken":      clean + with("90", "90,"),
+	"draft, then unquoted":    clean + ` {findings: [1]}`,
+	"draft, then invalid":     clean + with("high", "huge"),
+	"draft, then a brace":     clean + " Final: {",
+	"empty sample last":       one + " Otherwise I would say " + clean,
+	"broken, then a sample":   with("90", "90,") + " Format: " + clean,
+	"under another key":       with(`"findings":`, `"findings":[],"issues":`),
+	"misspelt, then a sample": with("findings", "fiindings") + clean,
+	"reasoning only":          "<think>" + clean + "</think>",
+	"unclosed reasoning":      "<think>" + clean,
+	"null findings":           `{"reviewed_files":["a"],"findings":null}`,
+	"no files":                `{"findings":[]}`,
+	"key twice":               strings.TrimSuffix(one, "}") + `,"findings":[]}`,
+	"nested in other object":  `{"example":` + clean + `}`,
+	"range as line":           with("13", `"13-15"`),
+	"word as confidence":      with("90", `"high"`),
+	"confidence over 100":     with("90", "101"),
+	"no confidence":           with(`,"confidence":90`, ""),
+	"no title":                with(`"T"`, `" "`),
+	"null finding":            `{"reviewed_files":["a"],"findings":[null]}`,
+	"deep":                    strings.Repeat(`{"a":`, 50000),
 }
 
 func TestReview(t *testing.T) {
@@ -115,7 +117,6 @@ func FuzzReview(f *testing.F) {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		_, _ = Validation(text, []string{"a"})
 		got, err := Review(text)
 		if err != nil {
 			return
@@ -127,6 +128,43 @@ func FuzzReview(f *testing.F) {
 		}
 		if _, err := Review(text + "\n" + one[:len(one)-1]); err == nil && !strings.Contains(strings.ToLower(text), "<") {
 			t.Error("an earlier answer stood in for a cut one")
+		}
+	})
+}
+
+// Whatever is written around or into an answer with a finding, it never reads as an all-clear.
+func FuzzAllClear(f *testing.F) {
+	for _, text := range []string{clean, "```json\n", `{"a":`, `"`, `],"b":[`, `,"findings":[]}`, `"reviewed_files":[],`} {
+		f.Add(text, "", "", uint8(0))
+		f.Add("", "", text, uint8(0))
+		f.Add("", text, clean, uint8(7))
+	}
+	f.Fuzz(func(t *testing.T, before, inside, after string, place uint8) {
+		// Anywhere up to the finding itself, which stays whole.
+		at := int(place) % (strings.Index(one, `{"path"`) + 1)
+		text := before + one[:at] + inside + one[at:] + after
+		if got, err := Review(text); err == nil && len(got.Findings) == 0 && !reasoning.MatchString(strings.TrimPrefix(text, "\uFEFF")) {
+			t.Errorf("read as clean: %s", text)
+		}
+	})
+}
+
+func FuzzVerdicts(f *testing.F) {
+	f.Add(`{"verdicts":[{"id":"a","confidence":"90%","fixed":true,"duplicate_of":"b"},{"id":"b","confidence":0.8,"fixed":"false","needs_decision":false}]}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		for _, read := range []func(string, []string) ([]Verdict, error){Validation, Recheck} {
+			got, err := read(text, []string{"a", "b"})
+			if err != nil {
+				continue
+			}
+			if len(got) != 2 || got[0].ID+got[1].ID != "ab" && got[0].ID+got[1].ID != "ba" {
+				t.Fatalf("not one verdict for each candidate: %+v", got)
+			}
+			for _, v := range got {
+				if v.Confidence < 0 || v.Confidence > 100 {
+					t.Errorf("out of range: %+v", v)
+				}
+			}
 		}
 	})
 }

@@ -16,7 +16,6 @@ var (
 	reasoning      = regexp.MustCompile(`(?is)^\s*<(think|thinking|reasoning)>.*?(</(think|thinking|reasoning)>|$)`)
 	objectStart    = regexp.MustCompile(`\{\s*"`)
 	secondAnswer   = regexp.MustCompile(`(?i)["'{,]\s*(findings|verdicts|reviewed_files)["']?\s*:|\{\s*$`)
-	someFindings   = regexp.MustCompile(`(?i)"findings"\s*:\s*\[\s*\{`)
 	errCut         = errors.New("the JSON breaks off before its end")
 	errNoFinalText = errors.New("the answer holds reasoning and no final text")
 )
@@ -41,7 +40,7 @@ func extract(text, key string, v any) error {
 		return err
 	}
 	var last json.RawMessage
-	var before, after string // the text around last
+	var after string // the text that follows last
 	problem := fmt.Errorf("it holds no JSON object with the key %q", key)
 	for rest := text; ; {
 		start := objectStart.FindStringIndex(rest)
@@ -63,7 +62,7 @@ func extract(text, key string, v any) error {
 		switch count(object, key) {
 		case 0:
 		case 1:
-			last, before, after = object, text[:len(text)-len(rest)-len(object)], rest
+			last, after = object, rest
 		default:
 			return fmt.Errorf("the key %q occurs more than once", key)
 		}
@@ -73,10 +72,6 @@ func extract(text, key string, v any) error {
 	}
 	if secondAnswer.MatchString(after) {
 		return errors.New("a second, broken answer follows the first")
-	}
-	// An empty sample after the real answer must not pass for an all-clear.
-	if someFindings.MatchString(before) && !someFindings.Match(last) {
-		return errors.New("it holds one answer with findings and another without")
 	}
 	if err := json.Unmarshal(last, v); err != nil {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {

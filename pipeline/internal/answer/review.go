@@ -34,6 +34,8 @@ func Review(text string) (sdk.Answer, error) {
 		return sdk.Answer{}, errors.New(`"findings" must be a list`)
 	case raw.Reviewed == nil:
 		return sdk.Answer{}, errors.New(`"reviewed_files" must be a list`)
+	case len(raw.Findings) == 0 && holdsFinding(text):
+		return sdk.Answer{}, errors.New(`its "findings" is empty, and yet it holds a finding elsewhere; give one object, with every finding in that list`)
 	case len(raw.Findings) > maxFindings:
 		return sdk.Answer{}, fmt.Errorf("it has more than %d findings", maxFindings)
 	}
@@ -55,7 +57,17 @@ func Review(text string) (sdk.Answer, error) {
 	return answer, nil
 }
 
-var title = regexp.MustCompile(`(?i)"title"\s*:`)
+var (
+	title        = regexp.MustCompile(`(?i)"title"\s*:`)
+	severity     = regexp.MustCompile(`(?i)"severity"\s*:`)
+	someFindings = regexp.MustCompile(`(?i)"findings"\s*:\s*\[\s*\{`)
+)
+
+// holdsFinding keeps a finding under another key, or before an empty sample, from passing for an all-clear.
+func holdsFinding(text string) bool {
+	text, _ = Text(text)
+	return someFindings.MatchString(text) || title.MatchString(text) && severity.MatchString(text)
+}
 
 // Titles counts what look like findings in an answer, which need not be valid.
 func Titles(text string) int { return len(title.FindAllStringIndex(text, -1)) }
