@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
+	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
 )

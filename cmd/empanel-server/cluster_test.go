@@ -23,9 +23,9 @@ import (
 	"go.temporal.io/api/workflowservice/v1"
 
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/review"
+	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 	"github.com/empanel-dev/empanel/cmd/internal/giteatest"
 	"github.com/empanel-dev/empanel/pipeline"
-	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"

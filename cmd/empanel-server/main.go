@@ -59,7 +59,7 @@ func command(builtins map[string][]string) *cobra.Command {
 		flags.StringVar(&s.file, "settings", "empanel-server.yaml", "the server's settings `FILE`")
 		flags.StringVar(&s.listen, "listen", role.listen, "serve HTTP on `HOST:PORT`")
 		flags.StringVar(&s.worker.Queue, "queue", "empanel", "the `NAME` of Temporal's task queue")
-		s.temporal.register(flags)
+		s.temporal.register(flags, !s.dev)
 		if s.works {
 			flags.StringVar(&s.worker.StateDir, "state-dir", "empanel-state", "keep mirrors, copies and saved calls in `DIR`")
 			flags.IntVar(&s.worker.Units, "units", 16, "the most units that run at once")

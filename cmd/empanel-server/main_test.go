@@ -36,6 +36,8 @@ func TestWhatIsWrongIsRefusedBeforeAnythingStarts(t *testing.T) {
 		{"worker", sample, "review.yaml: there is no such file"},
 		{"worker --units 0", sample, "--units must be"},
 		{"serve", edit("version: 1", "version: 2"), "version: 1"},
+		{"serve", "", "version: 1"},
+		{"dev --tls", sample, "unknown flag"},
 		{"serve", edit("drafts", "draft"), "draft not found"},
 		{"serve", edit("high", "grave"), "fail_on"},
 		{"serve", edit("github", "gitea"), "forges.work: a forge's API address"},

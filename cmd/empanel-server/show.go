@@ -34,7 +34,7 @@ func showCommand() *cobra.Command {
 			return report.Write(cmd.OutOrStdout(), result, options)
 		},
 	}
-	temporal.register(cmd.Flags())
+	temporal.register(cmd.Flags(), true)
 	cmd.Flags().StringVar(&options.Format, "format", "text", fmt.Sprint("one of ", strings.Join(report.Formats(), ", ")))
 	return cmd
 }

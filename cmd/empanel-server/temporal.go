@@ -29,9 +29,12 @@ type connection struct {
 	ca, cert, key      string
 }
 
-func (c *connection) register(flags *pflag.FlagSet) {
+func (c *connection) register(flags *pflag.FlagSet, remote bool) {
 	flags.StringVar(&c.address, "temporal", "127.0.0.1:7233", "Temporal's `HOST:PORT`")
 	flags.StringVar(&c.namespace, "namespace", "default", "Temporal's namespace")
+	if !remote {
+		return
+	}
 	flags.BoolVar(&c.tls, "tls", false, "reach Temporal over TLS; TEMPORAL_API_KEY and the other --tls flags imply it")
 	flags.StringVar(&c.ca, "tls-ca", "", "trust the certificates in this PEM `FILE`, and not the system's")
 	flags.StringVar(&c.cert, "tls-cert", "", "the client's certificate, a PEM `FILE`")

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 	"github.com/empanel-dev/empanel/cmd/internal/giteatest"
-	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 )
 
 func TestPublishOnGitea(t *testing.T) {

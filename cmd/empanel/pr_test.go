@@ -17,7 +17,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
+	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
 )
@@ -127,7 +127,7 @@ func TestPublishFromAShallowCheckoutInActions(t *testing.T) {
 	if len(p.model.Requests("", "")) != calls || !strings.Contains(p.model.Requests("review", "")[0].Text(), forgetest.Description) {
 		t.Error("the model must be shown the description, and not be called again")
 	}
-	if len(state.Threads()) != 2 || len(state.Notes()) != 1 || state.Statuses[0].Commit != head || state.Statuses[0].State != "failure" {
+	if len(state.Threads()) != 2 || len(state.Notes()) != 1 || state.Statuses[1].Commit != head || state.States() != "pending failure" {
 		t.Errorf("the forge has %+v", state)
 	}
 	if strings.Contains(fmt.Sprint(state.Comments)+contents(t, filepath.Join(p.home, ".local")), forgetest.Token) {
@@ -160,9 +160,43 @@ func TestOnlyARealCompleteReviewIsPublishedInGitLabCI(t *testing.T) {
 	p.review(3, "--publish --status", "Nothing was published. INCOMPLETE")
 	p.review(4, "--publish --status --executor script", "nothing was published. SCRIPTED")
 	p.review(0, "--publish --status --dry-run", "Dry run")
-	if state := s.State(); len(state.Comments) > 0 || len(state.Statuses) != 2 || state.Statuses[0].State != "failed" || state.Statuses[1].State != "failed" {
+	if state := s.State(); len(state.Comments) > 0 || state.States() != "pending failed pending failed" {
 		t.Errorf("the forge has %+v", state)
 	}
+}
+
+func TestNoEarlierAllClearStandsForAReviewThatDidNotFinish(t *testing.T) {
+	t.Parallel()
+	s := forgetest.Start(t, "github", map[string]string{"pay.py": payBefore})
+	s.Push(map[string]string{"pay.py": payBefore + "# Fine.\n"})
+	p := newPublisher(t, t.TempDir(), forgetest.Token, actions(s)...)
+	review := func(code int, args, statuses string, outdated bool) {
+		t.Helper()
+		s.Set(func(state *forgetest.State) { state.Statuses = nil })
+		p.review(code, "--publish --status "+args)
+		state := s.State()
+		if state.States() != statuses || state.Statuses[1].Name != "empanel/quick" || strings.Contains(state.Notes()[0].Body, "Out of date") != outdated {
+			t.Errorf("after %q the forge has %+v", args, state)
+		}
+	}
+	review(0, "", "pending success", false)
+	review(2, "--config missing.yaml", "pending failure", false)
+
+	s.Push(map[string]string{"pay.py": payBuggy})
+	s.Set(func(state *forgetest.State) { state.NoGit = true })
+	review(2, "", "pending failure", true)
+	s.Set(func(state *forgetest.State) {
+		state.NoGit, state.Intercept = false, func(w http.ResponseWriter, r *http.Request, serve http.Handler) {
+			if strings.HasSuffix(r.URL.Path, "/reviews") {
+				w.WriteHeader(http.StatusConflict)
+				return
+			}
+			serve.ServeHTTP(w, r)
+		}
+	})
+	review(4, "", "pending failure", true)
+	s.Set(func(state *forgetest.State) { state.Intercept = nil })
+	review(0, "", "pending success", false)
 }
 
 func TestWrongUseOfARequestCallsNoModel(t *testing.T) {

@@ -43,19 +43,21 @@ var (
 
 // Ref names a pull request. It holds no secret.
 type Ref struct {
-	Kind Kind `json:"kind"`
+	Kind Kind
 	// API is an address such as https://api.github.com, https://gitlab.com/api/v4 or https://HOST/api/v1.
-	API string `json:"api"`
+	API string
 	// Repo is owner/name, or a GitLab project's whole path.
-	Repo   string `json:"repo"`
-	Number int    `json:"number"`
+	Repo   string
+	Number int
 }
 
 func (r Ref) String() string { return fmt.Sprintf("%s#%d", r.Repo, r.Number) }
 
 var (
-	apiSuffix = regexp.MustCompile(`/api/v\d$`)
-	repoPath  = regexp.MustCompile(`^[\w.-]+(/[\w.-]+)+$`)
+	apiSuffix    = regexp.MustCompile(`/api/v\d$`)
+	repoPath     = regexp.MustCompile(`^[\w.-]+(/[\w.-]+)+$`)
+	pipelineName = regexp.MustCompile(`^[\w.-]{0,64}$`)
+	beyondBMP    = regexp.MustCompile(`[^\x00-\x{FFFF}]`)
 )
 
 // site is the address of the forge's pages and repositories.
@@ -71,16 +73,14 @@ func (r Ref) cloneURL() string { return r.site() + "/" + r.Repo + ".git" }
 
 // Request is a pull request as it stands.
 type Request struct {
-	Title       string `json:"title"`
-	Description string `json:"description"`
-	Author      string `json:"author"`
-	Open        bool   `json:"open"`
-	Draft       bool   `json:"draft"`
-	Fork        bool   `json:"fork"`
+	Title       string
+	Description string
+	Author      string
+	Open        bool
+	Draft       bool
+	Fork        bool
 	// Base is a commit of the target branch. The change is what Head has since its merge base with it.
-	Base     string `json:"base"`
-	Head     string `json:"head"`
-	CloneURL string `json:"clone_url"`
+	Base, Head string
 }
 
 // Context gives the title and the description, for pipeline.Request.Context.
@@ -106,20 +106,29 @@ type service interface {
 	resolve(ctx context.Context, c comment, resolved bool) error
 	// suggestion returns the fence tag that replaces the anchor's lines, or "".
 	suggestion(a anchor) string
-	status(ctx context.Context, commit, state, description string) error
+	status(ctx context.Context, commit, name, state, description string) error
 }
 
 // Client works on one pull request. Its methods may be called concurrently, but two that publish
-// on one request at the same moment may both post.
+// one pipeline on it at the same moment may both post.
 type Client struct {
-	ref     Ref
-	api     *rest.Client
-	service service
+	ref      Ref
+	pipeline string
+	api      *rest.Client
+	service  service
 }
 
-// New checks the ref and makes no request. The token goes only to the forge at ref.API. Without
-// one, a public request can be read.
-func New(ref Ref, token string) (*Client, error) {
+// Options says who publishes.
+type Options struct {
+	// Token goes only to the forge at the ref's API. Without one, a public request can be read.
+	Token string
+	// Pipeline, if set, gives the review a summary, threads and a status "empanel/NAME" of its own.
+	// It is not taken from a result, because a review that gives none owes its status too.
+	Pipeline string
+}
+
+// New checks its arguments and makes no request.
+func New(ref Ref, options Options) (*Client, error) {
 	ref.API = strings.TrimRight(ref.API, "/")
 	u, err := url.Parse(ref.API)
 	switch parts := strings.Split(ref.Repo, "/"); {
@@ -129,8 +138,10 @@ func New(ref Ref, token string) (*Client, error) {
 		return nil, fmt.Errorf("%q is not a repository's owner/name", ref.Repo)
 	case ref.Number < 1:
 		return nil, fmt.Errorf("%d is not a pull request's number", ref.Number)
+	case !pipelineName.MatchString(options.Pipeline):
+		return nil, fmt.Errorf("%q is not a pipeline's name, which has up to 64 letters, digits, dots, hyphens and underscores", options.Pipeline)
 	}
-	c := &Client{ref: ref, api: &rest.Client{Base: ref.API, Token: strings.TrimSpace(token), Sleep: rest.Sleep}}
+	c := &Client{ref: ref, pipeline: strings.ToLower(options.Pipeline), api: &rest.Client{Base: ref.API, Token: strings.TrimSpace(options.Token), Sleep: rest.Sleep}}
 	switch ref.Kind {
 	case GitHub:
 		if ref.site() == "https://github.com" {
@@ -158,7 +169,6 @@ func (c *Client) Read(ctx context.Context) (Request, error) {
 	case request.Base == "" || request.Head == "":
 		return Request{}, fmt.Errorf("the forge names no commits for %s; if it was just opened, try again", c.ref)
 	}
-	request.CloneURL = c.ref.cloneURL()
 	return request, nil
 }
 
@@ -175,10 +185,9 @@ func (c *Client) Fetch(ctx context.Context, stateDir string, commits ...string) 
 
 // The states of a commit status, in GitHub's words.
 const (
-	statusName = "empanel"
-	pending    = "pending"
-	success    = "success"
-	failure    = "failure"
+	pending = "pending"
+	success = "success"
+	failure = "failure"
 )
 
 // SetPending says in the commit's status that its review has begun.
@@ -186,29 +195,42 @@ func (c *Client) SetPending(ctx context.Context, commit string) error {
 	return c.setStatus(ctx, commit, pending, "The review is running.")
 }
 
-// SetFailed says in the commit's status why its review gave no result.
+// SetFailed says in the commit's status why its review gave no result, or could not be published.
 func (c *Client) SetFailed(ctx context.Context, commit, why string) error {
-	return c.setStatus(ctx, commit, failure, why)
+	why = strings.Join(strings.Fields(pipeline.Mask(why)), " ")
+	return c.setStatus(ctx, commit, failure, "The review did not finish: "+report.Line(why))
 }
 
 // SetStatus sets the status of the result's head commit. It fails for a result that is unfinished or
-// scripted, or has a finding at or above failOn, if that is set.
+// scripted, or has a finding at or above failOn, if that is set. An empty one passes, or a change to a
+// lock file alone could never be merged; its status says that nothing was reviewed, and why.
 func (c *Client) SetStatus(ctx context.Context, result *pipeline.Result, failOn sdk.Severity) error {
 	state := failure
 	finished := result.Status == pipeline.Complete || result.Status == pipeline.Empty
 	if finished && !result.Scripted && (failOn == "" || !result.Reaches(failOn)) {
 		state = success
 	}
-	return c.setStatus(ctx, result.Change.HeadCommit, state, report.Verdict(result))
+	description := report.Verdict(result)
+	if result.Status == pipeline.Empty && len(result.Files) > 0 {
+		var reasons []string
+		for _, f := range result.Files {
+			reasons = append(reasons, f.Reason)
+		}
+		slices.Sort(reasons)
+		description += " Reasons: " + strings.Join(slices.Compact(reasons), "; ") + "."
+	}
+	return c.setStatus(ctx, result.Change.HeadCommit, state, description)
 }
 
 func (c *Client) setStatus(ctx context.Context, commit, state, description string) error {
 	if commit == "" {
 		return errors.New("cannot set a status: what was reviewed is not a commit")
 	}
+	// GitHub refuses a status with an emoji, which an error may quote.
+	description = beyondBMP.ReplaceAllString(description, "?")
 	// Only the newest status of a name is shown, so one that is set twice does no harm.
 	err := c.persist(ctx, func() error {
-		return c.service.status(ctx, url.PathEscape(commit), state, fmt.Sprintf("%.140s", description))
+		return c.service.status(ctx, url.PathEscape(commit), strings.TrimSuffix("empanel/"+c.pipeline, "/"), state, fmt.Sprintf("%.140s", description))
 	})
 	if err != nil {
 		return fmt.Errorf("cannot set the status of commit %.12s: %w", commit, readOnly(err))

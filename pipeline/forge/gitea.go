@@ -78,7 +78,7 @@ func (g gitea) addThreads(ctx context.Context, head, me string, drafts []draft) 
 		return err
 	}
 	for _, r := range unsent {
-		if slices.ContainsFunc(r.comments, func(c hubComment) bool { return !strings.HasPrefix(c.Body, findingPrefix) }) {
+		if slices.ContainsFunc(r.comments, func(c hubComment) bool { return !strings.HasPrefix(c.Body, markerStart) }) {
 			return fmt.Errorf("%w: %s has a pending review; submit or delete it", errRefused, me)
 		}
 		// It is what is left of a post of ours that broke off.

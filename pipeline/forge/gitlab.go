@@ -151,11 +151,11 @@ func (gitlab) suggestion(a anchor) string {
 	return ""
 }
 
-func (g gitlab) status(ctx context.Context, commit, state, description string) error {
+func (g gitlab) status(ctx context.Context, commit, name, state, description string) error {
 	if state == failure {
 		state = "failed"
 	}
-	err := g.api.Do(ctx, http.MethodPost, g.project()+"/statuses/"+commit, object{"state": state, "name": statusName, "description": description}, nil)
+	err := g.api.Do(ctx, http.MethodPost, g.project()+"/statuses/"+commit, object{"state": state, "name": name, "description": description}, nil)
 	if state == pending && rest.Refused(err, http.StatusBadRequest) && strings.Contains(err.Error(), "Cannot transition status") {
 		return nil // It is pending already.
 	}

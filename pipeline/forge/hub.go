@@ -90,6 +90,6 @@ func (h hub) edit(ctx context.Context, c comment, body string) error {
 	return h.api.Do(ctx, http.MethodPatch, h.path("/issues/comments/%d", c.id), object{"body": body}, nil)
 }
 
-func (h hub) status(ctx context.Context, commit, state, description string) error {
-	return h.api.Do(ctx, http.MethodPost, h.path("/statuses/%s", commit), object{"state": state, "context": statusName, "description": description}, nil)
+func (h hub) status(ctx context.Context, commit, name, state, description string) error {
+	return h.api.Do(ctx, http.MethodPost, h.path("/statuses/%s", commit), object{"state": state, "context": name, "description": description}, nil)
 }

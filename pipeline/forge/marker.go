@@ -12,24 +12,30 @@ import (
 // What was posted is recorded only on the forge, in a hidden marker. It counts only as the very
 // first line of a comment by the token's own user, where no text from a change or a model can be.
 const (
-	summaryMarker = "<!-- empanel:1 summary -->"
-	findingPrefix = "<!-- empanel:1 finding "
-	markerEnd     = " -->"
+	markerStart = "<!-- empanel:1 "
+	markerEnd   = " -->"
+
+	findingKind = "finding"
+	summaryKind = "summary"
 )
 
-// marker holds what Finding.Same needs.
 type marker struct {
-	ID     string   `json:"id"`
-	Place  string   `json:"place"`
-	Path   string   `json:"path"`
-	Title  string   `json:"title"`
+	Kind     string `json:"kind"`
+	Pipeline string `json:"pipeline,omitempty"`
+	// Commit is the one that a summary is about.
+	Commit string `json:"commit,omitempty"`
+	// These are what Finding.Same needs.
+	ID     string   `json:"id,omitempty"`
+	Place  string   `json:"place,omitempty"`
+	Path   string   `json:"path,omitempty"`
+	Title  string   `json:"title,omitempty"`
 	Merged []string `json:"merged,omitempty"`
-	// Closed says that we found the finding gone or dismissed.
+	// Closed says that the comment no longer holds, and that the first line of its text says why.
 	Closed bool `json:"closed,omitempty"`
 }
 
-func markerOf(f pipeline.Finding) marker {
-	return marker{ID: f.ID, Place: f.Place, Path: f.Path, Title: f.Title, Merged: f.Merged[:min(len(f.Merged), 20)]}
+func (c *Client) markerOf(f pipeline.Finding) marker {
+	return marker{Kind: findingKind, Pipeline: c.pipeline, ID: f.ID, Place: f.Place, Path: f.Path, Title: f.Title, Merged: f.Merged[:min(len(f.Merged), 20)]}
 }
 
 func (m marker) finding() pipeline.Finding {
@@ -39,13 +45,30 @@ func (m marker) finding() pipeline.Finding {
 // over puts the marker over a comment's text.
 func (m marker) over(text string) string {
 	data, _ := json.Marshal(m) // It holds only strings.
-	return findingPrefix + base64.StdEncoding.EncodeToString(data) + markerEnd + "\n\n" + text
+	return markerStart + base64.StdEncoding.EncodeToString(data) + markerEnd + "\n\n" + text
 }
 
 func readMarker(body string) (m marker, text string, ok bool) {
-	body, marked := strings.CutPrefix(body, findingPrefix)
+	body, marked := strings.CutPrefix(body, markerStart)
 	encoded, text, _ := strings.Cut(body, markerEnd)
 	data, err := base64.StdEncoding.DecodeString(encoded)
 	ok = marked && err == nil && json.Unmarshal(data, &m) == nil
 	return m, strings.TrimLeft(text, "\r\n"), ok
+}
+
+// posted is a comment of ours.
+type posted struct {
+	comment
+	marker marker
+	text   string
+}
+
+// ours picks the comments of a kind that the user me posted for this client's pipeline.
+func (c *Client) ours(comments []comment, kind, me string) (found []posted) {
+	for _, comment := range comments {
+		if m, text, ok := readMarker(comment.body); ok && comment.author == me && m.Kind == kind && m.Pipeline == c.pipeline {
+			found = append(found, posted{comment, m, text})
+		}
+	}
+	return found
 }

@@ -35,23 +35,16 @@ type draft struct {
 	body string
 }
 
-// thread is a comment that we posted for a finding.
-type thread struct {
-	comment
-	marker marker
-	text   string
-}
-
 // Published says what a call of Publish did.
 type Published struct {
 	// Posted counts the findings that got a comment, Kept those that had one, and InSummary the rest.
-	Posted    int `json:"posted"`
-	Kept      int `json:"kept"`
-	InSummary int `json:"in_summary"`
+	Posted    int
+	Kept      int
+	InSummary int
 	// Closed counts the comments that were marked as gone or dismissed.
-	Closed int `json:"closed"`
+	Closed int
 	// Notes say what the forge would not do.
-	Notes []string `json:"notes,omitempty"`
+	Notes []string
 }
 
 // Publish comments on the lines of new findings, closes the threads of those that are gone, and
@@ -67,13 +60,38 @@ func (c *Client) Publish(ctx context.Context, result *pipeline.Result) (Publishe
 	return p.done, nil
 }
 
+// MarkOutdated says so on a summary that is about another commit than head, until Publish replaces
+// it. Call it as a review begins: however that ends, no earlier all-clear then passes for its own.
+func (c *Client) MarkOutdated(ctx context.Context, head string) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot mark the summary on %s as out of date: %w", c.ref, readOnly(err))
+		}
+	}()
+	notes, err := c.service.notes(ctx)
+	if err != nil || len(notes) == 0 {
+		return err
+	}
+	me, err := c.service.user(ctx)
+	if err != nil {
+		return err
+	}
+	earlier := c.ours(notes, summaryKind, me)
+	if len(earlier) == 0 || earlier[0].marker.Closed || earlier[0].marker.Commit == head {
+		return nil
+	}
+	s := earlier[0]
+	s.marker.Closed = true
+	return c.service.edit(ctx, s.comment, s.marker.over("**Out of date: the request has changed, and no newer review has been published.**\n\n"+s.text))
+}
+
 type publisher struct {
 	*Client
 	result *pipeline.Result
 	me     string
 	diff   map[string]sdk.File
 	// threads holds all of ours, and own the index of each finding's, by its id.
-	threads []thread
+	threads []posted
 	own     map[string]int
 	done    Published
 }
@@ -113,12 +131,7 @@ func (p *publisher) look(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.threads, p.own = nil, map[string]int{}
-	for _, c := range comments {
-		if m, text, ok := readMarker(c.body); ok && c.author == p.me {
-			p.threads = append(p.threads, thread{c, m, text})
-		}
-	}
+	p.threads, p.own = p.ours(comments, findingKind, p.me), map[string]int{}
 	taken := map[int]bool{}
 	// Equal ids pair first, so that a finding cannot take the thread of one that reads like it.
 	for _, same := range []func(a, b pipeline.Finding) bool{func(a, b pipeline.Finding) bool { return a.ID == b.ID }, pipeline.Finding.Same} {
@@ -141,7 +154,7 @@ func (p *publisher) drafts() (drafts []draft) {
 			if a.whole {
 				tag = p.service.suggestion(a)
 			}
-			drafts = append(drafts, draft{a, markerOf(f).over(report.Comment(f, tag))})
+			drafts = append(drafts, draft{a, p.markerOf(f).over(report.Comment(f, tag))})
 		}
 	}
 	return drafts
@@ -189,15 +202,15 @@ func (p *publisher) summarize(ctx context.Context) error {
 	for id := range p.own {
 		commented[id] = true
 	}
-	body := summaryMarker + "\n\n" + report.Summary(p.result, commented)
-	at := slices.IndexFunc(notes, func(c comment) bool { return c.author == p.me && strings.HasPrefix(c.body, summaryMarker) })
+	body := marker{Kind: summaryKind, Pipeline: p.pipeline, Commit: p.result.Change.HeadCommit}.over(report.Summary(p.result, commented))
+	earlier := p.ours(notes, summaryKind, p.me)
 	switch {
-	case at < 0:
+	case len(earlier) == 0:
 		return p.service.addNote(ctx, body)
-	case strings.TrimSpace(notes[at].body) == strings.TrimSpace(body):
+	case strings.TrimSpace(earlier[0].body) == strings.TrimSpace(body):
 		return nil
 	}
-	return p.service.edit(ctx, notes[at], body)
+	return p.service.edit(ctx, earlier[0].comment, body)
 }
 
 // tidy closes the threads of findings that are gone, and opens again those that we closed and whose
@@ -241,7 +254,7 @@ func (p *publisher) whyClosed(m marker) string {
 	return ""
 }
 
-func (p *publisher) setClosed(ctx context.Context, t thread, closed bool, text string) error {
+func (p *publisher) setClosed(ctx context.Context, t posted, closed bool, text string) error {
 	if t.resolved != closed {
 		err := p.persist(ctx, func() error { return p.service.resolve(ctx, t.comment, closed) })
 		if errors.Is(err, errors.ErrUnsupported) {

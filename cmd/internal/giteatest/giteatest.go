@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
+	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 )
 
 // The two users. Author owns the repositories, and Bot may write to them.

@@ -24,7 +24,7 @@ func (a *activities) client(p Pull) (*forge.Client, error) {
 	if !f.Lists(p.Repo) {
 		return nil, fmt.Errorf("this worker's settings do not list %s on the forge %s", p.Repo, p.Forge)
 	}
-	return forge.New(f.Ref(p.Repo, p.Number), a.Tokens[p.Forge])
+	return forge.New(f.Ref(p.Repo, p.Number), forge.Options{Token: a.Tokens[p.Forge]})
 }
 
 func (a *activities) read(ctx context.Context, p Pull) (c *forge.Client, request forge.Request, wanted bool, err error) {
@@ -62,7 +62,7 @@ func (a *activities) Look(ctx context.Context, p Pull) (string, error) {
 	return request.Head, err
 }
 
-// Pin fixes what is to be reviewed, if anything, and sets its status to pending.
+// Pin fixes what is to be reviewed, if anything, and shows on the request that it has no verdict yet.
 func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 	c, request, wanted, err := a.read(ctx, o.Pull)
 	if err != nil || !wanted || request.Head == o.Reviewed {
@@ -73,7 +73,10 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 	for i, part := range j.Context {
 		j.Context[i].Text = pipeline.Mask(part.Text)
 	}
-	return j, hopeless(c.SetPending(ctx, j.Head))
+	if err := c.SetPending(ctx, j.Head); err != nil {
+		return nil, hopeless(err)
+	}
+	return j, hopeless(c.MarkOutdated(ctx, j.Head))
 }
 
 // Publish posts a complete review, and sets the status of any. It can run twice, and posts once.
@@ -102,7 +105,7 @@ func (a *activities) Fail(ctx context.Context, p Pull, head, why string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.SetFailed(ctx, head, "The review did not finish: "+report.Line(strings.Join(strings.Fields(why), " "))); err != nil {
+	if err := c.SetFailed(ctx, head, why); err != nil {
 		return hopeless(err)
 	}
 	reviews.WithLabelValues("unfinished").Inc()

@@ -3,10 +3,8 @@ package review
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -56,9 +54,9 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 	if err != nil {
 		return nil, err
 	}
-	// No repository is served another's saved calls or git objects.
-	stateDir := filepath.Join(a.StateDir, j.Forge, url.PathEscape(strings.ToLower(j.Repo)))
-	mirror, err := c.Fetch(ctx, stateDir, j.Base, j.Head)
+	// All repositories share the state folder, so that one limit bounds it. Each has its own mirror,
+	// and a saved call is found only by the content of both trees and the whole prompt.
+	mirror, err := c.Fetch(ctx, a.StateDir, j.Base, j.Head)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +66,7 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	p.closers = append(p.closers, end)
 	keep := context.AfterFunc(ctx, end)
-	snap, err := snapshot.Take(life, snapshot.Target{Dir: mirror.Dir, StateDir: stateDir, Base: j.Base, Head: j.Head})
+	snap, err := snapshot.Take(life, snapshot.Target{Dir: mirror.Dir, StateDir: a.StateDir, Base: j.Base, Head: j.Head})
 	if err != nil {
 		return nil, err
 	}
@@ -76,12 +74,12 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 	snap.Description = fmt.Sprintf("%s#%d (%.7s) since %.7s", j.Repo, j.Number, snap.HeadCommit, snap.BaseCommit)
 
 	options := a.configOptions()
-	options.Base, options.StateDir = snap.Base, stateDir
+	options.Base, options.StateDir = snap.Base, a.StateDir
 	if p.config, err = config.Load(life, options); err != nil {
 		return nil, err
 	}
 	p.Review, err = pipeline.Prepare(life, pipeline.Request{
-		Snapshot: snap, Config: p.config, Builtins: a.Builtins, StateDir: stateDir, Gate: true, Context: j.Context, Events: p.event,
+		Snapshot: snap, Config: p.config, Builtins: a.Builtins, StateDir: a.StateDir, Gate: true, Context: j.Context, Events: p.event,
 	})
 	if err != nil {
 		return nil, err

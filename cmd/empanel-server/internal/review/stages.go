@@ -45,7 +45,7 @@ func (a *activities) Merge(ctx context.Context, j job, state pipeline.State, res
 	if len(units) != len(results) {
 		return step{}, fmt.Errorf("this worker plans %d units where %d ran; run one version of empanel-server on a queue", len(units), len(results))
 	}
-	return p.plan(p.Merge(state, units, results)), nil
+	return p.plan(p.Merge(state, results)), nil
 }
 
 // plan goes on to the next stage that has units, or to the result.
@@ -54,7 +54,7 @@ func (p *prepared) plan(state pipeline.State) step {
 		if units := p.Plan(state); len(units) > 0 {
 			return step{Digest: p.digest, State: state, Units: units, AtOnce: p.config.MaxConcurrent}
 		}
-		state = p.Merge(state, nil, nil)
+		state = p.Merge(state, nil)
 	}
 	p.finished.Store(true)
 	return step{State: pipeline.State{Result: *p.Finish(state)}}

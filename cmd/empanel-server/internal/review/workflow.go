@@ -30,12 +30,13 @@ var do *activities
 
 var errTooLarge = errors.New("the review is too large for Temporal; split the change, or review it with empanel review --pr")
 
-// talk is for activities that wait only for the forge. It outlasts some twenty minutes of outage.
+// talk is for activities that wait only for the forge. Its tries outlast an hourly rate limit.
 func talk(ctx workflow.Context) workflow.Context {
-	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
-		StartToCloseTimeout: 2 * time.Minute,
-		RetryPolicy:         &temporal.RetryPolicy{MaximumAttempts: 12, MaximumInterval: 5 * time.Minute},
-	})
+	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{StartToCloseTimeout: 2 * time.Minute, RetryPolicy: tries(24)})
+}
+
+func tries(n int32) *temporal.RetryPolicy {
+	return &temporal.RetryPolicy{MaximumAttempts: n, MaximumInterval: 5 * time.Minute}
 }
 
 // deliver is a delivery's workflow.
@@ -104,7 +105,8 @@ func (r *run) review(ctx workflow.Context) (result *pipeline.Result, err error) 
 			return result, nil
 		}
 	}
-	if err := workflow.ExecuteActivity(talk(owed), do.Fail, r.Pull, head, reason(err)).Get(owed, nil); err != nil {
+	// Nothing else would end the pending status, so this is tried for a day.
+	if err := workflow.ExecuteActivity(workflow.WithRetryPolicy(talk(owed), *tries(300)), do.Fail, r.Pull, head, reason(err)).Get(owed, nil); err != nil {
 		workflow.GetLogger(ctx).Error("no failing status could be set", "error", err)
 	}
 	return nil, err
@@ -155,7 +157,7 @@ func (r *run) stages(ctx workflow.Context) (*pipeline.Result, error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		// The host has its own deadline on each attempt, and heartbeats show a lost worker.
 		StartToCloseTimeout: 24 * time.Hour, HeartbeatTimeout: r.job.LostAfter,
-		RetryPolicy: &temporal.RetryPolicy{MaximumAttempts: maxAttempts},
+		RetryPolicy: tries(maxAttempts),
 	})
 	inSlot := workflow.WithTaskQueue(ctx, workflow.GetInfo(ctx).TaskQueueName+unitQueue)
 	// Reviews that have begun go first, so that a backlog waits in Temporal and holds no copy of a tree.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,10 +25,10 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
+	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/forge"
-	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
 	"github.com/empanel-dev/empanel/plugins"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
@@ -117,11 +118,7 @@ func (l *lab) run() (result *pipeline.Result, err error) {
 // forge gives the number of comments, and each status's state.
 func (l *lab) forge() string {
 	state := l.github.State()
-	text := fmt.Sprint(len(state.Comments))
-	for _, status := range state.Statuses {
-		text += " " + status.State
-	}
-	return text
+	return strings.TrimSpace(fmt.Sprint(len(state.Comments), " ", state.States()))
 }
 
 func TestAReviewIsPublishedWithTheRepositorysPromptAndTheOperatorsModel(t *testing.T) {
@@ -135,6 +132,70 @@ func TestAReviewIsPublishedWithTheRepositorysPromptAndTheOperatorsModel(t *testi
 func TestAFailedUnitIsAValue(t *testing.T) {
 	l := newLab(t, "", func(mockmodel.Request) mockmodel.Reply { return mockmodel.Reply{Status: 401, Text: "No."} })
 	equal(t, []any{must(l.run()).Status, l.forge(), len(l.model.Requests("", ""))}, []any{pipeline.Incomplete, "0 pending failure", 1})
+}
+
+func TestAReviewWithNoResultFailsItsStatusAndMarksTheEarlierAllClear(t *testing.T) {
+	for name, c := range map[string]struct {
+		config, says string
+		noGit        bool
+	}{
+		"bad base config": {config: "exclude: 7", says: "exclude"},
+		"failed fetch":    {noGit: true, says: "cannot fetch"},
+		"cancelled":       {says: "canceled"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var l *lab
+			l = newLab(t, c.config, func(r mockmodel.Request) mockmodel.Reply {
+				l.CancelWorkflow()
+				return finds(r)
+			})
+			must(must(l.client(l.delivery.Pull)).Publish(t.Context(), &pipeline.Result{Status: pipeline.Complete, Change: pipeline.Change{HeadCommit: l.delivery.Head}}))
+			l.delivery.Head = l.github.Push(map[string]string{"a.py": "total = 3\n"})
+			l.github.Set(func(s *forgetest.State) { s.NoGit = c.noGit })
+			_, err := l.run()
+			state := l.github.State()
+			if err == nil || l.forge() != "1 pending failure" || !strings.Contains(state.Statuses[1].Description, c.says) || !strings.Contains(state.Comments[0].Body, "Out of date") {
+				t.Errorf("%v: %+v", err, state)
+			}
+		})
+	}
+}
+
+func TestAnOutageOfTheForgeLeavesNoStatusPending(t *testing.T) {
+	for outage, want := range map[time.Duration]string{time.Hour: "2 pending success", 12 * time.Hour: "0 pending failure"} {
+		t.Run(outage.String(), func(t *testing.T) {
+			l := newLab(t, "", finds)
+			var began time.Time
+			l.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, _ converter.EncodedValues) {
+				if info.ActivityType.Name == "Publish" && began.IsZero() {
+					began = l.Now()
+				}
+				down := !began.IsZero() && l.Now().Sub(began) < outage
+				l.github.Set(func(s *forgetest.State) {
+					s.Intercept = func(w http.ResponseWriter, r *http.Request, serve http.Handler) {
+						if !down {
+							serve.ServeHTTP(w, r)
+							return
+						}
+						w.Header().Set("Retry-After", "3600")
+						w.WriteHeader(http.StatusTooManyRequests)
+					}
+				})
+			})
+			_, _ = l.run()
+			equal(t, l.forge(), want)
+		})
+	}
+}
+
+func TestOneLimitBoundsTheStateOfAllRepositories(t *testing.T) {
+	l := newLab(t, "", finds)
+	dormant, long := filepath.Join(l.StateDir, "mirrors", "another"), time.Now().AddDate(-1, 0, 0)
+	must(0, errors.Join(os.MkdirAll(dormant, 0o700), os.Chtimes(dormant, long, long)))
+	must(l.run())
+	if _, err := os.Stat(dormant); err == nil {
+		t.Error("the mirror of a repository that is no longer reviewed was kept")
+	}
 }
 
 func TestAForkIsSkipped(t *testing.T) {
@@ -189,7 +250,7 @@ func TestAReviewThatOutgrowsAPayloadSetsAFailingStatus(t *testing.T) {
 	noise := make([]byte, 2<<20)
 	must(rand.Read(noise))
 	huge := func(context.Context, job, pipeline.Unit, int) (pipeline.UnitResult, error) {
-		return pipeline.UnitResult{Summary: base64.StdEncoding.EncodeToString(noise)}, nil
+		return pipeline.UnitResult{Notes: []string{base64.StdEncoding.EncodeToString(noise)}}, nil
 	}
 	l.RegisterActivityWithOptions(huge, activity.RegisterOptions{Name: "Unit", DisableAlreadyRegisteredCheck: true})
 	_, err := l.run()

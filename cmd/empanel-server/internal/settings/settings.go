@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -50,7 +51,7 @@ func Load(name string) (*Settings, error) {
 	s := &Settings{LostAfter: 30 * time.Second}
 	decoder := yaml.NewDecoder(file)
 	decoder.KnownFields(true)
-	if err = decoder.Decode(s); err == nil {
+	if err = decoder.Decode(s); err == nil || errors.Is(err, io.EOF) {
 		err = s.check()
 	}
 	if err == nil && !filepath.IsAbs(s.Config) {
@@ -83,7 +84,7 @@ func (s *Settings) check() error {
 		f.Kind = forge.Kind(strings.ToLower(string(f.Kind)))
 		f.API = cmp.Or(f.API, map[forge.Kind]string{forge.GitHub: "https://api.github.com", forge.GitLab: "https://gitlab.com/api/v4"}[f.Kind])
 		s.Forges[name] = f
-		if _, err := forge.New(f.Ref("owner/name", 1), ""); err != nil {
+		if _, err := forge.New(f.Ref("owner/name", 1), forge.Options{}); err != nil {
 			return fmt.Errorf("forges.%s: %w", name, err)
 		}
 		if !forgeName.MatchString(name) {

@@ -77,7 +77,7 @@ func (h Handler) answer(w http.ResponseWriter, r *http.Request) answer {
 	if !matters {
 		return answer{http.StatusOK, "ignored", "this event changes no review"}
 	}
-	if _, err := forge.New(f.Ref(d.Repo, d.Number), ""); err != nil || !commitID.MatchString(d.Head) {
+	if _, err := forge.New(f.Ref(d.Repo, d.Number), forge.Options{}); err != nil || !commitID.MatchString(d.Head) {
 		return answer{http.StatusBadRequest, "malformed", "the event names no repository, pull request or commit"}
 	}
 	if !f.Lists(d.Repo) {

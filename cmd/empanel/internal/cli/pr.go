@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ func (f *prFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.pr, "pr", "", "review the pull or merge request with this number or `URL`")
 	flags.BoolVar(&f.publish, "publish", false, "post a complete review on the request; in CI it finds the request itself")
-	flags.BoolVar(&f.status, "status", false, "set a commit status, which fails if the review is incomplete or reaches --fail-on")
+	flags.BoolVar(&f.status, "status", false, "set a commit status, which fails if the review does not finish or reaches --fail-on")
 }
 
 func (f *prFlags) set() bool { return f.pr != "" || f.publish || f.status }
@@ -45,6 +46,8 @@ type pull struct {
 	ref    forge.Ref
 	client *forge.Client
 	mirror *snapshot.Mirror
+	// owed says that the commit's status is yet to be given its last state.
+	owed bool
 }
 
 // takeChange takes the snapshot that the flags name. Close it, and then the pull.
@@ -63,7 +66,9 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 		return nil, nil, err
 	}
 	p := &pull{prFlags: f.pr, ref: found.Ref}
-	if p.client, err = forge.New(found.Ref, found.Token); err != nil {
+	// As asked for, and not as the config resolves it: a required status must keep its name.
+	name := cmp.Or(f.config.pipeline, strings.TrimSpace(os.Getenv("EMPANEL_PIPELINE")))
+	if p.client, err = forge.New(found.Ref, forge.Options{Token: found.Token, Pipeline: name}); err != nil {
 		return nil, nil, err
 	}
 	if found.Token == "" && (p.publish || p.status) {
@@ -78,6 +83,9 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 	} else if err != nil {
 		return nil, nil, err
 	}
+	if !f.dryRun {
+		p.begin(ctx)
+	}
 	// What the user trusts in this checkout says nothing of another repository's programs.
 	var root string
 	if found.Ours {
@@ -85,7 +93,7 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 	}
 	snap, err := p.take(ctx, a.stateDir, root, paths)
 	if err != nil {
-		p.close()
+		p.close(ctx)
 		return nil, nil, err
 	}
 	snap.Dir, snap.Description = root, fmt.Sprintf("%s (%.7s) since %.7s", p.ref, snap.HeadCommit, snap.BaseCommit)
@@ -131,9 +139,40 @@ func remotes(ctx context.Context) (addresses []string) {
 	return addresses
 }
 
-func (p *pull) close() {
-	if p != nil && p.mirror != nil {
+// begin keeps an earlier verdict from standing for this review, even if this process is killed.
+func (p *pull) begin(ctx context.Context) {
+	if p.owed = p.status; p.owed {
+		p.warn(p.client.SetPending(ctx, p.Head))
+	}
+	if p.publish {
+		p.warn(p.client.MarkOutdated(ctx, p.Head))
+	}
+}
+
+// close fails the status of a review that was not brought to its end.
+func (p *pull) close(ctx context.Context) {
+	if p == nil {
+		return
+	}
+	if p.owed {
+		ctx, cancel := lastWord(ctx)
+		defer cancel()
+		// The error itself may name things on this machine, and a status can be public.
+		p.warn(p.client.SetFailed(ctx, p.Head, "the output of empanel review says why"))
+	}
+	if p.mirror != nil {
 		_ = p.mirror.Close()
+	}
+}
+
+// lastWord outlives ctx, as an interrupted review still owes its status.
+func lastWord(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+}
+
+func (p *pull) warn(err error) {
+	if err != nil && !p.withheld(err) {
+		say("Note: " + err.Error())
 	}
 }
 
@@ -153,10 +192,11 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 	if p.publish {
 		err = p.post(ctx, result)
 	}
-	if p.status {
-		// An interrupted review still owes its failing status.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+	// Findings that nobody can see must not pass, so a failure to post leaves the status to close.
+	if p.status && (err == nil || errors.Is(err, forge.ErrNotPublishable)) {
+		ctx, cancel := lastWord(ctx)
 		defer cancel()
+		p.owed = false
 		if statusErr := p.client.SetStatus(ctx, result, failOn); p.withheld(statusErr) {
 			say("No status was set: this workflow's token is read-only.")
 		} else {

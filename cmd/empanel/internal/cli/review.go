@@ -74,7 +74,7 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 	if err != nil {
 		return err
 	}
-	defer pull.close()
+	defer pull.close(ctx)
 	defer snap.Close()
 	request, err := a.request(ctx, f, snap)
 	if err != nil {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/empanel-dev/empanel/pipeline/forge/forgetest"
+	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 )
 
 // Only the stand-in's row makes a request: every other forge is known by its name or its address.

@@ -82,14 +82,14 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 			refuse(w, 403, "403 Forbidden")
 		}
 	}))
-	mux.Handle("POST "+project+"/statuses/{sha}", taking(func(w http.ResponseWriter, r *http.Request, in struct{ State, Description string }) {
+	mux.Handle("POST "+project+"/statuses/{sha}", taking(func(w http.ResponseWriter, r *http.Request, in struct{ Name, State, Description string }) {
 		switch last := len(state.Statuses) - 1; {
 		case !slices.Contains([]string{"pending", "running", "success", "failed", "canceled", "skipped"}, in.State):
 			refuse(w, 400, "state does not have a valid value")
 		case in.State == "pending" && last >= 0 && state.Statuses[last].State == "pending":
 			refuse(w, 400, "Cannot transition status via :enqueue from :pending")
 		default:
-			state.Statuses = append(state.Statuses, Status{r.PathValue("sha"), in.State, in.Description})
+			state.Statuses = append(state.Statuses, Status{r.PathValue("sha"), in.Name, in.State, in.Description})
 			reply(w, 201, object{})
 		}
 	}))

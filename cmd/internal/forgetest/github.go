@@ -55,12 +55,13 @@ func (s *Server) github(mux *http.ServeMux) {
 		}
 	}))
 	mux.Handle("POST "+repo+"/pulls/7/reviews", taking(s.githubReview))
-	mux.Handle("POST "+repo+"/statuses/{sha}", taking(func(w http.ResponseWriter, r *http.Request, in struct{ State, Description string }) {
-		if !slices.Contains([]string{"error", "failure", "pending", "success"}, in.State) || utf8.RuneCountInString(in.Description) > 140 {
+	mux.Handle("POST "+repo+"/statuses/{sha}", taking(func(w http.ResponseWriter, r *http.Request, in struct{ Context, State, Description string }) {
+		if !slices.Contains([]string{"error", "failure", "pending", "success"}, in.State) || utf8.RuneCountInString(in.Description) > 140 ||
+			strings.ContainsFunc(in.Description, func(r rune) bool { return r > 0xFFFF }) {
 			refuse(w, 422, "Validation Failed")
 			return
 		}
-		state.Statuses = append(state.Statuses, Status{r.PathValue("sha"), in.State, in.Description})
+		state.Statuses = append(state.Statuses, Status{r.PathValue("sha"), in.Context, in.State, in.Description})
 		reply(w, 201, object{})
 	}))
 	mux.Handle("POST /api/graphql", taking(s.graphQL))

@@ -1,5 +1,7 @@
 // Package forgetest serves stand-ins for GitHub and GitLab on loopback. They hold one private
 // repository with one request, and enforce the rules that those services document.
+//
+// The tests of pipeline/forge that need a stand-in are here too, as that package cannot import this one.
 package forgetest
 
 import (
@@ -38,7 +40,7 @@ type Comment struct {
 }
 
 // Status is a commit status.
-type Status struct{ Commit, State, Description string }
+type Status struct{ Commit, Name, State, Description string }
 
 // State is what a stand-in remembers, and how it behaves.
 type State struct {
@@ -48,7 +50,7 @@ type State struct {
 	Reviews  int
 	Commands []string
 
-	Fork, ReadOnly, CannotResolve bool
+	Fork, ReadOnly, CannotResolve, NoGit bool
 	// PendingReview is a person's draft, which makes GitHub refuse every new review.
 	PendingReview bool
 	// Intercept, if set, gets each request to the API first. It may call serve.
@@ -115,6 +117,10 @@ func Start(t testing.TB, kind string, files map[string]string) *Server {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
+		if s.State().NoGit {
+			w.WriteHeader(http.StatusBadGateway)
+			return
+		}
 		backend.ServeHTTP(w, r)
 	})
 	return s
@@ -167,6 +173,15 @@ func (s *Server) Set(change func(*State)) {
 func (s *State) Add(c Comment) {
 	c.ID = len(s.Comments) + 1
 	s.Comments = append(s.Comments, c)
+}
+
+// States returns those of the statuses, with spaces between.
+func (s State) States() string {
+	var states []string
+	for _, status := range s.Statuses {
+		states = append(states, status.State)
+	}
+	return strings.Join(states, " ")
 }
 
 // Threads returns the comments on lines.
