@@ -165,6 +165,12 @@ func TestLint(t *testing.T) {
 	// As a local action, its inputs and outputs are checked against the workflows' use of them.
 	write(filepath.Join(r.dir, "action.yml"), read(source, "action.yml"))
 	for _, name := range must(filepath.Glob("github-*.yml")) {
+		var workflow struct {
+			On map[string]struct{ Types []string }
+		}
+		if err := yaml.Unmarshal([]byte(read(name)), &workflow); err != nil || !slices.Contains(workflow.On["pull_request"].Types, "edited") {
+			t.Errorf("%s does not run again for a new base branch: %v", name, err)
+		}
 		write(filepath.Join(r.dir, ".github/workflows", name), strings.ReplaceAll(read(name), "empanel-dev/empanel@main", "./"))
 	}
 	r.run(0, tool("actionlint", "actionlint"), "-shellcheck", tool("lint", "shellcheck"))

@@ -1,6 +1,9 @@
 # Save as .github/workflows/review.yml.
 name: Review
-on: pull_request
+on:
+  pull_request:
+    # Without edited, a pass against one base branch would stand after a move to another.
+    types: [opened, synchronize, reopened, edited]
 
 permissions: {}
 
