@@ -6,7 +6,7 @@ JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
 # Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
 TAGS := browser cifiles agents examples forges cases cluster
 
-.PHONY: fuzz bench-cluster try-server lint-api record-api release soak soak-mutants bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
+.PHONY: compatible fuzz bench-cluster try-server lint-api record-api release soak soak-mutants bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -72,12 +72,17 @@ release:
 APIDIFF := GOFLAGS=-trimpath $(TOOLS)/apidiff/bin/apidiff -m
 
 # apidiff exits 0 whatever it finds, so any output is the failure.
-lint-api:
+compatible:
 	.ci/tools lint apidiff
 	$(LINT)/buf breaking --against .ci/released/plugin.proto sdk/proto/plugin.proto
 	broken=$$($(APIDIFF) -incompatible .ci/released/api.export $$(go list -m)) && echo "$$broken" && test -z "$$broken"
 
-record-api: lint-api
+# An addition that is not on record could be taken out again unseen.
+lint-api: compatible
+	added=$$($(APIDIFF) .ci/released/api.export $$(go list -m); diff .ci/released/plugin.proto sdk/proto/plugin.proto); \
+		test -z "$$added" || { echo "$$added"; echo 'To keep this for good, run make record-api.'; exit 1; }
+
+record-api: compatible
 	$(APIDIFF) -w .ci/released/api.export $$(go list -m)
 	cp sdk/proto/plugin.proto .ci/released/
 	go test ./cmd/empanel/internal/cli -run Released -record

@@ -128,7 +128,7 @@ func Examine(ctx context.Context, request Request) ([]Health, error) {
 }
 
 func (r *Review) examine(ctx context.Context, f *finder, a agent, h *Health) (err error) {
-	if a.executor, err = f.executor(ctx, a.Executor, a.Model, []string{"executor"}); err != nil {
+	if a.executor, err = f.executor(ctx, a.Executor, a.Model, a.Thinking, []string{"executor"}); err != nil {
 		if problem, ok := errors.AsType[unready](err); ok {
 			return errors.Unwrap(problem.error)
 		}

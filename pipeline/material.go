@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline/dismissed"
+	"github.com/empanel-dev/empanel/pipeline/internal/glob"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
@@ -52,7 +53,7 @@ func (r *Review) readChange(ctx context.Context) (err error) {
 		for _, instruction := range cfg.Instructions {
 			if len(instruction.Paths) == 0 {
 				r.rules[i] = append(r.rules[i], prompt.Block{Title: "instructions for all files", Text: instruction.Text})
-			} else if snapshot.Match(instruction.Paths, file.Path) {
+			} else if glob.Match(instruction.Paths, file.Path) {
 				r.rules[i] = append(r.rules[i], prompt.Block{Title: "instructions for " + strings.Join(instruction.Paths, ", "), Text: instruction.Text})
 			}
 		}

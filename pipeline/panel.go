@@ -9,8 +9,8 @@ import (
 	"sync"
 
 	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/internal/glob"
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
-	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
 // stage is a stage of the config with its plugins found.
@@ -53,7 +53,7 @@ func (r *Review) resolveStages(ctx context.Context) error {
 	// An executor that nobody uses today is checked too, but need not work here.
 	for _, name := range slices.Sorted(maps.Keys(cfg.Executors)) {
 		jobs = append(jobs, func() error {
-			_, err := f.executor(ctx, name, cfg.Model, nil)
+			_, err := f.executor(ctx, name, cfg.Model, "", nil)
 			if _, ok := errors.AsType[unready](err); ok {
 				return nil
 			}
@@ -135,7 +135,7 @@ func (f *finder) resolve(ctx context.Context, m *member, settings config.Agent, 
 		settings.Thinking = ""
 	}
 	m.agent.Agent = settings
-	m.agent.executor, err = f.require(f.executor(ctx, settings.Executor, settings.Model, blame))
+	m.agent.executor, err = f.require(f.executor(ctx, settings.Executor, settings.Model, settings.Thinking, blame))
 	return err
 }
 
@@ -160,7 +160,7 @@ func (r *Review) assignFiles() {
 		}
 		takers := slices.DeleteFunc(r.members(), func(m *member) bool {
 			paths := r.request.Config.Reviewers[m.name].Paths
-			return len(paths) > 0 && !snapshot.Match(paths, file.Path) && (file.OldPath == "" || !snapshot.Match(paths, file.OldPath))
+			return len(paths) > 0 && !glob.Match(paths, file.Path) && (file.OldPath == "" || !glob.Match(paths, file.OldPath))
 		})
 		if !slices.ContainsFunc(takers, func(m *member) bool { return m.reviewer != nil }) {
 			file.Skip = "no reviewer's paths cover it"

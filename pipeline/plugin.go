@@ -105,12 +105,13 @@ func (f *finder) locate(name string) (launch.Spec, error) {
 
 // use is one use of a plugin in config.
 type use struct {
-	kind    sdk.Kind
-	plugin  string
-	options map[string]any
-	dir     string
-	env     []string
-	model   string
+	kind     sdk.Kind
+	plugin   string
+	options  map[string]any
+	dir      string
+	env      []string
+	model    string
+	thinking string
 	// key is the entry in config, and blame the setting that asked for it.
 	key, blame []string
 }
@@ -163,7 +164,7 @@ func (f *finder) load(ctx context.Context, u use) (*plugin, error) {
 	if p.options.JSON, err = f.checkOptions(p.Options, u); err != nil {
 		return nil, err
 	}
-	if p.ready, err = process.Check(ctx, p.options, u.model); err != nil {
+	if p.ready, err = process.Check(ctx, sdk.Setup{Model: u.model, Thinking: u.thinking, Options: p.options}); err != nil {
 		return p, unready{fmt.Errorf("%s: %w", u.key[len(u.key)-1], process.Explain(err))}
 	}
 	return p, nil
@@ -196,14 +197,14 @@ func (f *finder) reviewer(ctx context.Context, name string) (*plugin, error) {
 	return f.require(f.load(ctx, use{kind: sdk.KindReviewer, plugin: r.Plugin, options: r.Options, dir: r.Dir, env: r.Env, key: key, blame: append(key, "plugin")}))
 }
 
-func (f *finder) executor(ctx context.Context, name, model string, blame []string) (*plugin, error) {
+func (f *finder) executor(ctx context.Context, name, model, thinking string, blame []string) (*plugin, error) {
 	e, declared := f.config.Executors[name]
 	key := []string{"executors", name}
 	if declared {
 		blame = key
 	}
-	return f.executors.get(store.Digest(name, model), func() (*plugin, error) {
-		return f.load(ctx, use{kind: sdk.KindExecutor, plugin: cmp.Or(e.Plugin, name), options: e.Options, dir: e.Dir, env: e.Env, model: model, key: key, blame: blame})
+	return f.executors.get(store.Digest(name, model, thinking), func() (*plugin, error) {
+		return f.load(ctx, use{kind: sdk.KindExecutor, plugin: cmp.Or(e.Plugin, name), options: e.Options, dir: e.Dir, env: e.Env, model: model, thinking: thinking, key: key, blame: blame})
 	})
 }
 
@@ -212,7 +213,8 @@ func (f *finder) detect(ctx context.Context, model string) (string, error) {
 	return f.detected.get(model, func() (string, error) {
 		var problems []string
 		for _, name := range f.config.Detect {
-			p, err := f.executor(ctx, name, model, []string{"detect"})
+			// A level that it cannot take is an error for the user, and no reason to try the next.
+			p, err := f.executor(ctx, name, model, "", []string{"detect"})
 			if err == nil {
 				f.note("No executor is configured, so %s is used, the first of %s that was found: %s.", name, strings.Join(f.config.Detect, ", "), strings.TrimSuffix(p.ready.Found, "."))
 				return name, nil

@@ -23,12 +23,10 @@ import (
 // UntrustedError is Load's answer to a repository's config that could start a program or send code
 // or keys elsewhere, until the user has agreed to those settings.
 type UntrustedError struct {
-	// Root is the repository's root.
-	Root string
 	// Settings has a line for each, in the form "FILE: key = value".
 	Settings []string
 
-	digest, stateDir string
+	root, digest, stateDir string
 }
 
 // Error lists the settings and says how to allow them.
@@ -39,7 +37,7 @@ func (e *UntrustedError) Error() string {
 
 // needsTrust returns the settings of the repository's layers that need trust, or nil if there are none.
 func (l *loader) needsTrust(layers []*layer) *UntrustedError {
-	e := &UntrustedError{Root: l.Root, stateDir: l.StateDir}
+	e := &UntrustedError{root: l.Root, stateDir: l.StateDir}
 	hash := sha256.New()
 	for _, y := range layers {
 		if y.file.origin != repository {
@@ -59,7 +57,7 @@ func (l *loader) needsTrust(layers []*layer) *UntrustedError {
 		return nil
 	}
 	if resolved, err := filepath.EvalSymlinks(l.Root); err == nil && l.Root != "" {
-		e.Root = resolved
+		e.root = resolved
 	}
 	e.digest = fmt.Sprintf("%x", hash.Sum(nil))
 	return e
@@ -128,7 +126,7 @@ func (e *UntrustedError) check() error {
 		return e
 	}
 	record, err := e.read()
-	if err != nil || slices.Contains(record.Repositories[e.Root], e.digest) {
+	if err != nil || slices.Contains(record.Repositories[e.root], e.digest) {
 		return err
 	}
 	return e
@@ -137,7 +135,7 @@ func (e *UntrustedError) check() error {
 // Trust records the user's agreement to these settings in this repository. An edit to any of them
 // needs trust again.
 func (e *UntrustedError) Trust(ctx context.Context) error {
-	if e.stateDir == "" || e.Root == "" {
+	if e.stateDir == "" || e.root == "" {
 		return errors.New("trust is recorded for a repository, in a state folder, and one of them is not known")
 	}
 	if err := os.MkdirAll(e.stateDir, 0o700); err != nil {
@@ -149,10 +147,10 @@ func (e *UntrustedError) Trust(ctx context.Context) error {
 	}
 	defer func() { _ = lock.Unlock() }()
 	record, err := e.read()
-	if err != nil || slices.Contains(record.Repositories[e.Root], e.digest) {
+	if err != nil || slices.Contains(record.Repositories[e.root], e.digest) {
 		return err
 	}
-	record.Repositories[e.Root] = append(record.Repositories[e.Root], e.digest)
+	record.Repositories[e.root] = append(record.Repositories[e.root], e.digest)
 	if err := atomic.WriteFile(e.file(), bytes.NewReader(must(json.MarshalIndent(record, "", "  ")))); err != nil {
 		return fmt.Errorf("record trust: %w", err)
 	}

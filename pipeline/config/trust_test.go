@@ -120,7 +120,7 @@ func TestStoredTrust(t *testing.T) {
 	options := repo(t, files{".empanel.yaml": "loop: {verify: [make test]}"})
 	e := untrusted(t, options)
 	sample := string(must(os.ReadFile("testdata/trust-v1.json")))
-	write(t, options.StateDir, files{"trust.json": strings.Replace(sample, `"/repo"`, fmt.Sprintf("%q", e.Root), 1)})
+	write(t, options.StateDir, files{"trust.json": strings.Replace(sample, `"/repo"`, fmt.Sprintf("%q", e.root), 1)})
 	load(t, options)
 	for text, want := range (files{`{"version": 2}`: "newer empanel", "{": "cannot be read", "{}": "no version"}) {
 		write(t, options.StateDir, files{"trust.json": text})

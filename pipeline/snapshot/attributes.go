@@ -5,6 +5,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/glob"
 )
 
 const (
@@ -19,7 +23,7 @@ type attributes struct {
 }
 
 type attributeRule struct {
-	glob, name string
+	pattern, name string
 	// unspecified is the form "!name", which undoes earlier rules.
 	value, unspecified bool
 }
@@ -48,7 +52,7 @@ func (a *attributes) of(file string) (map[string]bool, error) {
 			a.rules[dir] = rules
 		}
 		for _, rule := range rules {
-			if !globMatches(rule.glob, strings.TrimPrefix(file, dir+"/")) {
+			if ok, _ := doublestar.Match(rule.pattern, strings.TrimPrefix(file, dir+"/")); !ok {
 				continue
 			}
 			set[rule.name] = rule.value
@@ -67,17 +71,17 @@ func parseAttributes(content string) []attributeRule {
 		if line == "" || line[0] == '#' {
 			continue
 		}
-		glob := strings.Fields(line)[0]
-		rest := line[len(glob):]
+		pattern := strings.Fields(line)[0]
+		rest := line[len(pattern):]
 		if quoted, err := strconv.QuotedPrefix(line); err == nil && line[0] == '"' {
-			glob, _ = strconv.Unquote(quoted)
+			pattern, _ = strconv.Unquote(quoted)
 			rest = line[len(quoted):]
 		}
-		glob = anchor(strings.NewReplacer("{", `\{`, "}", `\}`).Replace(glob)) // git has no alternatives
+		pattern = glob.Anchor(strings.NewReplacer("{", `\{`, "}", `\}`).Replace(pattern)) // git has no alternatives
 		for field := range strings.FieldsSeq(rest) {
 			name, value, _ := strings.Cut(strings.TrimLeft(field, "-!"), "=")
 			if name == attrGenerated || name == attrVendored {
-				rules = append(rules, attributeRule{glob, name, field[0] != '-' && value != "false", field[0] == '!'})
+				rules = append(rules, attributeRule{pattern, name, field[0] != '-' && value != "false", field[0] == '!'})
 			}
 		}
 	}

@@ -17,7 +17,7 @@ import (
 
 const narrowIt = "check that --base is right, name the paths to review, or exclude some in the config"
 
-// Rules holds globs, as Match reads them. Exclude skips files. Include brings back generated,
+// Rules holds globs, as a config has them. Exclude skips files. Include brings back generated,
 // vendored and lock files, unless they are excluded.
 type Rules struct {
 	Exclude, Include []string

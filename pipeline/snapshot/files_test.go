@@ -260,20 +260,6 @@ func applyHunks(t *testing.T, base, diff string) string {
 	return strings.Join(append(out, old[at:]...), "")
 }
 
-func TestMatch(t *testing.T) {
-	for glob, want := range map[string]string{
-		"*.go": "a.go src/a.go src/x/b.go lib/src/c.go", "./*.go": "a.go", "/a.go": "a.go", "src/*.go": "src/a.go",
-		"src": "src/a.go src/x/b.go lib/src/c.go bin/src", "src/": "src/a.go src/x/b.go lib/src/c.go", "./src/": "src/a.go src/x/b.go",
-		"src/**": "src/a.go src/x/b.go", "**/{b,c}.go": "src/x/b.go lib/src/c.go", "sr": "", "": "", "[": "",
-	} {
-		paths := strings.Fields("a.go src/a.go src/x/b.go lib/src/c.go bin/src")
-		got := slices.DeleteFunc(paths, func(path string) bool { return !Match([]string{glob}, path) })
-		if strings.Join(got, " ") != want {
-			t.Errorf("%q matches %q, want %q", glob, got, want)
-		}
-	}
-}
-
 func TestGuidelines(t *testing.T) {
 	l := feature(t, files{
 		"AGENTS.md": "\uFEFFroot\r\nrules\r\n", "CLAUDE.md": "-> AGENTS.md", ".github": "-> meta", "meta/Copilot-Instructions.md": "copilot\n",

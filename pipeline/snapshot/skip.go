@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/glob"
 )
 
 const (
@@ -83,7 +85,7 @@ func (j judge) decide(c change) (skip string, whole bool, err error) {
 	if c.onlyDismissals() {
 		return skipDismissals, false, nil
 	}
-	if Match(j.rules.Exclude, c.path) && Match(j.rules.Exclude, c.basePath()) {
+	if glob.Match(j.rules.Exclude, c.path) && glob.Match(j.rules.Exclude, c.basePath()) {
 		return skipExcluded, false, nil
 	}
 	// An added or deleted file is judged by the one side that it has.
@@ -96,7 +98,7 @@ func (j judge) decide(c change) (skip string, whole bool, err error) {
 	if err != nil {
 		return "", false, err
 	}
-	included := Match(j.rules.Include, c.path)
+	included := glob.Match(j.rules.Include, c.path)
 	labelled := func() bool { return !included && before.label != "" && after.label != "" && to.regular() }
 	if labelled() {
 		return after.label, false, nil

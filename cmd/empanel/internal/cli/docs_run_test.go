@@ -17,11 +17,10 @@ import (
 
 	"github.com/empanel-dev/empanel/cmd/empanel/internal/eval"
 	"github.com/empanel-dev/empanel/pipeline/config"
-	"github.com/empanel-dev/empanel/plugins"
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"empanel": func() { os.Exit(Main(plugins.Init())) }})
+	testscript.Main(m, map[string]func(){"empanel": func() { os.Exit(Main(builtins)) }})
 }
 
 // reader follows the docs in a small repository, with a script for a model and no agent on PATH.

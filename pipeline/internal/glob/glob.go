@@ -1,4 +1,5 @@
-package snapshot
+// Package glob matches paths as the globs of a config do.
+package glob
 
 import (
 	"slices"
@@ -16,23 +17,18 @@ func Match(globs []string, path string) bool {
 			return true
 		}
 		glob, folderOnly := strings.CutSuffix(glob, "/")
-		if glob == "" {
+		if glob == "" || !doublestar.ValidatePattern(glob) {
 			return false
 		}
-		glob = anchor(glob)
-		return !folderOnly && globMatches(glob, path) || globMatches(glob+"/**/*", path)
+		glob = Anchor(glob)
+		return !folderOnly && doublestar.MatchUnvalidated(glob, path) || doublestar.MatchUnvalidated(glob+"/**/*", path)
 	})
 }
 
-// anchor makes a glob relative to the root.
-func anchor(glob string) string {
+// Anchor makes a glob relative to the root.
+func Anchor(glob string) string {
 	if !strings.Contains(glob, "/") {
 		return "**/" + glob
 	}
 	return strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
-}
-
-func globMatches(glob, path string) bool {
-	ok, _ := doublestar.Match(glob, path)
-	return ok
 }
