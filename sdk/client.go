@@ -33,9 +33,9 @@ func (c *Client) Describe(ctx context.Context) (Description, error) {
 	return decodeDescription(response), nil
 }
 
-// Check asks the plugin whether it can work.
-func (c *Client) Check(ctx context.Context, options Options, model string) (Ready, error) {
-	response, err := c.rpc.Check(ctx, &proto.CheckRequest{Options: encodeOptions(options), Model: valid(model)})
+// Check asks the plugin whether it can work with the setup's model, thinking level and options.
+func (c *Client) Check(ctx context.Context, setup Setup) (Ready, error) {
+	response, err := c.rpc.Check(ctx, &proto.CheckRequest{Options: encodeOptions(setup.Options), Model: valid(setup.Model), Thinking: valid(setup.Thinking)})
 	switch {
 	case status.Code(err) == codes.Unimplemented:
 		return Ready{}, nil

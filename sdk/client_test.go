@@ -121,7 +121,7 @@ func TestEmptyStepIsAFailure(t *testing.T) {
 
 func TestCheckIsOptional(t *testing.T) {
 	client, _ := dial(t, raw{})
-	_, err := client.Check(t.Context(), Options{}, "")
+	_, err := client.Check(t.Context(), Setup{})
 	must(t, err)
 }
 

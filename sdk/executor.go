@@ -31,9 +31,9 @@ type Executor struct {
 	// "sonnet" to "claude-sonnet-*".
 	Aliases map[string]string
 
-	// Check, if set, runs once before any call. It should take milliseconds. Its error names what
-	// is missing and how to get it. The model is the configured one, and may be empty.
-	Check func(ctx context.Context, options Options, model string) (Ready, error)
+	// Check, if set, runs before any call. It is quick and spends no tokens. Its error names what is
+	// missing and how to get it. The setup holds only Model, Thinking and Options.
+	Check func(ctx context.Context, setup Setup) (Ready, error)
 	// Open starts the agent and spends no tokens. The context lasts until the call is over, and
 	// no prompt may ever come. An error that is a [Failure] is reported as it is.
 	Open func(ctx context.Context, setup Setup) (Session, error)
@@ -146,11 +146,11 @@ func (e *Executor) describe() Description {
 	}
 }
 
-func (e *Executor) check(ctx context.Context, options Options, model string) (Ready, error) {
+func (e *Executor) check(ctx context.Context, setup Setup) (Ready, error) {
 	if e.Check == nil {
 		return Ready{}, nil
 	}
-	return e.Check(ctx, options, model)
+	return e.Check(ctx, setup)
 }
 
 func (e *Executor) open(ctx context.Context, setup Setup) (Session, error) {

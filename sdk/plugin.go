@@ -18,7 +18,7 @@ import (
 // Plugin is a [*Reviewer] or an [*Executor].
 type Plugin interface {
 	describe() Description
-	check(ctx context.Context, options Options, model string) (Ready, error)
+	check(ctx context.Context, setup Setup) (Ready, error)
 }
 
 // Kind tells executors from reviewers.

@@ -139,11 +139,11 @@ func (r *Reviewer) describe() Description {
 	}
 }
 
-func (r *Reviewer) check(ctx context.Context, options Options, _ string) (Ready, error) {
+func (r *Reviewer) check(ctx context.Context, setup Setup) (Ready, error) {
 	if r.Check == nil {
 		return Ready{}, nil
 	}
-	return Ready{}, r.Check(ctx, options)
+	return Ready{}, r.Check(ctx, setup.Options)
 }
 
 func (r *Reviewer) step(ctx context.Context, in Input) (Next, error) {

@@ -72,7 +72,8 @@ func (s *service) Describe(context.Context, *proto.DescribeRequest) (*proto.Desc
 
 func (s *service) Check(ctx context.Context, request *proto.CheckRequest) (_ *proto.CheckResponse, err error) {
 	defer s.catch(&err)
-	ready, problem := s.plugin.check(hclog.WithContext(ctx, s.logger), decodeOptions(request.GetOptions()), request.GetModel())
+	setup := Setup{Model: request.GetModel(), Thinking: request.GetThinking(), Options: decodeOptions(request.GetOptions())}
+	ready, problem := s.plugin.check(hclog.WithContext(ctx, s.logger), setup)
 	if problem != nil {
 		return &proto.CheckResponse{Problem: valid(problem.Error())}, nil
 	}

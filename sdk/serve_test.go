@@ -98,10 +98,10 @@ func TestCarelessExecutors(t *testing.T) {
 
 func TestPanicBecomesAFailure(t *testing.T) {
 	client := serve(t, &Executor{
-		Check:  func(context.Context, Options, string) (Ready, error) { panic("in check") },
+		Check:  func(context.Context, Setup) (Ready, error) { panic("in check") },
 		Prompt: func(context.Context, Setup, Prompt) Outcome { panic("in prompt \xff") },
 	})
-	_, err := client.Check(t.Context(), Options{}, "")
+	_, err := client.Check(t.Context(), Setup{})
 	fails(t, err, StopError, "panic: in check")
 	fails(t, execute(t.Context(), client, Setup{}, Prompt{}), StopError, "panic: in prompt")
 	_, err = serve(t, &Reviewer{Review: func(context.Context, Input) ([]Finding, error) { panic("in review") }}).Step(t.Context(), Input{})
@@ -121,19 +121,19 @@ func TestDescribeAndCheck(t *testing.T) {
 	aliases := map[string]string{"s": "s-*"}
 	client := serve(t, &Executor{
 		Name: "x", Version: "1", Doc: "Does.", Options: Schema[options](), Tools: true, Scripted: true, Aliases: aliases,
-		Check: func(_ context.Context, raw Options, model string) (Ready, error) {
+		Check: func(_ context.Context, setup Setup) (Ready, error) {
 			o := options{Key: "default"}
-			err := raw.Decode(&o)
-			return Ready{o.Key, model}, err
+			err := setup.Options.Decode(&o)
+			return Ready{o.Key, setup.Model + " " + setup.Thinking}, err
 		},
 	})
 	description, err := client.Describe(t.Context())
 	must(t, err)
 	equal(t, Description{"x", "x", "1", "Does.", KindExecutor, Schema[options](), Capabilities{Tools: true, Scripted: true}, aliases}, description)
 
-	ready, err := client.Check(t.Context(), Options{}, "p/id")
+	ready, err := client.Check(t.Context(), Setup{Model: "p/id", Thinking: "max"})
 	must(t, err)
-	equal(t, Ready{"default", "p/id"}, ready)
-	_, err = client.Check(t.Context(), Options{JSON: []byte(`{"key":1}`)}, "")
+	equal(t, Ready{"default", "p/id max"}, ready)
+	_, err = client.Check(t.Context(), Setup{Options: Options{JSON: []byte(`{"key":1}`)}})
 	fails(t, err, StopError, "read options")
 }

@@ -2,7 +2,7 @@
 //
 // The agent starts in the parent of the snapshot, so it finds none of the repository's config. It
 // is refused every permission but to read the snapshot and, as a fixer, to edit it. What an agent
-// does without asking is beyond a client's reach, unless a profile switches it off.
+// does without asking is beyond a client's reach, though for Gemini CLI a policy switches it off.
 package acp
 
 import (
@@ -10,10 +10,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
@@ -22,83 +19,70 @@ import (
 
 // New returns the executor for the agent that its options name.
 func New() *sdk.Executor {
-	e := executor("")
+	e := executor(false)
 	e.Name, e.Title, e.Doc = "acp", "ACP", "Runs any agent that speaks the Agent Client Protocol."
 	return e
 }
 
-// Gemini returns the executor with the profile for Gemini CLI chosen.
+// Gemini returns the executor that knows how to start and confine Gemini CLI.
 func Gemini() *sdk.Executor {
-	e := executor(gemini)
-	e.Name, e.Title, e.Doc = gemini, geminiTitle, "Runs Gemini CLI with your own login, over the Agent Client Protocol."
+	e := executor(true)
+	e.Name, e.Title, e.Doc, e.Aliases = "gemini", geminiTitle, "Runs Gemini CLI with your own login, over the Agent Client Protocol.", geminiAliases
 	return e
 }
 
-func executor(profile string) *sdk.Executor {
+func executor(gemini bool) *sdk.Executor {
 	return &sdk.Executor{
-		Options: strings.Replace(sdk.Schema[options](), `"profile":{`, `"profile":{"enum":["gemini"],`, 1),
-		Tools:   true, Writes: true, ReportsModel: true, Aliases: geminiAliases,
-		Check: func(_ context.Context, raw sdk.Options, model string) (sdk.Ready, error) {
-			o, err := readOptions(raw, profile)
-			if err != nil {
-				return sdk.Ready{}, err
-			}
-			return o.check(model)
-		},
-		Open: func(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
-			o, err := readOptions(setup.Options, profile)
-			if err != nil {
-				return sdk.Session{}, agent.Permanent(err.Error())
-			}
-			return o.open(ctx, setup)
-		},
+		Options: sdk.Schema[options](), Tools: true, Writes: true, ReportsModel: true,
+		Check: func(_ context.Context, setup sdk.Setup) (sdk.Ready, error) { return check(setup, gemini) },
+		Open:  func(ctx context.Context, setup sdk.Setup) (sdk.Session, error) { return open(ctx, setup, gemini) },
 	}
 }
 
 type options struct {
-	Profile string   `json:"profile,omitempty" jsonschema:"An agent that empanel knows how to start and confine."`
-	Command []string `json:"command,omitempty" jsonschema:"The program and its arguments, such as [opencode, acp]. A profile adds its own arguments after these."`
+	Command []string `json:"command,omitempty" jsonschema:"The program and its arguments, such as [opencode, acp]. For gemini the default is [gemini], and empanel's arguments follow."`
 }
 
-func readOptions(raw sdk.Options, profile string) (o options, err error) {
-	o.Profile = profile
-	if err := raw.Decode(&o); err != nil {
-		return o, err
+// program returns the agent's command, if it can serve the setup.
+func program(setup sdk.Setup, gemini bool) ([]string, error) {
+	var o options
+	var unfit error
+	if gemini {
+		o.Command, unfit = []string{"gemini"}, geminiTakes(setup)
 	}
-	switch {
-	case o.Command != nil:
-	case o.Profile == gemini:
-		o.Command = []string{gemini}
-	default:
-		return o, errors.New("no agent is named; set options.command, such as [opencode, acp], or use the executor gemini")
+	if err := errors.Join(setup.Options.Decode(&o), unfit); err != nil {
+		return nil, err
 	}
-	o.Command, err = agent.Command(o.Command, raw.Dir)
-	return o, err
+	if o.Command == nil {
+		return nil, errors.New("no agent is named; set options.command, such as [opencode, acp], or use the executor gemini")
+	}
+	return agent.Command(o.Command, setup.Options.Dir)
 }
 
-func (o options) check(model string) (sdk.Ready, error) {
-	digest := fmt.Sprintf("%x", sha256.Sum256([]byte(agent.Whereabouts+geminiPolicy(true))))
-	if o.Profile == gemini {
-		path, err := agent.Find(o.Command[0], geminiTitle, geminiInstall)
-		return sdk.Ready{Found: geminiTitle + " is at " + path, Fingerprint: digest}, errors.Join(err, geminiServes(model))
-	}
-	path, err := exec.LookPath(o.Command[0])
+func check(setup sdk.Setup, gemini bool) (sdk.Ready, error) {
+	command, err := program(setup, gemini)
 	if err != nil {
-		return sdk.Ready{}, fmt.Errorf("%s was not found; install it, or correct options.command", o.Command[0])
+		return sdk.Ready{}, err
 	}
-	return sdk.Ready{Found: "the agent is at " + path, Fingerprint: digest}, nil
+	path, err := agent.Find(command[0], "gemini", geminiInstall)
+	digest := sha256.Sum256([]byte(agent.Whereabouts + geminiPolicy(true)))
+	return sdk.Ready{Found: "the agent is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, err
 }
 
-func (o options) open(ctx context.Context, setup sdk.Setup) (_ sdk.Session, err error) {
-	command := proc.Command{Args: o.Command, Dir: filepath.Dir(setup.Root), Env: os.Environ()}
-	r := &run{setup: setup, title: filepath.Base(o.Command[0]), gemini: o.Profile == gemini, tools: map[string]*tool{}}
-	if r.gemini {
-		r.title = geminiTitle
+func open(ctx context.Context, setup sdk.Setup, gemini bool) (sdk.Session, error) {
+	args, err := program(setup, gemini)
+	if err != nil {
+		return sdk.Session{}, agent.Permanent(err.Error())
+	}
+	title, command := filepath.Base(args[0]), proc.Command{Args: args, Dir: filepath.Dir(setup.Root)}
+	if gemini {
+		title = geminiTitle
 		if err := prepareGemini(&command, setup); err != nil {
 			return sdk.Session{}, err
 		}
 	}
-	if r.Process, err = agent.Start(ctx, r.title, command); err != nil {
+	r := &run{setup: setup, gemini: gemini, tools: map[string]*tool{}}
+	if r.Process, err = agent.Start(ctx, title, setup, command); err != nil {
 		return sdk.Session{}, err
 	}
 	version, err := r.begin(command.Dir)

@@ -140,7 +140,6 @@ func TestOpenRefuses(t *testing.T) {
 		"more than one model two": {offering("a/one"), sdk.Setup{Model: "two"}},
 		"kept a/one":              {offering("a/one") + `{"id":3,"result":{` + settings("a/one") + "}}\n", sdk.Setup{Model: "a/two"}},
 		"no way to set model":     {opened, sdk.Setup{Model: "one"}},
-		"takes no thinking level": {opened, sdk.Setup{Thinking: "high", Options: sdk.Options{JSON: []byte(`{"profile":"gemini"}`)}}},
 		"speaks version 2":        {`{"id":1,"result":{"protocolVersion":2}}` + "\n", sdk.Setup{}},
 		"does not follow":         {`{"id":1,"result":7}` + "\n", sdk.Setup{}},
 		"log in":                  {greeting + `{"id":2,"error":{"code":-32000,"message":"No key"}}` + "\n", sdk.Setup{}},
@@ -174,12 +173,15 @@ func TestCheck(t *testing.T) {
 		executor             *sdk.Executor
 		options, model, want string
 	}{
-		{New(), "", "", "set options.command"}, {New(), `{"command":["absent"]}`, "", "absent was not found"}, {New(), self, "any/model", "<nil>"},
+		{New(), "", "", "set options.command"}, {New(), `{"command":["absent"]}`, "", "names absent, which was not found"}, {New(), self, "any/model", "<nil>"},
 		{Gemini(), "", "", geminiInstall}, {Gemini(), self, "sonnet", "one of anthropic"}, {Gemini(), self, "gemini/gemini-3.8-flash", "<nil>"},
 	} {
-		if _, err := test.executor.Check(t.Context(), sdk.Options{JSON: []byte(test.options)}, test.model); !strings.Contains(fmt.Sprint(err), test.want) {
+		if _, err := test.executor.Check(t.Context(), sdk.Setup{Options: sdk.Options{JSON: []byte(test.options)}, Model: test.model}); !strings.Contains(fmt.Sprint(err), test.want) {
 			t.Errorf("%s %s: got %v, want %s", test.options, test.model, err, test.want)
 		}
+	}
+	if _, err := Gemini().Check(t.Context(), sdk.Setup{Thinking: "high"}); !strings.Contains(fmt.Sprint(err), "takes no thinking level") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"context"
 	"strings"
 	"testing"
 
@@ -9,23 +10,36 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// The outcome comes from the rpc loop, so this covers only the updates and the ending.
+// The answer is the end of all that was written before the prompt's own response said end_turn.
 func FuzzStream(f *testing.F) {
-	type event struct {
-		Params struct{ Update update }
-		Result ending
-	}
-	streamtest.Fuzz(f, "agent_message_chunk", func(process *agent.Process, events []event) sdk.Outcome {
-		r := &run{Process: process, gemini: true, tools: map[string]*tool{}, report: func(sdk.Progress) {}}
-		for _, e := range events {
-			if r.add(e.Params.Update) != nil {
-				return sdk.Failure{}
+	type line struct {
+		ID     int
+		Method string
+		Error  *struct{}
+		Result struct{ StopReason string }
+		Params struct {
+			Update struct {
+				SessionUpdate string
+				Content       struct{ Text string }
 			}
-			r.addEnding(e.Result)
 		}
-		if strings.TrimSpace(r.answer.String()) == "" {
-			return agent.NoText
+	}
+	streamtest.Fuzz(f, func(process *agent.Process, prompt sdk.Prompt) sdk.Outcome {
+		r := &run{Process: process, tools: map[string]*tool{}}
+		if _, err := r.begin(""); err != nil {
+			return sdk.Failure{}
 		}
-		return sdk.Success{Text: r.answer.String()}
+		return r.prompt(context.Background(), prompt)
+	}, func(lines []line, text string) bool {
+		said := ""
+		for _, l := range lines {
+			if update := l.Params.Update; l.Method == "session/update" && update.SessionUpdate == "agent_message_chunk" {
+				said += update.Content.Text
+			}
+			if l.ID == 3 && l.Method == "" && l.Error == nil && l.Result.StopReason == "end_turn" && strings.HasSuffix(said, text) {
+				return true
+			}
+		}
+		return false
 	})
 }

@@ -11,7 +11,6 @@ import (
 )
 
 const (
-	gemini        = "gemini"
 	geminiTitle   = "Gemini CLI"
 	geminiInstall = "npm install --global @google/gemini-cli"
 )
@@ -24,7 +23,12 @@ var geminiAliases = map[string]string{
 	"gemini-3.1-pro-preview": "gemini-3.1-pro-preview-customtools",
 }
 
-func geminiServes(model string) error { return agent.Serves(geminiTitle, model, "google", gemini) }
+func geminiTakes(setup sdk.Setup) error {
+	if setup.Thinking != "" {
+		return fmt.Errorf("%s takes no thinking level and would ignore %s; leave thinking out, or set `thinking: default` where this executor is used", geminiTitle, setup.Thinking)
+	}
+	return agent.Serves(geminiTitle, setup.Model, "google", "gemini")
+}
 
 // geminiPolicy takes away the tools that it would use without asking, such as web search and
 // sub-agents. A fixer's edits are put to the client, which checks their paths.
@@ -38,12 +42,6 @@ func geminiPolicy(write bool) string {
 }
 
 func prepareGemini(command *proc.Command, setup sdk.Setup) error {
-	if err := geminiServes(setup.Model); err != nil {
-		return agent.Permanent(err.Error())
-	}
-	if setup.Thinking != "" {
-		return agent.Permanent(geminiTitle + " takes no thinking level and would ignore " + setup.Thinking + "; leave thinking out, or set `thinking: default` where this executor is used")
-	}
 	policy := filepath.Join(setup.Scratch, "policy.toml")
 	if err := os.WriteFile(policy, []byte(geminiPolicy(setup.Write)), 0o600); err != nil {
 		return fmt.Errorf("write Gemini CLI's policy: %w", err)

@@ -50,7 +50,7 @@ func (r *run) call(method string, params object, result any) error {
 			return r.refusal(m)
 		default:
 			if err := json.Unmarshal(m.Result, result); err != nil {
-				return agent.Permanent(fmt.Sprintf("%s's answer to %s does not follow the protocol: %v", r.title, method, err))
+				return agent.Permanent(fmt.Sprintf("%s's answer to %s does not follow the protocol: %v", r.Title, method, err))
 			}
 			return nil
 		}
@@ -78,7 +78,7 @@ func (r *run) serve(m message) error {
 // refusal explains an error. Gemini CLI gives the provider's HTTP status as the code.
 func (r *run) refusal(m message) sdk.Failure {
 	e := m.Error
-	text := fmt.Sprintf("%s failed (code %d): %s", r.title, e.Code, e.Message)
+	text := fmt.Sprintf("%s failed (code %d): %s", r.Title, e.Code, e.Message)
 	if len(e.Data) > 0 {
 		text += " " + string(e.Data)
 	}

@@ -16,7 +16,6 @@ type run struct {
 	*agent.Process
 	sdk.Diagnostics
 	setup  sdk.Setup
-	title  string
 	gemini bool
 	// report is nil until the prompt is sent.
 	report func(sdk.Progress)
@@ -79,7 +78,7 @@ func (r *run) prompt(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 	case end.StopReason == "max_tokens":
 		f = agent.TooLong
 	case end.StopReason != "end_turn":
-		f = sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf("%s stopped with reason %q", r.title, end.StopReason)}
+		f = sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf("%s stopped with reason %q", r.Title, end.StopReason)}
 	case strings.TrimSpace(r.answer.String()) == "":
 		f = agent.NoText
 	case r.gemini && r.uncounted:
@@ -117,7 +116,7 @@ func (r *run) add(u update) error {
 			r.show(strings.TrimSpace(u.Kind + " " + strings.TrimPrefix(u.Title, "repo/")))
 		}
 		if t := r.track(u.tool); t.edits() && t.Status == "completed" && !r.setup.Write {
-			return agent.Permanent(r.title + " edited a file during a review; deny edits in the agent's own config")
+			return agent.Permanent(r.Title + " edited a file during a review; deny edits in the agent's own config")
 		}
 	case "usage_update":
 		r.window, r.uncounted = u.Size, false

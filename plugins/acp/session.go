@@ -45,7 +45,7 @@ func (r *run) begin(dir string) (string, error) {
 		return "", err
 	}
 	if hello.ProtocolVersion != protocolVersion {
-		return "", agent.Permanent(fmt.Sprintf("%s speaks version %d of the protocol, and empanel speaks %d; use a release of the agent that does too", r.title, hello.ProtocolVersion, protocolVersion))
+		return "", agent.Permanent(fmt.Sprintf("%s speaks version %d of the protocol, and empanel speaks %d; use a release of the agent that does too", r.Title, hello.ProtocolVersion, protocolVersion))
 	}
 	if err := r.call("session/new", object{"cwd": dir, "mcpServers": []string{}}, &r.session); err != nil {
 		return "", err
@@ -80,7 +80,7 @@ func (r *run) choose(category, key, want string) error {
 	}
 	s, now := r.current(category)
 	if s.ID == "" {
-		return agent.Permanent(fmt.Sprintf("%s offers no way to set %s; leave %s out, and set it in the agent's own config or in options.command", r.title, key, key))
+		return agent.Permanent(fmt.Sprintf("%s offers no way to set %s; leave %s out, and set it in the agent's own config or in options.command", r.Title, key, key))
 	}
 	offered := values(s.Options)
 	_, id := sdk.SplitModel(want)
@@ -90,9 +90,9 @@ func (r *run) choose(category, key, want string) error {
 	}
 	switch {
 	case len(found) == 0:
-		return agent.Permanent(fmt.Sprintf("%s has no %s %s; choose one of %s", r.title, key, want, strings.Join(offered, ", ")))
+		return agent.Permanent(fmt.Sprintf("%s has no %s %s; choose one of %s", r.Title, key, want, strings.Join(offered, ", ")))
 	case len(found) > 1 && found[0] != want:
-		return agent.Permanent(fmt.Sprintf("%s has more than one %s %s; choose one of %s", r.title, key, want, strings.Join(found, ", ")))
+		return agent.Permanent(fmt.Sprintf("%s has more than one %s %s; choose one of %s", r.Title, key, want, strings.Join(found, ", ")))
 	case found[0] == now:
 		return nil
 	}
@@ -101,7 +101,7 @@ func (r *run) choose(category, key, want string) error {
 		return err
 	}
 	if _, now = r.current(category); now != found[0] {
-		return agent.Permanent(fmt.Sprintf("%s was given %s %s and kept %s; choose another", r.title, key, found[0], cmp.Or(now, "its own")))
+		return agent.Permanent(fmt.Sprintf("%s was given %s %s and kept %s; choose another", r.Title, key, found[0], cmp.Or(now, "its own")))
 	}
 	return nil
 }

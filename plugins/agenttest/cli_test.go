@@ -231,3 +231,29 @@ func TestCLIDefaultModel(t *testing.T) {
 		}
 	})
 }
+
+func TestCodexCompactionFailsAReview(t *testing.T) {
+	l := codex.lab(t, oneByOne(codex.read("pay.py"))).alone()
+	options := l.config["executors"].(object)["codex"].(object)["options"].(object)
+	options["config"] = append(options["config"].([]string), "model_auto_compact_token_limit=100")
+	if f := l.failure(); f.StopReason != "length" || !strings.Contains(f.Error, "compacted") {
+		t.Errorf("failure: %+v", f)
+	}
+}
+
+func TestAnAgentThatIsLoggedOutIsPassedOver(t *testing.T) {
+	l := newLab(t, nil, "pi", "codex", "claude", "node").alone()
+	l.env = append(l.env, "PI_OFFLINE=1", "PI_TELEMETRY=0")
+	claude.aim(l)
+	l.env = append(l.env, "ANTHROPIC_API_KEY=")
+	l.config["detect"] = []string{"pi", "codex", "claude"}
+	cmd, _, stderr := l.start()
+	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 2 || strings.Count(stderr.String(), ": not logged in") != 3 {
+		t.Errorf("exit %d: %s", cmd.ProcessState.ExitCode(), stderr)
+	}
+
+	l.config["executors"] = object{"claude": object{"env": []string{"ANTHROPIC_API_KEY=dummy"}}}
+	if e := l.review(0).Executions[0]; e.Resolved.Provider != "anthropic" {
+		t.Errorf("execution: %+v", e)
+	}
+}

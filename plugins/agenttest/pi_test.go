@@ -107,6 +107,17 @@ func TestPiCutStreamDoesNotRecover(t *testing.T) {
 	})
 }
 
+func TestPiStreamWithNoFinishReasonIsAFailure(t *testing.T) {
+	eachPi(t, func(t *testing.T, p pi) {
+		f := p.lab(t, func(r mockmodel.Request) mockmodel.Reply {
+			return mockmodel.Reply{Text: mockmodel.Review(r, bug).Text, End: mockmodel.EOF}
+		}).alone().failure()
+		if f.StopReason != "error" || f.Attempt != 2 {
+			t.Errorf("failure: %+v", f)
+		}
+	})
+}
+
 func TestPiWrongModel(t *testing.T) {
 	for name, test := range map[string]struct{ model, thinking, served string }{
 		"partial id":    {"mock/rev", "high", ""},

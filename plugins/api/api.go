@@ -14,7 +14,9 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"time"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -31,26 +33,29 @@ func New() *sdk.Executor {
 type object = map[string]any
 
 type options struct {
-	BaseURL     string  `json:"base_url,omitempty" jsonschema:"The endpoint, up to /chat/completions. A known provider needs none."`
-	APIKeyEnv   string  `json:"api_key_env,omitempty" jsonschema:"The name of the variable that holds the key. The default is the provider's usual one, for its own host only."`
-	MaxRetries  int     `json:"max_retries,omitempty" jsonschema:"How often a failed request is sent again. The default is 3."`
-	MaxTurns    int     `json:"max_turns,omitempty" jsonschema:"The most replies that one call may take. The default is 30."`
-	IdleSeconds float64 `json:"idle_seconds,omitempty" jsonschema:"How long the server may send nothing. The default is 300."`
-	ExtraBody   object  `json:"extra_body,omitempty" jsonschema:"Fields to add to every request, such as max_tokens. A null removes a field."`
+	BaseURL     string `json:"base_url,omitempty" jsonschema:"The endpoint, up to /chat/completions. A known provider needs none."`
+	APIKeyEnv   string `json:"api_key_env,omitempty" jsonschema:"The name of the variable that holds the key. The default is the provider's usual one, for its own host only."`
+	MaxRetries  int    `json:"max_retries,omitempty" jsonschema:"How often a failed request is sent again. The default is 3."`
+	MaxTurns    int    `json:"max_turns,omitempty" jsonschema:"The most replies that one call may take. The default is 30."`
+	IdleTimeout string `json:"idle_timeout,omitempty" jsonschema:"How long the server may send nothing. The default is 5m."`
+	ExtraBody   object `json:"extra_body,omitempty" jsonschema:"Fields to add to every request, such as max_tokens. A null removes a field."`
+
+	idle time.Duration
 }
 
 func readOptions(raw sdk.Options) (options, error) {
-	o := options{MaxRetries: 3, MaxTurns: 30, IdleSeconds: 300}
+	o := options{MaxRetries: 3, MaxTurns: 30, IdleTimeout: "5m"}
 	if err := raw.Decode(&o); err != nil {
 		return o, err
 	}
+	o.idle, _ = time.ParseDuration(o.IdleTimeout)
 	switch {
 	case o.MaxRetries < 0:
 		return o, errors.New("options.max_retries must be 0 or more")
 	case o.MaxTurns < 1:
 		return o, errors.New("options.max_turns must be 1 or more")
-	case o.IdleSeconds <= 0 || o.IdleSeconds > 86400:
-		return o, errors.New("options.idle_seconds must be above 0 and at most 86400")
+	case o.idle <= 0:
+		return o, fmt.Errorf("options.idle_timeout is %q; write a time above zero, such as 90s or 10m", o.IdleTimeout)
 	}
 	for _, field := range []string{"model", "messages", "tools", "tool_choice", "stream", "n"} {
 		if _, set := o.ExtraBody[field]; set {
@@ -112,13 +117,16 @@ func resolve(raw sdk.Options, model string) (t target, err error) {
 
 func key(variable string) string { return strings.TrimSpace(os.Getenv(variable)) }
 
-func check(_ context.Context, raw sdk.Options, model string) (sdk.Ready, error) {
-	t, err := resolve(raw, model)
+func check(_ context.Context, setup sdk.Setup) (sdk.Ready, error) {
+	t, err := resolve(setup.Options, setup.Model)
+	if err == nil {
+		_, err = t.body(setup)
+	}
 	switch {
 	case err != nil:
 		return sdk.Ready{}, err
 	case t.chosen:
-		model = t.provider.name + "/" + t.id
+		model := t.provider.name + "/" + t.id
 		return sdk.Ready{Found: fmt.Sprintf("%s is set, so the model is %s", t.keyEnv, model), Fingerprint: model}, nil
 	case t.keyEnv == "":
 		return sdk.Ready{Found: "requests go to " + t.url.Host + " with no key"}, nil
@@ -129,11 +137,11 @@ func check(_ context.Context, raw sdk.Options, model string) (sdk.Ready, error) 
 func open(_ context.Context, setup sdk.Setup) (sdk.Session, error) {
 	t, err := resolve(setup.Options, setup.Model)
 	if err != nil {
-		return sdk.Session{}, permanent(err.Error())
+		return sdk.Session{}, agent.Permanent(err.Error())
 	}
 	body, err := t.body(setup)
 	if err != nil {
-		return sdk.Session{}, permanent(err.Error())
+		return sdk.Session{}, agent.Permanent(err.Error())
 	}
 	root, err := os.OpenRoot(setup.Root)
 	if err != nil {
@@ -163,8 +171,4 @@ func (t target) body(setup sdk.Setup) (object, error) {
 	maps.Copy(body, t.ExtraBody)
 	maps.DeleteFunc(body, func(_ string, value any) bool { return value == nil })
 	return body, nil
-}
-
-func permanent(message string) sdk.Failure {
-	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: true}
 }

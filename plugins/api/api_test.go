@@ -63,10 +63,11 @@ func TestCheckNamesTheProblem(t *testing.T) {
 		{`"base_url":"https://me:hunter2@a.invalid"`, "m", "no user or password"},
 		{`"api_key_env":"sk-hunter2"`, "openai/m", "never the key itself"},
 		{`"max_turns":0`, "ollama/m", "max_turns"},
+		{`"idle_timeout":"300"`, "ollama/m", "such as 90s"},
 		{`"max_retries":-1`, "ollama/m", "max_retries"},
 		{`"extra_body":{"model":"x"}`, "ollama/m", "sets model"},
 	} {
-		_, err := check(t.Context(), with(test.options), test.model)
+		_, err := check(t.Context(), sdk.Setup{Options: with(test.options), Model: test.model})
 		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%+v: got %v", test, err)
 		}
@@ -76,7 +77,7 @@ func TestCheckNamesTheProblem(t *testing.T) {
 func TestAKeyChoosesTheModel(t *testing.T) {
 	keys(t, "GEMINI_API_KEY", "DEEPSEEK_API_KEY")
 	const want = "deepseek/deepseek-v4-pro"
-	if ready, err := check(t.Context(), sdk.Options{}, ""); err != nil || ready.Fingerprint != want || ready.Found != "DEEPSEEK_API_KEY is set, so the model is "+want {
+	if ready, err := check(t.Context(), sdk.Setup{}); err != nil || ready.Fingerprint != want || ready.Found != "DEEPSEEK_API_KEY is set, so the model is "+want {
 		t.Errorf("got %+v, %v", ready, err)
 	}
 	for model, named := range map[string]bool{"": true, want: false} {
@@ -105,8 +106,10 @@ func TestThinking(t *testing.T) {
 		}
 	}
 	for level, options := range map[string]string{"max": ``, "high": `"extra_body":{"reasoning_effort":"low"}`} {
-		_, err := open(t.Context(), sdk.Setup{Model: "ollama/m", Thinking: level, Options: with(options), Root: t.TempDir()})
-		if failure, _ := errors.AsType[sdk.Failure](err); !failure.Permanent || !strings.Contains(failure.Message, "thinking "+level) {
+		setup := sdk.Setup{Model: "ollama/m", Thinking: level, Options: with(options), Root: t.TempDir()}
+		_, early := check(t.Context(), setup)
+		_, err := open(t.Context(), setup)
+		if failure, _ := errors.AsType[sdk.Failure](err); early == nil || !failure.Permanent || !strings.Contains(failure.Message, "thinking "+level) {
 			t.Errorf("%s: got %#v", level, err)
 		}
 	}

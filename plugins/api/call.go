@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/secret"
 )
@@ -47,7 +48,7 @@ func (c *call) run(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 	}
 	failure, ok := errors.AsType[sdk.Failure](err)
 	if ctx.Err() != nil {
-		failure = sdk.Failure{Reason: sdk.StopAborted, Message: "the call was cancelled"}
+		failure = agent.Stopped(ctx)
 	} else if !ok {
 		failure = sdk.Failure{Reason: sdk.StopError, Message: err.Error()}
 	}

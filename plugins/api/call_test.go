@@ -125,6 +125,7 @@ func TestBrokenStreams(t *testing.T) {
 		"reported: overloaded":    {half, `{"error":{"message":"overloaded"}}`},
 		`finish reason "error"`:   {half, finish("error")},
 		`reason "tool_calls"`:     {half, finish("tool_calls")},
+		"without a finish":        {finish("stop"), half},
 		"token limit":             {half, finish("length"), finish("stop")},
 		"content filter":          {half, finish("content_filter")},
 		"not a chat stream":       {},
@@ -175,7 +176,7 @@ func TestARetryWaitsAndStartsAfresh(t *testing.T) {
 
 func TestASilentServer(t *testing.T) {
 	server := mockmodel.Start(t, func(mockmodel.Request) mockmodel.Reply { return mockmodel.Reply{End: mockmodel.Hang} })
-	if got := newLab(t, server.URL, `,"idle_seconds":0.02,"max_retries":0`).play(t).(sdk.Failure); !strings.Contains(got.Message, "sent nothing for 20ms") {
+	if got := newLab(t, server.URL, `,"idle_timeout":"20ms","max_retries":0`).play(t).(sdk.Failure); !strings.Contains(got.Message, "sent nothing for 20ms") {
 		t.Errorf("got %#v", got)
 	}
 }

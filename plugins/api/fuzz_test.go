@@ -6,11 +6,19 @@ import (
 	"testing"
 )
 
+// A reply is finished only if a good finish reason came, and no text came after the last "stop".
 func FuzzStream(f *testing.F) {
-	const text = `data: {"model":"m","choices":[{"delta":{"content":"a","reasoning_details":[{"type":"t","text":"b","index":0}]}}]}` + "\n\n"
-	f.Add(text + `data: {"choices":[{"finish_reason":"stop"}],"usage":{"prompt_tokens":9,"cost":1}}` + "\n\ndata: [DONE]\n\n")
-	f.Add(text + text + `data: {"choices":[{"delta":{"tool_calls":[{"index":0,"id":"c","function":{"name":"read","arguments":"{}"}},null]},"finish_reason":"tool_calls"}]}`)
-	f.Add(text + `data: {"error":{"message":"overloaded"}}`)
+	text := `{"model":"m","choices":[{"delta":{"content":"a","reasoning_details":[{"type":"reasoning.text","text":"b","index":0}]}}]}`
+	tool := delta(`"tool_calls":[{"index":0,"id":"c","function":{"name":"read","arguments":"{}"}},null]`)
+	for _, events := range [][]string{
+		{text, finish("stop"), `{"usage":{"prompt_tokens":9,"cost":1}}`, "[DONE]"},
+		{text, text, tool, finish("tool_calls")},
+		{text, `{"error":{"message":"overloaded"}}`},
+		{text, finish("length"), finish("stop")},
+		{text, finish("stop"), text},
+	} {
+		f.Add("data: " + strings.Join(events, "\n\ndata: ") + "\n\n")
+	}
 	f.Fuzz(func(t *testing.T, stream string) {
 		var r reply
 		if r.read(strings.NewReader(stream), func() {}) != nil {
@@ -19,8 +27,32 @@ func FuzzStream(f *testing.F) {
 		if _, err := json.Marshal(r.message(1)); err != nil {
 			t.Errorf("the reply cannot be sent back: %v", err)
 		}
-		if !strings.Contains(strings.ToLower(stream), "finish_rea") && !strings.Contains(stream, `\u`) {
-			t.Error("a stream with no finish reason was taken for a finished one")
+		said, stopped, called := "", false, false
+		for line := range strings.Lines(stream) {
+			data, ok := strings.CutPrefix(line, "data:")
+			if data = strings.TrimSpace(data); !ok {
+				continue
+			} else if data == "[DONE]" {
+				break
+			}
+			var event struct {
+				Choices []struct {
+					Delta  struct{ Content string }
+					Reason string `json:"finish_reason"`
+				}
+			}
+			_ = json.Unmarshal([]byte(data), &event)
+			for _, c := range event.Choices {
+				reason := strings.ToLower(c.Reason)
+				said, called = said+c.Delta.Content, called || reason == "tool_calls" && len(r.calls) > 0
+				stopped = reason == "stop" || stopped && c.Delta.Content == ""
+				if reason != "" && reason != "stop" && !called {
+					t.Errorf("the finish reason %q was passed over", reason)
+				}
+			}
+		}
+		if !stopped && !called || said != r.text.String() {
+			t.Errorf("an unfinished stream gave %q", r.text.String())
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -41,7 +42,7 @@ func (c *call) ask(ctx context.Context) (*reply, error) {
 			return r, err
 		}
 		if wait > maxWait {
-			return nil, permanent(fmt.Sprintf("%v; the server asks for a wait of %s, so try again after that", err, wait.Round(time.Second)))
+			return nil, agent.Permanent(fmt.Sprintf("%v; the server asks for a wait of %s, so try again after that", err, wait.Round(time.Second)))
 		}
 		if wait <= 0 {
 			// The jitter keeps a panel's reviewers from coming back all at once.
@@ -68,16 +69,15 @@ func pause(ctx context.Context, wait time.Duration) error {
 func (c *call) post(ctx context.Context, body []byte, r *reply) (wait time.Duration, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	idle := time.Duration(c.IdleSeconds * float64(time.Second))
-	timer := time.AfterFunc(idle, cancel)
+	timer := time.AfterFunc(c.idle, cancel)
 	defer func() {
 		if !timer.Stop() && err != nil {
-			err = fmt.Errorf("%s sent nothing for %s; raise options.idle_seconds if the model is that slow", c.url.Host, idle)
+			err = fmt.Errorf("%s sent nothing for %s; raise options.idle_timeout if the model is that slow", c.url.Host, c.idle)
 		}
 	}()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url.String(), bytes.NewReader(body))
 	if err != nil {
-		return 0, permanent(err.Error())
+		return 0, agent.Permanent(err.Error())
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "text/event-stream")
@@ -95,7 +95,7 @@ func (c *call) post(ctx context.Context, body []byte, r *reply) (wait time.Durat
 	if response.StatusCode != http.StatusOK {
 		return retryAfter(response.Header.Get("Retry-After")), c.refusal(response)
 	}
-	return 0, r.read(response.Body, func() { timer.Reset(idle) })
+	return 0, r.read(response.Body, func() { timer.Reset(c.idle) })
 }
 
 func (c *call) refusal(response *http.Response) error {
@@ -106,19 +106,19 @@ func (c *call) refusal(response *http.Response) error {
 	message := fmt.Sprintf("HTTP %d from %s: %.2000s", status, c.url.Host, c.mask(detail))
 	switch {
 	case status >= 300 && status < 400:
-		return permanent(fmt.Sprintf("HTTP %d from %s: redirects are not followed; set options.base_url to the final address", status, c.url.Host))
+		return agent.Permanent(fmt.Sprintf("HTTP %d from %s: redirects are not followed; set options.base_url to the final address", status, c.url.Host))
 	case status == http.StatusUnauthorized && c.keyEnv == "":
-		return permanent(message + "; no key was sent, so set options.api_key_env")
+		return agent.Permanent(message + "; no key was sent, so set options.api_key_env")
 	case status == http.StatusUnauthorized:
-		return permanent(message + "; check the key in " + c.keyEnv)
+		return agent.Permanent(message + "; check the key in " + c.keyEnv)
 	case status == http.StatusBadRequest && strings.Contains(detail, "/v1/responses"):
-		return permanent(message + "; pass --thinking off, or reach this model with the codex or pi executor")
+		return agent.Permanent(message + "; pass --thinking off, or reach this model with the codex or pi executor")
 	case status >= 500, status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests:
 		if !sdk.IsPermanent(string(body)) {
 			return errors.New(message)
 		}
 	}
-	return permanent(message)
+	return agent.Permanent(message)
 }
 
 func retryAfter(value string) time.Duration {

@@ -12,11 +12,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
 // Each token comes wrapped in a few hundred bytes, so a long reply is a far longer stream.
-const maxLine, maxStream = 64 << 20, 256 << 20
+const maxStream = 256 << 20
 
 // reply is one streamed message of the model.
 type reply struct {
@@ -84,7 +85,7 @@ type chunk struct {
 func (r *reply) read(body io.Reader, alive func()) error {
 	limited := &io.LimitedReader{R: body, N: maxStream}
 	lines := bufio.NewScanner(limited)
-	lines.Buffer(nil, maxLine)
+	lines.Buffer(nil, agent.MaxLine)
 	events := 0
 	for lines.Scan() {
 		alive()
@@ -101,20 +102,20 @@ func (r *reply) read(body io.Reader, alive func()) error {
 		}
 		r.add(c)
 		if message := "the server reported: " + c.Error.Message; sdk.IsPermanent(c.Error.Message) {
-			return permanent(message)
+			return agent.Permanent(message)
 		} else if c.Error.Message != "" {
 			return errors.New(message)
 		}
 	}
-	switch reason := strings.ToLower(r.finish); {
+	switch reason := r.finish; {
 	case limited.N == 0 || errors.Is(lines.Err(), bufio.ErrTooLong):
-		return permanent("the reply is over the limit of 256 MiB, or 64 MiB for one line")
+		return agent.Permanent("the reply is over the limit of 256 MiB, or 64 MiB for one line")
 	case reason == "stop" || reason == "tool_calls" && len(r.calls) > 0:
 		return nil
 	case reason == "length":
 		return sdk.Failure{Reason: sdk.StopLength, Message: "the answer was cut by the token limit; raise max_tokens in options.extra_body, or think less"}
 	case reason == "content_filter":
-		return permanent("the provider's content filter stopped the answer")
+		return agent.Permanent("the provider's content filter stopped the answer")
 	case reason != "":
 		return fmt.Errorf("the answer ended with the finish reason %q", r.finish)
 	case lines.Err() != nil:
@@ -150,9 +151,13 @@ func (r *reply) add(c chunk) {
 				r.addCall(piece)
 			}
 		}
+		// Text after a "stop" needs a finish reason of its own.
+		if r.finish == "stop" && choice.Delta.Content != "" {
+			r.finish = ""
+		}
 		// A later "stop" must not hide an earlier "length".
 		if r.finish == "" || r.finish == "stop" {
-			r.finish = cmp.Or(choice.FinishReason, r.finish)
+			r.finish = cmp.Or(strings.ToLower(choice.FinishReason), r.finish)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
@@ -59,14 +60,19 @@ func program(raw sdk.Options) ([]string, error) {
 	return agent.Command(o.Command, raw.Dir)
 }
 
-func check(_ context.Context, raw sdk.Options, model string) (sdk.Ready, error) {
-	command, err := program(raw)
+var loggedOut = regexp.MustCompile(`"loggedIn":\s*false`)
+
+func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
+	command, err := program(setup.Options)
 	if err != nil {
 		return sdk.Ready{}, err
 	}
-	path, err := agent.Find(command[0], title, install)
+	path, err := agent.Find(command[0], "claude", install)
+	if err = errors.Join(err, agent.Serves(title, setup.Model, "anthropic")); err == nil && loggedOut.MatchString(agent.Ask(ctx, command, "--restricted", "auth", "status")) {
+		err = errors.New("not logged in; " + login)
+	}
 	digest := sha256.Sum256(fmt.Append(nil, flags, switches, whereabouts, os.Getenv("ANTHROPIC_BASE_URL")))
-	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, errors.Join(err, agent.Serves(title, model, "anthropic"))
+	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, err
 }
 
 // prepare writes the system prompt, and returns the command that starts Claude Code.
@@ -87,7 +93,7 @@ func prepare(setup sdk.Setup) (proc.Command, error) {
 	if _, id := sdk.SplitModel(setup.Model); id != "" {
 		args = append(args, "--model="+id)
 	}
-	env := append(os.Environ(), switches...)
+	env := slices.Clone(switches)
 	switch setup.Thinking {
 	case "":
 	case "off":

@@ -2,7 +2,6 @@ package claude
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
@@ -141,12 +140,18 @@ func TestCommandLine(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	if _, err := check(t.Context(), sdk.Options{}, ""); err == nil || !strings.Contains(err.Error(), install) {
+	if _, err := check(t.Context(), sdk.Setup{}); err == nil || !strings.Contains(err.Error(), install) {
 		t.Errorf("got %v", err)
 	}
-	options := sdk.Options{JSON: fmt.Appendf(nil, `{"command":[%q]}`, os.Args[0])}
+	var setup sdk.Setup
+	fakeagent.Script{Login: `{"loggedIn": false}`}.Install(t, &setup)
+	if _, err := check(t.Context(), setup); err == nil || !strings.Contains(err.Error(), login) {
+		t.Errorf("got %v", err)
+	}
+	setup = sdk.Setup{}
+	fakeagent.Script{Login: `{"loggedIn": true}`}.Install(t, &setup)
 	for model, ok := range map[string]bool{"": true, "Sonnet": true, "anthropic/deepseek-chat": true, "deepseek/deepseek-v4-pro": false, "GPT-5.5": false, "flash": false} {
-		if _, err := check(t.Context(), options, model); (err == nil) != ok {
+		if _, err := check(t.Context(), sdk.Setup{Options: setup.Options, Model: model}); (err == nil) != ok {
 			t.Errorf("%q: %v", model, err)
 		}
 	}

@@ -2,6 +2,7 @@ package claude
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
@@ -9,13 +10,23 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
+// The answer ends with the first result, which is no error, ends the turn and came after no compaction.
 func FuzzStream(f *testing.F) {
-	streamtest.Fuzz(f, `end_turn`, func(process *agent.Process, events []event) sdk.Outcome {
+	type line struct {
+		Type, Subtype, Result string
+		IsError               bool   `json:"is_error"`
+		StopReason            string `json:"stop_reason"`
+	}
+	streamtest.Fuzz(f, func(process *agent.Process, prompt sdk.Prompt) sdk.Outcome {
 		r := &run{Process: process}
 		r.Model = &sdk.Model{ID: "claude-sonnet-5-6"}
-		for _, e := range events {
-			r.add(e)
+		return r.prompt(context.Background(), prompt)
+	}, func(lines []line, text string) bool {
+		for _, l := range lines {
+			if l.Type == "result" || l.Type == "system" && l.Subtype == "compact_boundary" {
+				return l.Type == "result" && !l.IsError && l.StopReason == "end_turn" && strings.HasSuffix(text, l.Result)
+			}
 		}
-		return r.outcome(context.Background(), nil)
+		return false
 	})
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
-	"github.com/empanel-dev/empanel/sdk/proc"
 )
 
 type object = map[string]any
@@ -33,7 +32,7 @@ func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 	if err != nil {
 		return sdk.Session{}, err
 	}
-	process, err := agent.Start(ctx, title, command)
+	process, err := agent.Start(ctx, title, setup, command)
 	if err != nil {
 		return sdk.Session{}, err
 	}
@@ -123,7 +122,7 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 		f = *r.failure
 	case result != nil && result.IsError:
 		f = result.failure()
-	case result == nil || exit != nil && !errors.Is(exit, proc.ErrLingered):
+	case result == nil || exit != nil && !errors.Is(exit, agent.ErrLingered):
 		f = r.unfinished(exit)
 	case result.StopReason == "max_tokens":
 		f = agent.TooLong

@@ -6,13 +6,15 @@
 package codex
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -67,27 +69,45 @@ func readOptions(raw sdk.Options) (o options, err error) {
 	return o, err
 }
 
-func (o options) serves(model string) error {
+// provider returns the user's own model_provider, or "".
+func (o options) provider() string {
 	for _, setting := range slices.Backward(o.Config) {
 		if key, value, _ := strings.Cut(setting, "="); strings.TrimSpace(key) == "model_provider" {
-			if provider, _ := sdk.SplitModel(model); provider == "" {
-				return nil // The user's own provider may serve any family.
-			}
-			return agent.Serves(title, model, strings.ToLower(strings.Trim(value, `"' `)))
+			return strings.ToLower(strings.Trim(value, `"' `))
 		}
 	}
-	return agent.Serves(title, model, "openai")
+	return ""
 }
 
-func check(_ context.Context, raw sdk.Options, model string) (sdk.Ready, error) {
-	o, err := readOptions(raw)
+func (o options) serves(model string) error {
+	if named, _ := sdk.SplitModel(model); named == "" && o.provider() != "" {
+		return nil // The user's own provider may serve any family.
+	}
+	return agent.Serves(title, model, cmp.Or(o.provider(), "openai"))
+}
+
+// loggedOut asks only if a login is needed: Codex's answer takes no account of a key in the environment.
+func (o options) loggedOut(ctx context.Context) bool {
+	if cmp.Or(o.provider(), "openai") != "openai" || os.Getenv("CODEX_API_KEY")+os.Getenv("CODEX_ACCESS_TOKEN") != "" {
+		return false
+	}
+	return strings.Contains(agent.Ask(ctx, o.Command, append(flagged(o.Config), "login", "status")...), "Not logged in")
+}
+
+func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
+	o, err := readOptions(setup.Options)
 	if err != nil {
 		return sdk.Ready{}, err
 	}
-	path, err := agent.Find(o.Command[0], title, install)
+	path, err := agent.Find(o.Command[0], "codex", install)
+	if err = errors.Join(err, o.serves(setup.Model)); err == nil && o.loggedOut(ctx) {
+		err = errors.New("not logged in; " + login)
+	}
 	digest := sha256.Sum256(fmt.Append(nil, settings, agent.Whereabouts))
-	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, errors.Join(err, o.serves(model))
+	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, err
 }
+
+var version = regexp.MustCompile(`codex-cli \S+`)
 
 // open starts Codex, which then waits for the end of its input.
 func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
@@ -95,13 +115,14 @@ func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 	if err = errors.Join(err, o.serves(setup.Model)); err != nil {
 		return sdk.Session{}, agent.Permanent(err.Error())
 	}
-	dir := filepath.Dir(setup.Root)
-	process, err := agent.Start(ctx, title, proc.Command{Args: o.args(setup), Dir: dir})
-	if err != nil {
+	r := &run{mayCompact: setup.Write}
+	command := proc.Command{Args: o.args(setup), Dir: filepath.Dir(setup.Root), Env: []string{logFilter, "NO_COLOR=1"}, Stderr: &r.log}
+	if r.Process, err = agent.Start(ctx, title, setup, command); err != nil {
 		return sdk.Session{}, err
 	}
-	r := &run{Process: process}
-	return sdk.Session{AgentVersion: o.version(ctx, dir), Prompt: r.prompt, Close: r.Close}, nil
+	r.Stderr = r.log.String
+	named := version.FindString(agent.Ask(ctx, o.Command, "--version"))
+	return sdk.Session{AgentVersion: strings.TrimPrefix(named, "codex-cli "), Prompt: r.prompt, Close: r.Close}, nil
 }
 
 func (o options) args(setup sdk.Setup) []string {
@@ -113,29 +134,26 @@ func (o options) args(setup sdk.Setup) []string {
 	if _, id := sdk.SplitModel(setup.Model); id != "" {
 		args = append(args, "--model="+id)
 	}
-	system, _ := json.Marshal(setup.System + agent.Whereabouts) // A JSON string is also one in TOML.
-	all := slices.Concat(o.Config, settings, []string{"developer_instructions=" + string(system)})
+	all := slices.Concat(o.Config, settings, []string{
+		"developer_instructions=" + quote(setup.System+agent.Whereabouts),
+		"shell_environment_policy.set.RIPGREP_CONFIG_PATH=" + quote(agent.RipgrepConfig(setup)),
+	})
 	if setup.Thinking != "" {
 		// Codex sends the level as it is, so a model that lacks it fails the call.
 		all = append(all, fmt.Sprintf("model_reasoning_effort=%q", strings.Replace(setup.Thinking, "off", "none", 1)))
 	}
-	for _, setting := range all {
-		args = append(args, "-c", setting)
-	}
-	return append(args, "-")
+	return slices.Concat(args, flagged(all), []string{"-"})
 }
 
-// version is empty if Codex does not give one. The call itself then shows what is wrong.
-func (o options) version(ctx context.Context, dir string) string {
-	ctx, cancel := context.WithTimeout(ctx, 2*agent.Linger)
-	defer cancel()
-	process, err := proc.Start(ctx, proc.Command{Args: slices.Concat(o.Command, []string{"--version"}), Dir: dir})
-	if err != nil {
-		return ""
+func flagged(settings []string) (args []string) {
+	for _, setting := range settings {
+		args = append(args, "-c", setting)
 	}
-	defer process.Close()
-	process.Send("")
-	out, _ := io.ReadAll(io.LimitReader(process.Stdout, 200))
-	_, version, _ := strings.Cut(string(out), "codex-cli ")
-	return strings.TrimSpace(version)
+	return args
+}
+
+// quote writes a JSON string, which is also one in TOML.
+func quote(text string) string {
+	quoted, _ := json.Marshal(text)
+	return string(quoted)
 }

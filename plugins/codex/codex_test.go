@@ -101,7 +101,7 @@ func TestCommandLine(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	t.Setenv("PATH", t.TempDir())
-	if _, err := check(t.Context(), sdk.Options{}, ""); err == nil || !strings.Contains(err.Error(), install) {
+	if _, err := check(t.Context(), sdk.Setup{}); err == nil || !strings.Contains(err.Error(), install) {
 		t.Errorf("got %v", err)
 	}
 	for _, test := range []struct {
@@ -111,11 +111,41 @@ func TestCheck(t *testing.T) {
 		{"a=1", "", true}, {"a=1", "openai/gpt-5.5", true}, {"a=1", "sonnet", false}, {"a=1", "deepseek/x", false}, {"a", "", false},
 		{`model_provider="own"`, "own/x", true}, {`model_provider="own"`, "deepseek-chat", true}, {`model_provider="own"`, "openai/x", false},
 	} {
-		options := sdk.Options{JSON: fmt.Appendf(nil, `{"command":[%q],"config":[%q]}`, os.Args[0], test.config)}
-		if _, err := check(t.Context(), options, test.model); (err == nil) != test.ok {
+		setup := sdk.Setup{Model: test.model, Options: sdk.Options{JSON: fmt.Appendf(nil, `{"config":[%q]}`, test.config)}}
+		fakeagent.Script{Login: "Logged in using ChatGPT"}.Install(t, &setup)
+		if _, err := check(t.Context(), setup); (err == nil) != test.ok {
 			t.Errorf("%+v: %v", test, err)
 		}
 	}
+}
+
+func TestCheckSeesAMissingLogin(t *testing.T) {
+	t.Setenv("CODEX_ACCESS_TOKEN", "")
+	for _, test := range []struct {
+		config, key string
+		ok          bool
+	}{{"a=1", "", false}, {"a=1", "dummy", true}, {"model_provider=own", "", true}} {
+		t.Setenv("CODEX_API_KEY", test.key)
+		setup := sdk.Setup{Options: sdk.Options{JSON: fmt.Appendf(nil, `{"config":[%q]}`, test.config)}}
+		fakeagent.Script{Login: "Not logged in"}.Install(t, &setup)
+		if _, err := check(t.Context(), setup); (err == nil) != test.ok {
+			t.Errorf("%+v: %v", test, err)
+		}
+	}
+}
+
+func TestCompactionShowsInTheLog(t *testing.T) {
+	logs := func(reached, more bool, stream string) fakeagent.Script {
+		s := script(stream)
+		s.Stderr = fmt.Sprintf("2026-01-01T00:00:00.0Z TRACE codex_core::session::turn: full_context_window_limit=Some(9) token_limit_reached=%v needs_follow_up=%v\n", reached, more)
+		return s
+	}
+	good := capture(t, "success")
+	fakeagent.Call(t, New(), logs(true, true, good), sdk.Setup{}).Ends(t, "", sdk.Failure{Reason: sdk.StopLength, Message: "compacted", PartialText: answer})
+	fakeagent.Call(t, New(), logs(true, true, good), sdk.Setup{Write: true}).Ends(t, answer, sdk.Failure{})
+	fakeagent.Call(t, New(), logs(true, false, good), sdk.Setup{}).Ends(t, answer, sdk.Failure{})
+	// The log's "context_window" must not read as an overflow, which would not be recovered from.
+	fakeagent.Call(t, New(), logs(false, true, ""), sdk.Setup{}).Ends(t, "", sdk.Failure{Reason: sdk.StopError, Message: "without a finished answer"})
 }
 
 func TestConformance(t *testing.T) {

@@ -9,12 +9,23 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
+// The answer is the last message of a turn that completed, and no command came after it.
 func FuzzStream(f *testing.F) {
-	streamtest.Fuzz(f, `turn.completed`, func(process *agent.Process, events []event) sdk.Outcome {
-		r := &run{Process: process}
-		for _, e := range events {
-			r.add(e)
+	type line struct {
+		Type string
+		Item struct{ Type, Text string }
+	}
+	streamtest.Fuzz(f, func(process *agent.Process, prompt sdk.Prompt) sdk.Outcome {
+		return (&run{Process: process}).prompt(context.Background(), prompt)
+	}, func(lines []line, text string) (last bool) {
+		for _, l := range lines {
+			switch {
+			case l.Type == "turn.completed" || l.Type == "turn.failed":
+				return last && l.Type == "turn.completed"
+			case l.Type == "item.completed" && (l.Item.Type == "agent_message" || l.Item.Type == "command_execution"):
+				last = l.Item.Type == "agent_message" && l.Item.Text == text
+			}
 		}
-		return r.outcome(context.Background(), nil)
+		return false
 	})
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
-	"github.com/empanel-dev/empanel/sdk/proc"
 )
 
 // event is a line of Codex's output.
@@ -35,6 +34,10 @@ type item struct {
 type run struct {
 	*agent.Process
 	sdk.Diagnostics
+	// log is whole once Codex has exited.
+	log log
+	// mayCompact is set for a fixer, whose work is judged by its edits.
+	mayCompact bool
 
 	// answer is the last message, unless a tool or a retry came after it.
 	answer, firstText, lastText string
@@ -138,9 +141,11 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 		f = agent.Stopped(ctx)
 	case r.failure != nil:
 		f = *r.failure
+	case r.log.compacted && !r.mayCompact:
+		f = agent.Compacted(title)
 	case !r.completed && tooOld.MatchString(r.Said()):
 		f = agent.Permanent(fmt.Sprintf("Codex refused its command line; check options.config, or upgrade with `%s`. It said: %s", install, r.Said()))
-	case !r.completed || exit != nil && !errors.Is(exit, proc.ErrLingered):
+	case !r.completed || exit != nil && !errors.Is(exit, agent.ErrLingered):
 		f = r.Unfinished(exit)
 		f.Permanent = f.Permanent || badStartup.MatchString(r.Said())
 	case strings.TrimSpace(r.answer) == "":

@@ -6,7 +6,9 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -43,6 +45,9 @@ func review(ctx context.Context, in sdk.Input) ([]sdk.Finding, error) {
 	if err != nil {
 		return nil, fmt.Errorf("options.dir: the folder %q is not in the reviewed files: %w", l.Dir, err)
 	}
+	if name, _ := within(root, dir); name != filepath.ToSlash(filepath.Clean(l.Dir)) {
+		return nil, fmt.Errorf("options.dir: %q leads through a symbolic link, so other files would be checked; name the real folder", l.Dir)
+	}
 	w := workspace{root: root, dir: dir, added: addedLines(in.Files)}
 	batches := [][]string{nil}
 	if l.PassFiles {
@@ -58,12 +63,12 @@ func review(ctx context.Context, in sdk.Input) ([]sdk.Finding, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s %w%s", filepath.Base(l.Command[0]), err, out.tail())
 		}
-		findings = append(findings, slices.DeleteFunc(found, func(f sdk.Finding) bool { return !w.keeps(l.Filter, f) })...)
+		findings = append(findings, found...)
 	}
 	return findings, nil
 }
 
-// read returns all of a run's diagnostics. It judges the run before any is filtered out, so that
+// read returns the diagnostics that pass the filter. It judges the run by all of them, so that
 // an error on a line that the change left alone cannot pass for a clean result.
 func (l *linter) read(ctx context.Context, w workspace, out output) ([]sdk.Finding, error) {
 	if err := l.crashed(out); err != nil {
@@ -98,7 +103,35 @@ func (l *linter) read(ctx context.Context, w workspace, out output) ([]sdk.Findi
 	if out.code != 0 && len(findings) == 0 {
 		return nil, fmt.Errorf("exited with code %d, and printed no diagnostic for a file of the repository that reads as %s", out.code, l.Format)
 	}
-	return findings, nil
+	if len(diagnostics) == 0 && l.Format == "errorformat" {
+		if line := w.mention(out); line != "" {
+			return nil, fmt.Errorf("printed a place in a changed file that no pattern reads (%s); set options.errorformat", clip(line, 300))
+		}
+	}
+	kept := slices.DeleteFunc(slices.Clone(findings), func(f sdk.Finding) bool { return !w.keeps(l.Filter, f) })
+	// Code that did not load looks like any old diagnostic, unless the tool marks it as golangci-lint does.
+	if out.code != 0 && len(kept) == 0 && l.ExitCodes == nil && !l.golangci() {
+		return nil, fmt.Errorf("exited with code 1 for diagnostics that are all outside the change, and may have stopped at one (%s:%d: %s); "+
+			"if these are old findings, set options.exit_codes: [1], and options.crash_pattern for what it prints when it cannot load the code", findings[0].Path, findings[0].Line, findings[0].Title)
+	}
+	return kept, nil
+}
+
+// place is a file's name with a line, as in a.py:2 or a.ts(2,1).
+var place = regexp.MustCompile(`([^\s/\\:()'"]+)[:(]\d`)
+
+// mention returns a line of output that points into a changed file, or "".
+func (w workspace) mention(out output) string {
+	names := map[string]bool{}
+	for name := range w.added {
+		names[path.Base(name)] = true
+	}
+	for line := range strings.Lines(out.stdout + "\n" + out.stderr) {
+		if match := place.FindStringSubmatch(line); match != nil && names[match[1]] {
+			return strings.TrimSpace(line)
+		}
+	}
+	return ""
 }
 
 // workspace is where a linter runs.
@@ -148,7 +181,7 @@ func (w workspace) keeps(filter string, f sdk.Finding) bool {
 	if filter == "all" || !changed {
 		return filter == "all"
 	}
-	if filter == "file" || f.Line <= 0 || strings.EqualFold(f.Side, "old") {
+	if filter == "files" || f.Line <= 0 || strings.EqualFold(f.Side, "old") {
 		return true
 	}
 	next, _ := slices.BinarySearch(lines, f.Line)

@@ -55,9 +55,9 @@ func TestDiagnosticsBecomeFindings(t *testing.T) {
 		want           string
 	}{
 		"added lines":     {"errorformat", three, nil, "a.py:2 medium new"},
-		"changed files":   {"errorformat", three, set{"filter": "file", "severity": "low"}, "a.py:1 low old|a.py:2 low new"},
+		"changed files":   {"errorformat", three, set{"filter": "files", "severity": "low"}, "a.py:1 low old|a.py:2 low new"},
 		"all":             {"errorformat", three, set{"filter": "all"}, "a.py:1 medium old|a.py:2 medium new|same.py:1 medium far"},
-		"only old lines":  {"errorformat", "echo a.py:1: old; exit 1", nil, ""},
+		"only old lines":  {"errorformat", "echo a.py:1: old; exit 1", set{"exit_codes": []int{1}}, ""},
 		"clean":           {"errorformat", "echo All is well", nil, ""},
 		"stderr and code": {"errorformat", "echo $PWD/a.py:2: m >&2; exit 4", set{"exit_codes": []int{4}}, "a.py:2 medium m"},
 		"BOM and CRLF":    {"errorformat", `printf '\357\273\277a.py:2: m\r\n'`, nil, "a.py:2 medium m"},
@@ -96,6 +96,10 @@ func TestWorkNotDoneIsNeverClean(t *testing.T) {
 		{"errorformat", one + "echo why >&2; exit 2", nil, "options.exit_codes\nIts output ends:\n  why"},
 		{"errorformat", "echo bad flag; exit 1", nil, "printed no diagnostic"},
 		{"errorformat", one + "echo 'Traceback (most recent call last):' >&2; exit 1", nil, "could not do its work"},
+		{"errorformat", "echo 'Traceback (most recent call last):' >&2", nil, "could not do its work"},
+		{"errorformat", "echo same.py:1: cannot be loaded; exit 1", nil, "all outside the change"},
+		{"errorformat", one + "exit 1", set{"exit_codes": []int{}}, "exited with code 1"},
+		{"errorformat", "echo ' --> ./a.py(2,1)'", nil, "no pattern reads"},
 		{"errorformat", one + "echo gave up", set{"crash_pattern": "^gave up$"}, "crash_pattern"},
 		{"errorformat", "echo /container/a.py:2: m", nil, "does not exist"},
 		{"errorformat", "head -c 70000000 /dev/zero", nil, "more than 64 MiB"},
@@ -114,7 +118,7 @@ func TestWorkNotDoneIsNeverClean(t *testing.T) {
 		{"findings", "echo {}", nil, `no "findings"`},
 		{"findings", prints(`{"status":"incomplete","findings":[]}`), nil, `status as "incomplete"`},
 		{"xml", "", nil, "format"},
-		{"sarif", "", set{"command": []string{}}, "is empty"},
+		{"sarif", "", set{"command": []string{}}, "names no program"},
 		{"sarif", "", set{"command": []string{"go vet"}}, "an item of its own"},
 		{"sarif", "", set{"dir": "../x"}, "inside the repository"},
 		{"sarif", "", set{"dir": "x"}, "not in the reviewed files"},
@@ -138,6 +142,17 @@ func TestProgramComesFromTheConfigsFolder(t *testing.T) {
 	}))
 	if got != "lint:1 medium trusted" {
 		t.Error(got)
+	}
+}
+
+func TestDirIsNotReachedThroughALink(t *testing.T) {
+	checkout := t.TempDir()
+	if err := os.Symlink(t.TempDir(), filepath.Join(checkout, "sub")); err != nil {
+		t.Fatal(err)
+	}
+	got := outline(review(t.Context(), sdk.Input{Checkout: checkout, Options: sdk.Options{JSON: []byte(`{"command":["true"],"format":"errorformat","dir":"sub"}`)}}))
+	if !strings.Contains(got, "symbolic link") {
+		t.Errorf("got %q", got)
 	}
 }
 

@@ -2,7 +2,6 @@ package command
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"os/exec"
@@ -15,6 +14,7 @@ import (
 	"github.com/reviewdog/errorformat"
 	"github.com/reviewdog/errorformat/fmts"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -22,9 +22,9 @@ type options struct {
 	Command      []string     `json:"command" jsonschema:"The program and its arguments. No shell reads them. A program with a slash is relative to the config file."`
 	Format       string       `json:"format" jsonschema:"What the program prints."`
 	Errorformat  []string     `json:"errorformat,omitempty" jsonschema:"For format errorformat: patterns, or names such as govet. The default reads FILE:LINE[:COLUMN]: MESSAGE."`
-	Filter       string       `json:"filter,omitempty" jsonschema:"Keep diagnostics on added lines (the default), in changed files, or all."`
+	Filter       string       `json:"filter,omitempty" jsonschema:"Keep diagnostics on added lines (the default), anywhere in changed files, or all."`
 	Severity     sdk.Severity `json:"severity,omitempty" jsonschema:"The severity of a diagnostic that has none. The default is medium."`
-	ExitCodes    []int        `json:"exit_codes,omitempty" jsonschema:"The exit codes, besides 0, that mean that something was found. The default is 1."`
+	ExitCodes    []int        `json:"exit_codes,omitempty" jsonschema:"The exit codes, besides 0, that mean only that something was found. Without this, 1 is taken to mean so if a diagnostic passes the filter."`
 	CrashPattern string       `json:"crash_pattern,omitempty" jsonschema:"A regular expression for a line of output that shows that the program could not do its work."`
 	PassFiles    bool         `json:"pass_files,omitempty" jsonschema:"Add the changed files to the arguments."`
 	Dir          string       `json:"dir,omitempty" jsonschema:"The folder to run in, from the repository's root."`
@@ -36,7 +36,7 @@ func schema() string {
 		panic(err)
 	}
 	s.Properties["format"].Enum = []any{"sarif", "rdjson", "rdjsonl", "errorformat", "findings"}
-	s.Properties["filter"].Enum = []any{"lines", "file", "all"}
+	s.Properties["filter"].Enum = []any{"lines", "files", "all"}
 	s.Properties["severity"].Enum = []any{"critical", "high", "medium", "low"}
 	text, err := json.Marshal(&s)
 	if err != nil {
@@ -53,19 +53,20 @@ type linter struct {
 }
 
 func load(raw sdk.Options) (*linter, error) {
-	l := &linter{options: options{Filter: "lines", Severity: sdk.Medium, ExitCodes: []int{1}}}
+	l := &linter{options: options{Filter: "lines", Severity: sdk.Medium}}
 	err := raw.Decode(&l.options)
+	if err == nil {
+		l.Command, err = agent.Command(l.Command, raw.Dir)
+	}
 	switch {
 	case err != nil:
 		return nil, err
-	case len(l.Command) == 0 || l.Command[0] == "":
-		return nil, errors.New("options.command is empty; give the program and its arguments, such as [go, vet, ./...]")
 	case l.Dir != "" && !filepath.IsLocal(l.Dir):
 		return nil, fmt.Errorf("options.dir %q is not a folder inside the repository; give it from the root, such as services/api", l.Dir)
 	case len(l.Errorformat) > 0 && l.Format != "errorformat":
 		return nil, fmt.Errorf("options.errorformat has no use with format %s; remove it, or set format: errorformat", l.Format)
 	}
-	if l.Command[0], err = findProgram(l.Command[0], raw.Dir); err != nil {
+	if l.Command[0], err = findProgram(l.Command[0]); err != nil {
 		return nil, err
 	}
 	if l.CrashPattern != "" {
@@ -78,13 +79,10 @@ func load(raw sdk.Options) (*linter, error) {
 }
 
 // findProgram never looks in the checkout, where the change could supply the program.
-func findProgram(name, configDir string) (string, error) {
+func findProgram(name string) (string, error) {
 	advice := "install it, or give its path"
 	if strings.Contains(name, " ") {
 		advice = "give each argument as an item of its own, since no shell splits them"
-	}
-	if strings.Contains(filepath.ToSlash(name), "/") && !filepath.IsAbs(name) {
-		name = filepath.Join(configDir, name)
 	}
 	program, err := exec.LookPath(name)
 	if err != nil {

@@ -77,7 +77,8 @@ func (c *capped) text() string {
 }
 
 var (
-	// trace starts the last words of a Go or Python program. Python exits 1, as if it had found something.
+	// trace starts the last words of a Go or Python program. Python exits 1, as if it had found something,
+	// and a pipe or a wrapper may turn that into 0.
 	trace = regexp.MustCompile(`^(panic: |Traceback \(most recent call last\):)`)
 	// goFailure is how the go command tells of a package that it could not load or compile. It then
 	// prints the compiler's errors in the form of diagnostics, and analyses nothing that imports it.
@@ -91,11 +92,11 @@ func (l *linter) crashed(out output) error {
 	if out.death != nil {
 		return fmt.Errorf("was killed (%w)", out.death)
 	}
-	if out.code != 0 && !slices.Contains(l.ExitCodes, out.code) {
+	if guessed := l.ExitCodes == nil && out.code == 1; out.code != 0 && !guessed && !slices.Contains(l.ExitCodes, out.code) {
 		return fmt.Errorf("exited with code %d; if that means that it found something, add it to options.exit_codes", out.code)
 	}
 	for line := range strings.Lines(out.stderr) {
-		if line = strings.TrimRight(line, "\r\n"); out.code != 0 && (trace.MatchString(line) || goFailure.MatchString(line)) {
+		if line = strings.TrimRight(line, "\r\n"); trace.MatchString(line) || out.code != 0 && goFailure.MatchString(line) {
 			return fmt.Errorf("could not do its work: %s", clip(line, 300))
 		}
 	}

@@ -1,8 +1,6 @@
 package pi
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -18,11 +16,10 @@ func TestConformance(t *testing.T) {
 			f := fake{State: proState, Models: revPro, Stream: says + settle}
 			if scene.End != mockmodel.Finished {
 				f.Stream = `{"type":"message_update","assistantMessageEvent":{"type":"text_delta","delta":"` + scene.Text + `"}}` + "\n"
-				f.Then = map[mockmodel.End]string{mockmodel.Cut: "kill", mockmodel.Hang: "hang"}[scene.End]
+				f.Then = scene.End
 			}
-			own := f.setup(t, mode)
-			setup.Model, setup.Options = own.Model, own.Options
-			return func() bool { _, err := os.Stat(filepath.Join(own.Scratch, "fake.seen")); return err == nil }
+			seen := f.install(t, mode, setup)
+			return func() bool { return strings.Contains(seen().Input, "empanel-task") }
 		}})
 	})
 }

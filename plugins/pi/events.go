@@ -33,12 +33,12 @@ type event struct {
 }
 
 type message struct {
-	Role                                          string
-	Content                                       []struct{ Type, Text string }
-	Provider, Model, ResponseModel, ThinkingLevel string
-	StopReason, ErrorMessage                      string
-	RetryAttempts                                 int
-	Usage                                         usage
+	Role                                               string
+	Content                                            []struct{ Type, Text string }
+	API, Provider, Model, ResponseModel, ThinkingLevel string
+	StopReason, ErrorMessage                           string
+	RetryAttempts                                      int
+	Usage                                              usage
 }
 
 type usage struct {
@@ -54,6 +54,12 @@ func (m *message) text() string {
 		}
 	}
 	return text.String()
+}
+
+// cut is for Pi 0.73, which names no thinking level and says "stop" after a stream that had no
+// finish reason. The count of tokens comes last in such a stream, so it is then missing too.
+func (m *message) cut() bool {
+	return m.API == "openai-completions" && m.ThinkingLevel == "" && m.Usage == usage{}
 }
 
 // failure explains a last message whose stop reason is not "stop".

@@ -1,5 +1,6 @@
 // A Pi extension that confines the file tools to one folder. It fails closed: Pi exits if an
 // extension does not load, and refuses a tool call whose handler throws.
+import { ChildProcess } from "node:child_process";
 import { lstatSync, realpathSync, writeFileSync } from "node:fs";
 import path from "node:path";
 
@@ -22,6 +23,7 @@ const outside = "That path is outside the repository. Give one relative to the r
 export default function guard(pi) {
   const { EMPANEL_PI_ROOT: root, EMPANEL_PI_STATE: state } = process.env;
   if (!root || !state) throw new Error("EMPANEL_PI_ROOT and EMPANEL_PI_STATE must be set");
+  searchEverything();
 
   pi.on("tool_call", ({ toolName, input }) => {
     try {
@@ -40,6 +42,19 @@ export default function guard(pi) {
     const thinkingLevel = pi.getThinkingLevel();
     writeFileSync(state, JSON.stringify({ model: { provider, id, contextWindow, maxTokens, cost }, thinkingLevel, unlisted }));
   });
+}
+
+/**
+ * Keeps a change's .ignore or .gitignore from hiding files from grep and find. Pi has no setting for
+ * this, and fd reads none, so the flag is added as rg or fd starts.
+ */
+function searchEverything() {
+  const processes = /** @type {{spawn(options: {file: string, args: string[]}): unknown}} */ (/** @type {unknown} */ (ChildProcess.prototype));
+  const { spawn } = processes;
+  processes.spawn = function (options) {
+    if (["rg", "fd", "fdfind"].includes(path.basename(options.file, ".exe"))) options.args.splice(1, 0, "--no-ignore");
+    return spawn.call(this, options);
+  };
 }
 
 /**

@@ -60,9 +60,7 @@ func (r *run) resolve() (*sdk.Model, error) {
 	var current state
 	var available struct{ Models []model }
 	waiting := map[string]any{"get_state": &current, "get_available_models": &available}
-	for command := range waiting {
-		r.Tell(map[string]any{"id": command, "type": command})
-	}
+	r.Tell(map[string]any{"id": "get_state", "type": "get_state"}, map[string]any{"id": "get_available_models", "type": "get_available_models"})
 	for len(waiting) > 0 {
 		e, ok := r.next()
 		if !ok {

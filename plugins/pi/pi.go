@@ -15,6 +15,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
@@ -66,12 +67,15 @@ func readOptions(raw sdk.Options) (options, error) {
 	return o, err
 }
 
-func check(_ context.Context, raw sdk.Options, _ string) (sdk.Ready, error) {
-	o, err := readOptions(raw)
+func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
+	o, err := readOptions(setup.Options)
 	if err != nil {
 		return sdk.Ready{}, err
 	}
-	program, err := agent.Find(o.Command[0], "Pi", install)
+	program, err := agent.Find(o.Command[0], "pi", install)
+	if err == nil && o.loggedOut(ctx) {
+		err = errors.New("not logged in; " + login)
+	}
 	problems := []error{err}
 	// Without these Pi's searches fail, and it answers all the same.
 	bin := filepath.Join(agentDir(), "bin")
@@ -91,6 +95,18 @@ func check(_ context.Context, raw sdk.Options, _ string) (sdk.Ready, error) {
 		digest.Write(text)
 	}
 	return sdk.Ready{Found: strings.TrimSpace("Pi "+version(program)) + " is at " + program, Fingerprint: fmt.Sprintf("%x", digest.Sum(nil))}, errors.Join(problems...)
+}
+
+// loggedOut asks Pi only if nothing could give it a model but a key in the environment, since it
+// takes a second to start.
+func (o options) loggedOut(ctx context.Context) bool {
+	var logins map[string]any
+	text, _ := os.ReadFile(filepath.Join(agentDir(), "auth.json"))
+	_ = json.Unmarshal(text, &logins)
+	if _, err := os.Stat(filepath.Join(agentDir(), "models.json")); err == nil || len(logins)+len(o.Extensions) > 0 || !slices.Equal(o.Command, []string{"pi"}) {
+		return false
+	}
+	return noLogin.MatchString(agent.Ask(ctx, o.Command, "--offline", "--no-extensions", "--list-models"))
 }
 
 // version reads the npm package that the program belongs to, since `pi --version` takes a second.
@@ -172,6 +188,6 @@ func prepare(o options, setup sdk.Setup) (proc.Command, error) {
 	if o.Mode == "json" {
 		args = append(args, "-p")
 	}
-	env := append(os.Environ(), "EMPANEL_PI_ROOT="+filepath.Clean(setup.Root), "EMPANEL_PI_STATE="+statePath(setup), "NO_COLOR=1")
+	env := []string{"EMPANEL_PI_ROOT=" + filepath.Clean(setup.Root), "EMPANEL_PI_STATE=" + statePath(setup), "NO_COLOR=1"}
 	return proc.Command{Args: args, Dir: filepath.Dir(setup.Root), Env: env}, nil
 }

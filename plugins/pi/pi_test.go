@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -57,16 +58,15 @@ func TestOpenFailures(t *testing.T) {
 
 func TestHowPiIsStarted(t *testing.T) {
 	inBothModes(t, "start", func(t *testing.T, mode string) {
-		setup := fake{State: proState, Models: revPro, Stream: says("a", "stop") + settle}.setup(t, mode)
+		setup := sdk.Setup{System: "Review."}
+		seen := fake{State: proState, Models: revPro, Stream: says("a", "stop") + settle}.install(t, mode, &setup)
 		setup.Model = "router/vendor/id"
-		prompt := strings.Repeat("@x \"y\"\n", 200_000)
+		prompt := strings.Repeat("@x \"y\"\n", 200_000) + "Go."
 		as[sdk.Success](t, call(t, setup, sdk.Prompt{Text: prompt}))
 
-		var got seen
-		text, err := os.ReadFile(filepath.Join(setup.Scratch, "fake.seen"))
-		must(t, errors.Join(err, json.Unmarshal(text, &got)))
-		if got.Dir != filepath.Dir(setup.Root) || got.Prompt != prompt {
-			t.Errorf("started in %s, with a prompt of %d bytes", got.Dir, len(got.Prompt))
+		got := seen()
+		if quoted, _ := json.Marshal(prompt); got.Dir != filepath.Dir(setup.Root) || got.Input != prompt && !strings.Contains(got.Input, string(quoted)) {
+			t.Errorf("started in %s, with an input of %d bytes", got.Dir, len(got.Input))
 		}
 		args := strings.Join(got.Args, " ")
 		for _, want := range []string{"--no-extensions", "--no-context-files", "--tools read,grep,find,ls --", "--provider router --model vendor/id --thinking high", "-e " + filepath.Join(setup.Scratch, "guard.js")} {
@@ -92,7 +92,7 @@ func TestCheck(t *testing.T) {
 	client := dial(t)
 	check := func(options string, problems ...string) sdk.Ready {
 		t.Helper()
-		ready, err := client.Check(t.Context(), sdk.Options{JSON: []byte(options), Dir: dir}, "")
+		ready, err := client.Check(t.Context(), sdk.Setup{Options: sdk.Options{JSON: []byte(options), Dir: dir}})
 		if len(problems) == 0 {
 			must(t, err)
 		}
@@ -108,6 +108,12 @@ func TestCheck(t *testing.T) {
 	write("path/fdfind", "")
 	write("bin/rg", "")
 	check("")
+	if runtime.GOOS != "windows" {
+		write("path/pi", "#!/bin/sh\necho No models available.\n")
+		check("", "not logged in")
+		write("auth.json", `{"mock":{}}`)
+		check("")
+	}
 	check(`{"mode":"text"}`, "rpc or json")
 	check(`{"command":[]}`, "options.command")
 	check(`{"command":["./wrap"]}`, "was not found")

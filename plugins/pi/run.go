@@ -25,7 +25,7 @@ type run struct {
 }
 
 func start(ctx context.Context, command proc.Command, setup sdk.Setup) (*run, error) {
-	process, err := agent.Start(ctx, "Pi", command)
+	process, err := agent.Start(ctx, "Pi", setup, command)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func (r *run) follow(report func(sdk.Progress)) error {
 	if err := r.wait(); !lingered.Load() {
 		return err
 	}
-	return proc.ErrLingered
+	return agent.ErrLingered
 }
 
 func (r *run) wait() error {
@@ -85,7 +85,7 @@ func (r *run) wait() error {
 
 // outcome judges the call. Pi exits 0 when the model fails, so its exit alone proves nothing.
 func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
-	if r.ended && errors.Is(exit, proc.ErrLingered) {
+	if r.ended && errors.Is(exit, agent.ErrLingered) {
 		exit = nil
 	}
 	var f sdk.Failure
@@ -100,6 +100,8 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 		f = r.exitFailure(exit)
 	case strings.TrimSpace(r.last.text()) == "":
 		f = agent.NoText
+	case r.last.cut():
+		f = sdk.Failure{Reason: sdk.StopError, Message: "the model's stream ended with no count of tokens, which is all that this Pi shows of a cut; if the server never counts them, upgrade with `" + install + "`"}
 	default:
 		return sdk.Success{Diagnostics: r.Diagnostics, Text: r.last.text()}
 	}

@@ -9,7 +9,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
 )
 
 const (
@@ -73,17 +75,21 @@ func TestFailures(t *testing.T) {
 		},
 		"SIGTERM":               {fake: fake{Stream: capture(t, "1.10.0/sigterm"), Exit: 143}, reason: sdk.StopTerminated, message: "143", partial: "partial answer"},
 		"exit 0 in mid-message": {fake: fake{Stream: says("a", "stop") + capture(t, "1.10.0/sigterm")}, reason: sdk.StopError, message: "without a finished answer", partial: "a"},
-		"exit 1 after answer":   {fake: fake{Stream: says("a", "stop") + settle, Stderr: "boom", Exit: 1}, reason: sdk.StopError, message: "boom", partial: "a"},
-		"terminated":            {fake: fake{Stream: says("a", "terminated") + settle}, reason: sdk.StopTerminated, partial: "a"},
-		"text, then none":       {fake: fake{Stream: says("a", "toolUse") + says("", "stop") + settle}, reason: sdk.StopError, message: "no text", partial: "a"},
-		"ends on a tool call":   {fake: fake{Stream: says("a", "toolUse") + settle}, reason: sdk.StopError, message: "toolUse", partial: "a"},
-		"chatter alone":         {fake: fake{Stream: "update available\n"}, reason: sdk.StopError, message: "update available"},
+		"0.73, no finish reason": {
+			fake:   fake{Stream: strings.Replace(says("a", "stop"), `"role"`, `"api":"openai-completions","usage":{"input":0,"output":0},"role"`, 1) + end},
+			reason: sdk.StopError, message: "no count of tokens", partial: "a",
+		},
+		"exit 1 after answer": {fake: fake{Stream: says("a", "stop") + settle, Stderr: "boom", Exit: 1}, reason: sdk.StopError, message: "boom", partial: "a"},
+		"terminated":          {fake: fake{Stream: says("a", "terminated") + settle}, reason: sdk.StopTerminated, partial: "a"},
+		"text, then none":     {fake: fake{Stream: says("a", "toolUse") + says("", "stop") + settle}, reason: sdk.StopError, message: "no text", partial: "a"},
+		"ends on a tool call": {fake: fake{Stream: says("a", "toolUse") + settle}, reason: sdk.StopError, message: "toolUse", partial: "a"},
+		"chatter alone":       {fake: fake{Stream: "update available\n"}, reason: sdk.StopError, message: "update available"},
 		"retryAttempts": {
 			fake:   fake{Stream: `{"type":"message_end","message":{"role":"assistant","stopReason":"error","errorMessage":"terminated","retryAttempts":2}}` + "\n"},
 			reason: sdk.StopError, message: "terminated", retries: 2,
 		},
 		"prompt taken": {
-			fake:   fake{Stream: `{"type":"response","id":"prompt","success":true,"data":{"disposition":"handled"}}` + "\n", Then: "hang"},
+			fake:   fake{Stream: `{"type":"response","id":"prompt","success":true,"data":{"disposition":"handled"}}` + "\n", Then: mockmodel.Hang},
 			reason: sdk.StopError, message: "options.extensions", permanent: true,
 		},
 	} {
@@ -97,14 +103,19 @@ func TestFailures(t *testing.T) {
 }
 
 func TestDeathKeepsFirstAndLastText(t *testing.T) {
-	got := as[sdk.Failure](t, replay(t, "rpc", fake{Stream: says("first", "toolUse") + capture(t, "1.10.0/sigterm"), Then: "kill"}))
+	got := as[sdk.Failure](t, replay(t, "rpc", fake{Stream: says("first", "toolUse") + capture(t, "1.10.0/sigterm"), Then: mockmodel.Cut}))
 	if got.Reason != sdk.StopTerminated || got.PartialText != "first" || got.LastText != "partial answer" || got.Model.ContextWindow != 1000000 {
 		t.Errorf("got %#v", got)
 	}
 }
 
 func TestOversizedLineFailsTheCall(t *testing.T) {
-	got := as[sdk.Failure](t, replay(t, "json", fake{Stream: says("a", "stop"), Then: "flood"}))
+	flood := strings.NewReader(says("a", "stop") + strings.Repeat("x", agent.MaxLine+1))
+	r := &run{Process: &agent.Process{Stdout: flood}}
+	for e, ok := r.next(); ok; e, ok = r.next() {
+		r.add(e)
+	}
+	got := as[sdk.Failure](t, r.outcome(t.Context(), nil))
 	if got.Reason != sdk.StopError || !strings.Contains(got.Message, "64 MiB") {
 		t.Errorf("got %#v", got)
 	}
@@ -131,7 +142,7 @@ func TestWhatDoesNotSpoilAnAnswer(t *testing.T) {
 	}
 	linger = 20 * time.Millisecond
 	inBothModes(t, "no exit", func(t *testing.T, mode string) {
-		as[sdk.Success](t, replay(t, mode, fake{Stream: says("a", "stop") + end, Then: "hang"}))
+		as[sdk.Success](t, replay(t, mode, fake{Stream: says("a", "stop") + end, Then: mockmodel.Hang}))
 	})
 }
 
@@ -169,7 +180,7 @@ func TestCancelEndsTheCall(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		// Not over gRPC, where the client would answer for an executor that hangs.
-		session, err := New().Open(ctx, fake{State: proState, Models: revPro, Stream: capture(t, "1.10.0/sigterm"), Then: "hang"}.setup(t, mode))
+		session, err := New().Open(ctx, fake{State: proState, Models: revPro, Stream: capture(t, "1.10.0/sigterm"), Then: mockmodel.Hang}.setup(t, mode))
 		must(t, err)
 		if session.Close != nil {
 			defer session.Close()

@@ -29,8 +29,8 @@ type options struct {
 	File string `json:"file,omitempty" jsonschema:"The script, in YAML or JSON. Without one, reviews find nothing and every candidate passes."`
 }
 
-func check(_ context.Context, raw sdk.Options, _ string) (sdk.Ready, error) {
-	s, err := load(raw)
+func check(_ context.Context, setup sdk.Setup) (sdk.Ready, error) {
+	s, err := load(setup.Options)
 	return sdk.Ready{Found: "answers are scripted, and no model is called", Fingerprint: s.digest}, err
 }
 

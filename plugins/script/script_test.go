@@ -153,8 +153,8 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 		"\uFEFFversion: 1\r\nrules:\r\n  - text: a/b\r\n",
 		"\uFEFF{\r\n\t\"version\": 1,\r\n\t\"rules\": [{\"text\": \"a\\/b\"}]\r\n}",
 	} {
-		ready, err := check(t.Context(), saved(t, text), "")
-		again, _ := check(t.Context(), saved(t, text), "")
+		ready, err := check(t.Context(), sdk.Setup{Options: saved(t, text)})
+		again, _ := check(t.Context(), sdk.Setup{Options: saved(t, text)})
 		if got, _ := play(sdk.Setup{Options: saved(t, text)}, task{}, 1).(sdk.Success); err != nil || got.Text != "a/b" || ready != again {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
@@ -183,7 +183,7 @@ func TestCheckNamesTheProblem(t *testing.T) {
 		"line 2":                     saved(t, "version: 1\nversion: 1"),
 		"must name a script":         {JSON: sample.JSON, Dir: t.TempDir()},
 	} {
-		if _, err := check(t.Context(), options, ""); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := check(t.Context(), sdk.Setup{Options: options}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"time"
 )
@@ -46,6 +47,9 @@ const grace = 2 * time.Second
 func Start(ctx context.Context, command Command) (*Process, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
+	}
+	if len(command.Args) == 0 {
+		return nil, errors.New("the command names no program")
 	}
 	p := &Process{cmd: exec.Command(command.Args[0], command.Args[1:]...), done: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Env = command.Dir, command.Env
@@ -133,20 +137,6 @@ func (p *Process) Wait() error {
 	return p.err
 }
 
-// ErrLingered is the error of a program that [Process.Finish] had to kill.
-var ErrLingered = errors.New("the program did not exit, and was killed")
-
-// Finish closes standard input and waits for the program to exit, but for no longer than limit.
-func (p *Process) Finish(limit time.Duration) error {
-	_ = p.Stdin.Close()
-	timer := time.AfterFunc(limit, p.kill)
-	err := p.Wait()
-	if !timer.Stop() && err != nil {
-		return ErrLingered
-	}
-	return err
-}
-
 // Close kills the group, waits for the program and releases the pipes.
 func (p *Process) Close() {
 	p.kill()
@@ -156,3 +146,32 @@ func (p *Process) Close() {
 
 // Stderr returns the last 8 KiB of standard error.
 func (p *Process) Stderr() string { return p.tail.String() }
+
+// Killed reports whether an error from [Process.Wait] tells of death by a signal. That includes
+// the exit codes above 128 with which shells and Node pass a signal on.
+func Killed(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && (exit.ExitCode() < 0 || exit.ExitCode() > 128 && exit.ExitCode() < 160)
+}
+
+const tailSize = 8 << 10
+
+// tail keeps the end of what is written to it.
+type tail struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (t *tail) Write(b []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.text = append(t.text, b...)
+	t.text = t.text[max(0, len(t.text)-tailSize):]
+	return len(b), nil
+}
+
+func (t *tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return strings.TrimSpace(strings.ToValidUTF8(string(t.text), ""))
+}

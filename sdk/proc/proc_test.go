@@ -128,10 +128,9 @@ func TestLargeInputAndOutput(t *testing.T) {
 	}
 }
 
-func TestFinish(t *testing.T) {
-	must(t, sh(t.Context(), t, "cat").Finish(time.Minute))
-	if err := sh(t.Context(), t, "sleep 60").Finish(time.Millisecond); !errors.Is(err, ErrLingered) {
-		t.Errorf("got %v", err)
+func TestNoProgram(t *testing.T) {
+	if _, err := Start(t.Context(), Command{}); err == nil {
+		t.Error("a command without arguments started")
 	}
 }
 

@@ -362,8 +362,9 @@ func (x *Options) GetDir() string {
 type CheckRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Options *Options               `protobuf:"bytes,1,opt,name=options,proto3" json:"options,omitempty"`
-	// The configured model, if any.
+	// The configured model and thinking level, if any.
 	Model         string `protobuf:"bytes,2,opt,name=model,proto3" json:"model,omitempty"`
+	Thinking      string `protobuf:"bytes,3,opt,name=thinking,proto3" json:"thinking,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -408,6 +409,13 @@ func (x *CheckRequest) GetOptions() *Options {
 func (x *CheckRequest) GetModel() string {
 	if x != nil {
 		return x.Model
+	}
+	return ""
+}
+
+func (x *CheckRequest) GetThinking() string {
+	if x != nil {
+		return x.Thinking
 	}
 	return ""
 }
@@ -2017,10 +2025,11 @@ const file_plugin_proto_rawDesc = "" +
 	"\bcheckout\x18\x06 \x01(\bR\bcheckout\"/\n" +
 	"\aOptions\x12\x12\n" +
 	"\x04json\x18\x01 \x01(\fR\x04json\x12\x10\n" +
-	"\x03dir\x18\x02 \x01(\tR\x03dir\"S\n" +
+	"\x03dir\x18\x02 \x01(\tR\x03dir\"o\n" +
 	"\fCheckRequest\x12-\n" +
 	"\aoptions\x18\x01 \x01(\v2\x13.empanel.v1.OptionsR\aoptions\x12\x14\n" +
-	"\x05model\x18\x02 \x01(\tR\x05model\"a\n" +
+	"\x05model\x18\x02 \x01(\tR\x05model\x12\x1a\n" +
+	"\bthinking\x18\x03 \x01(\tR\bthinking\"a\n" +
 	"\rCheckResponse\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\tR\x05found\x12 \n" +

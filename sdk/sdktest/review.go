@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,13 +12,9 @@ import (
 	"testing"
 
 	"github.com/google/jsonschema-go/jsonschema"
-	"github.com/hashicorp/go-hclog"
 	"github.com/rogpeppe/go-internal/diff"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/empanel-dev/empanel/sdk"
-	"github.com/empanel-dev/empanel/sdk/proto"
 )
 
 // Fixture is a change, and all else that the host would give a reviewer.
@@ -43,18 +38,16 @@ const (
 // The error is one for which the host would refuse the options or call the review incomplete.
 func Review(t testing.TB, reviewer *sdk.Reviewer, fixture Fixture) ([]sdk.Finding, error) {
 	t.Helper()
-	client, err := serveReviewer(t, reviewer)
-	if err != nil {
-		t.Fatal(err)
-	}
+	client := sdk.NewClient(serve(t, reviewer))
 	in := sdk.Input{Label: reviewer.Name, Root: fixture.write(t), Files: fixture.files(), Prompt: fixture.Prompt}
 	if reviewer.Checkout {
 		in.Checkout = fixture.write(t)
 	}
+	var err error
 	if in.Options, err = fixture.options(reviewer.Options); err != nil {
 		return nil, fmt.Errorf("options: %w", err)
 	}
-	if _, err := client.Check(t.Context(), in.Options, ""); err != nil {
+	if _, err := client.Check(t.Context(), sdk.Setup{Options: in.Options}); err != nil {
 		return nil, err
 	}
 	for range maxSteps {
@@ -71,23 +64,6 @@ func Review(t testing.TB, reviewer *sdk.Reviewer, fixture Fixture) ([]sdk.Findin
 		}
 	}
 	return nil, fmt.Errorf("the reviewer was not done after %d steps", maxSteps)
-}
-
-func serveReviewer(t testing.TB, reviewer *sdk.Reviewer) (*sdk.Client, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return nil, err
-	}
-	server := grpc.NewServer(grpc.MaxRecvMsgSize(proto.MaxMessage))
-	proto.RegisterPluginServiceServer(server, sdk.NewService(reviewer, hclog.New(&hclog.LoggerOptions{Output: t.Output(), Level: hclog.Debug})))
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(server.Stop)
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	if err != nil {
-		return nil, err
-	}
-	t.Cleanup(func() { _ = conn.Close() })
-	return sdk.NewClient(conn), nil
 }
 
 // write makes a copy of the head.

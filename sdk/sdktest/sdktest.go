@@ -1,5 +1,6 @@
-// Package sdktest checks, over real gRPC, that an executor keeps the promises that the host
-// relies on. It needs no model: the author puts a fake agent or a mock server behind the executor.
+// Package sdktest tests plugins over real gRPC, with no model. [Review] runs a reviewer on a fixture.
+// [Conform] checks that an executor, with a fake agent or a mock server behind it, keeps the
+// promises that the host relies on.
 package sdktest
 
 import (

@@ -79,10 +79,21 @@ func (s Subject) connect(t *testing.T) *grpc.ClientConn {
 	if s.Executor == nil {
 		t.Fatal("the subject needs an Executor or a Command")
 	}
+	return serve(t, s.Executor)
+}
+
+// serve serves the plugin over gRPC until the test ends.
+func serve(t testing.TB, p sdk.Plugin) *grpc.ClientConn {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	server := grpc.NewServer()
-	proto.RegisterPluginServiceServer(server, sdk.NewService(s.Executor, hclog.NewNullLogger()))
+	server := grpc.NewServer(grpc.MaxRecvMsgSize(proto.MaxMessage))
+	logger := hclog.NewNullLogger()
+	// An executor that fails a check may go on after its test has ended, and could not log to it then.
+	if _, ok := p.(*sdk.Reviewer); ok {
+		logger = hclog.New(&hclog.LoggerOptions{Output: t.Output(), Level: hclog.Debug})
+	}
+	proto.RegisterPluginServiceServer(server, sdk.NewService(p, logger))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
@@ -161,7 +172,7 @@ func eventually(holds func() bool) bool {
 	return true
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -29,13 +29,17 @@ func Command(command []string, dir string) ([]string, error) {
 	return command, nil
 }
 
-// Find returns the path of an agent's program, or says how to install it.
-func Find(program, title, install string) (string, error) {
+// Find returns the path of an agent's program, or says how to install it if it has the usual name.
+// The host puts the executor's name before the error.
+func Find(program, usual, install string) (string, error) {
 	path, err := exec.LookPath(program)
-	if err != nil {
-		return "", fmt.Errorf("%s was not found; install %s with `%s`, or set options.command", program, title, install)
+	switch {
+	case err == nil:
+		return path, nil
+	case program == usual:
+		return "", fmt.Errorf("not on PATH; install it with `%s`, or set options.command", install)
 	}
-	return path, nil
+	return "", fmt.Errorf("options.command names %s, which was not found; install it, or correct the name", program)
 }
 
 // families tells the provider of an id that was given without one.

@@ -1,11 +1,16 @@
 package agent
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"iter"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,62 +23,130 @@ import (
 // Linger is how long an agent may take to exit once it has said its last.
 const Linger = 5 * time.Second
 
-// Process is a running agent that writes a JSON object on each line.
-type Process struct {
-	*proc.Process
-	// Kill may be called from any goroutine.
-	Kill context.CancelFunc
+// MaxLine is the longest line that is read from an agent or a server.
+const MaxLine = 64 << 20
 
-	title   string
-	line    func() ([]byte, error, bool)
-	release func()
-	logger  hclog.Logger
+// Process is a running agent that writes a JSON object on each line. Its fields are those of a
+// [proc.Process], unless a test plays a stream from memory.
+type Process struct {
+	Title  string
+	Stdin  io.WriteCloser
+	Stdout io.Reader
+	Stderr func() string
+	Wait   func() error
+	// Kill may be called from any goroutine.
+	Kill func()
+	// Close ends the agent and all that it started.
+	Close func()
+
+	lines *bufio.Scanner
 	// chatter is the last output that was no JSON object, such as a wrapper script's.
 	chatter string
 }
 
-// Start starts the agent. The caller must call Close.
-func Start(ctx context.Context, title string, command proc.Command) (*Process, error) {
+// Start starts the agent, with command.Env added to the environment. The caller must call Close.
+func Start(ctx context.Context, title string, setup sdk.Setup, command proc.Command) (*Process, error) {
+	if err := os.WriteFile(RipgrepConfig(setup), []byte("--no-ignore\n"), 0o600); err != nil {
+		return nil, fmt.Errorf("write ripgrep's settings: %w", err)
+	}
+	command.Env = append(environment(), append(command.Env, "RIPGREP_CONFIG_PATH="+RipgrepConfig(setup))...)
 	ctx, kill := context.WithCancel(ctx)
 	process, err := proc.Start(ctx, command)
 	if err != nil {
 		kill()
 		return nil, Permanent(fmt.Sprintf("start %s: %v", title, err))
 	}
-	p := &Process{Process: process, Kill: kill, title: title, logger: hclog.FromContext(ctx)}
-	p.line, p.release = iter.Pull2(proc.Lines(process.Stdout))
-	p.logger.Debug("started "+title, "pid", process.Pid())
+	logger := hclog.FromContext(ctx)
+	logger.Debug("started "+title, "pid", process.Pid())
+	p := &Process{Title: title, Stdin: process.Stdin, Stdout: process.Stdout, Stderr: process.Stderr, Wait: process.Wait, Kill: kill}
+	p.Close = func() {
+		kill()
+		process.Close()
+		if stderr := p.Stderr(); stderr != "" {
+			logger.Debug(title+"'s standard error", "text", stderr)
+		}
+	}
 	return p, nil
 }
 
-// Close ends the agent and all that it started.
-func (p *Process) Close() {
-	p.Kill()
-	p.Process.Close()
-	p.release()
-	if stderr := p.Stderr(); stderr != "" {
-		p.logger.Debug(p.title+"'s standard error", "text", stderr)
+// RipgrepConfig is the path of the settings that keep a change's .ignore or .gitignore from hiding
+// files from an agent's search.
+func RipgrepConfig(setup sdk.Setup) string { return filepath.Join(setup.Scratch, "ripgreprc") }
+
+// environment has no relative folder on PATH, such as node_modules/.bin. An agent and its tools
+// work in the snapshot, and would find the change's programs there.
+func environment() []string {
+	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool { return !filepath.IsAbs(folder) })
+	return append(os.Environ(), "PATH="+strings.Join(folders, string(filepath.ListSeparator)))
+}
+
+// Ask runs a short command of an agent's in an empty folder, and returns what it printed. A command
+// that fails may print nothing; the call itself then shows what is wrong.
+func Ask(ctx context.Context, command []string, args ...string) string {
+	dir, err := os.MkdirTemp("", "empanel-")
+	if err != nil {
+		return ""
 	}
+	defer os.RemoveAll(dir)
+	ctx, cancel := context.WithTimeout(ctx, 2*Linger)
+	defer cancel()
+	process, err := proc.Start(ctx, proc.Command{Args: slices.Concat(command, args), Dir: dir, Env: environment()})
+	if err != nil {
+		return ""
+	}
+	process.Send("")
+	out, _ := io.ReadAll(io.LimitReader(process.Stdout, 8<<10))
+	process.Close()
+	return string(out) + "\n" + process.Stderr()
 }
 
 // Next decodes the next object into event. It returns false at the end of the output. An event
 // that is of no use to the caller may have fields of other types, and those are left as they are.
+// Only LF ends a line, since agents write U+2028 raw inside JSON.
 func (p *Process) Next(event any) (bool, error) {
-	for {
-		line, err, ok := p.line()
-		if !ok || err != nil {
-			return false, err
-		}
-		if line = bytes.TrimSpace(line); len(line) == 0 {
+	if p.lines == nil {
+		p.lines = bufio.NewScanner(p.Stdout)
+		p.lines.Buffer(nil, MaxLine+1)
+	}
+	for p.lines.Scan() {
+		line := bytes.TrimSpace(p.lines.Bytes())
+		if len(line) == 0 {
 			continue
 		}
-		if line[0] == '{' && json.Valid(line) {
-			_ = json.Unmarshal(line, event)
-			return true, nil
+		if line[0] == '{' {
+			if _, broken := errors.AsType[*json.SyntaxError](json.Unmarshal(line, event)); !broken {
+				return true, nil
+			}
 		}
 		p.chatter += "\n" + string(line[:min(len(line), 300)])
 		p.chatter = p.chatter[max(0, len(p.chatter)-1000):]
 	}
+	if errors.Is(p.lines.Err(), bufio.ErrTooLong) {
+		return false, errors.New("the agent wrote a line of more than 64 MiB")
+	}
+	return false, p.lines.Err()
+}
+
+// Send writes text to standard input and closes it. Like Tell, it does not block.
+func (p *Process) Send(text string) {
+	go func() {
+		_, _ = io.WriteString(p.Stdin, text)
+		_ = p.Stdin.Close()
+	}()
+}
+
+// ErrLingered is the error of an agent that had to be killed after it had said its last.
+var ErrLingered = errors.New("it did not exit, and was killed")
+
+// Finish closes standard input and waits for the agent to exit, but for no longer than limit.
+func (p *Process) Finish(limit time.Duration) error {
+	_ = p.Stdin.Close()
+	timer := time.AfterFunc(limit, p.Kill)
+	err := p.Wait()
+	if !timer.Stop() && err != nil {
+		return ErrLingered
+	}
+	return err
 }
 
 // Tell writes each message as a line of JSON. It does not block, because the agent may want its
@@ -92,11 +165,11 @@ func (p *Process) Said() string { return strings.TrimSpace(p.Stderr() + p.chatte
 // Unfinished explains an agent that exited without a finished answer.
 func (p *Process) Unfinished(exit error) sdk.Failure {
 	said := p.Said()
-	f := sdk.Failure{Reason: sdk.StopError, Message: p.title + " ended without a finished answer", Permanent: sdk.IsPermanent(said)}
+	f := sdk.Failure{Reason: sdk.StopError, Message: p.Title + " ended without a finished answer", Permanent: sdk.IsPermanent(said)}
 	if proc.Killed(exit) {
-		f = sdk.Failure{Reason: sdk.StopTerminated, Message: fmt.Sprintf("%s was terminated (%v)", p.title, exit)}
+		f = sdk.Failure{Reason: sdk.StopTerminated, Message: fmt.Sprintf("%s was terminated (%v)", p.Title, exit)}
 	} else if exit != nil {
-		f.Message = fmt.Sprintf("%s failed (%v)", p.title, exit)
+		f.Message = fmt.Sprintf("%s failed (%v)", p.Title, exit)
 	}
 	if said != "" {
 		f.Message += ": " + said

@@ -26,10 +26,10 @@ import (
 
 // Script is what the fake does.
 type Script struct {
-	// Version answers --version.
-	Version string
-	Steps   []Step
-	Stderr  string
+	// Version answers --version, and Login a command that ends in "status".
+	Version, Login string
+	Steps          []Step
+	Stderr         string
 	// End is Finished to exit once the input is closed, EOF to exit at once, Cut to be killed, or Hang.
 	End  mockmodel.End
 	Exit int
@@ -63,16 +63,22 @@ func play(path string, args []string) int {
 		fmt.Println(script.Version)
 		return 0
 	}
+	if slices.Contains(args, "status") {
+		fmt.Println(script.Login)
+		return 0
+	}
 	fmt.Fprint(os.Stderr, script.Stderr)
 	seen := Seen{Args: args}
 	seen.Dir, _ = os.Getwd()
 	stdin := bufio.NewReader(os.Stdin)
+	var input strings.Builder
 	for _, step := range script.Steps {
-		for line := ""; !strings.Contains(line, step.Await); seen.Input += line {
+		for line := ""; !strings.Contains(line, step.Await); input.WriteString(line) {
 			if line, _ = stdin.ReadString('\n'); line == "" {
 				return 0
 			}
 		}
+		seen.Input = input.String()
 		text, _ = json.Marshal(seen)
 		_ = os.WriteFile(path+".seen", text, 0o600)
 		fmt.Print(step.Say)
@@ -131,21 +137,26 @@ type Result struct {
 	Seen          Seen
 }
 
-// Call makes one call over gRPC, with the fake as the executor's agent.
-func Call(t *testing.T, executor *sdk.Executor, script Script, setup sdk.Setup) (r Result) {
+// Dial serves the executor over gRPC until the test ends.
+func Dial(t *testing.T, executor *sdk.Executor) *sdk.Client {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	server := grpc.NewServer(grpc.WaitForHandlers(true))
 	proto.RegisterPluginServiceServer(server, sdk.NewService(executor, hclog.NewNullLogger()))
 	go func() { _ = server.Serve(listener) }()
-	defer server.Stop()
+	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
 	must(t, err)
-	defer conn.Close()
+	t.Cleanup(func() { _ = conn.Close() })
+	return sdk.NewClient(conn)
+}
 
+// Call makes one call over gRPC, with the fake as the executor's agent.
+func Call(t *testing.T, executor *sdk.Executor, script Script, setup sdk.Setup) (r Result) {
+	t.Helper()
 	seen := script.Install(t, &setup)
-	session, err := sdk.NewClient(conn).Open(t.Context(), setup)
+	session, err := Dial(t, executor).Open(t.Context(), setup)
 	if errors.As(err, &r.Failure) {
 		return r
 	}
