@@ -49,3 +49,17 @@ func TestTheChangeHasNoSayInASearch(t *testing.T) {
 		c.lab(t, oneByOne(calls...)).alone().searchesAll(len(calls))
 	})
 }
+
+func TestClaudeWithoutRipgrep(t *testing.T) {
+	l := claude.lab(t, oneByOne(tool("Grep", "pattern", "RATE_"))).alone()
+	l.env[0] = l.env[0][:strings.LastIndex(l.env[0], ":")] // The last folder holds rg.
+	l.write("project/.gitignore", "lib/\n")
+	if l.review(0); !strings.Contains(l.lastRequest().ToolResults()[0], "rates.py") {
+		t.Errorf("the search gave %q", l.lastRequest().ToolResults())
+	}
+	l.write("project/lib/.ignore", "*.py\n")
+	l.git("add", "--force", "lib/.ignore")
+	if f := l.failure(); !strings.Contains(f.Error, "lib/.ignore could hide") {
+		t.Errorf("failure: %+v", f)
+	}
+}

@@ -9,10 +9,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
@@ -29,9 +32,10 @@ const (
 var (
 	flags = []string{"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
 		"--no-session-persistence", "--safe-mode", "--restricted", "--strict-mcp-config", "--disable-slash-commands"}
-	// These stop a silent change of model, an @path in a diff from being inlined, and a retry that no event tells of.
+	// These stop a silent change of model, an @path in a diff from being inlined, and a retry that no
+	// event tells of. The last prefers the user's ripgrep, which can be told to ignore no file.
 	switches = []string{"CLAUDE_CODE_NO_MODEL_FALLBACK=1", "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP=1",
-		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK=1"}
+		"CLAUDE_CODE_DISABLE_ATTACHMENTS=1", "CLAUDE_CODE_DISABLE_NONSTREAMING_FALLBACK=1", "USE_BUILTIN_RIPGREP=0"}
 )
 
 // New returns the executor.
@@ -81,6 +85,9 @@ func prepare(setup sdk.Setup) (proc.Command, error) {
 	if err = errors.Join(err, agent.Serves(title, setup.Model, "anthropic")); err != nil {
 		return proc.Command{}, agent.Permanent(err.Error())
 	}
+	if name := hiding(setup.Root); name != "" {
+		return proc.Command{}, agent.Permanent(name + " could hide files from " + title + "'s own search; install the package ripgrep, which it then uses")
+	}
 	system := filepath.Join(setup.Scratch, "system.md")
 	if err := os.WriteFile(system, []byte(setup.System+whereabouts), 0o600); err != nil {
 		return proc.Command{}, fmt.Errorf("write the system prompt: %w", err)
@@ -105,4 +112,20 @@ func prepare(setup sdk.Setup) (proc.Command, error) {
 		args = append(args, "--effort="+setup.Thinking)
 	}
 	return proc.Command{Args: args, Dir: setup.Root, Env: env}, nil
+}
+
+// hiding returns an ignore file that Claude Code would obey, since it has only its own ripgrep. That
+// one reads no settings. It passes over .gitignore, because the snapshot is no git repository.
+func hiding(root string) (found string) {
+	if _, err := exec.LookPath("rg"); err == nil {
+		return ""
+	}
+	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, _ fs.DirEntry, _ error) error {
+		if base := strings.ToLower(filepath.Base(name)); base == ".ignore" || base == ".rgignore" {
+			found = name
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return found
 }
