@@ -70,9 +70,30 @@ func TestCLIUnfinishedStreamIsAFailure(t *testing.T) {
 	}
 }
 
+// Gemini CLI hides these endings, as the docs say.
+func TestAnAnswerThatWasStoppedIsAFailure(t *testing.T) {
+	labs := map[string]func(*testing.T, mockmodel.Script) *lab{"pi": newPi.lab, "pi-old": oldPi.lab, "claude": claude.lab, "codex": codex.lab}
+	for finish, reason := range map[string]string{"length": "length", "content_filter": "error"} {
+		for name, newLab := range labs {
+			t.Run(finish+"/"+name, func(t *testing.T) {
+				f := newLab(t, func(r mockmodel.Request) mockmodel.Reply {
+					return mockmodel.Reply{Text: mockmodel.Review(r, bug).Text, Finish: finish}
+				}).alone().failure()
+				if f.StopReason != reason {
+					t.Errorf("failure: %+v", f)
+				}
+			})
+		}
+	}
+}
+
 func TestCLIRecoversFromOneCut(t *testing.T) {
 	eachCLI(t, func(t *testing.T, c cli) {
-		r := c.lab(t, cutFirst(1)).alone().review(0)
+		l := c.lab(t, cutFirst(1)).alone()
+		r := l.review(0)
+		if strings.Contains(l.lastRequest().Text(), "half an answer") {
+			t.Error("the model was asked to go on from the cut, so its answer would lack the start")
+		}
 		if last := r.Executions[len(r.Executions)-1]; r.Status != "complete" || last.Retries+last.Attempt != 2 {
 			t.Errorf("result: %+v", r)
 		}
