@@ -172,10 +172,9 @@ func (l *lab) result(repo string, number int) (result pipeline.Result) {
 	show := l.command("empanel-server", "show", "show", "--temporal", l.temporal.address, "--format", "json", "lab", repo, fmt.Sprint(number))
 	show.Stderr = os.Stderr
 	out, err := show.Output()
-	if err != nil {
-		l.Fatal(err)
+	if json.Unmarshal(out, &result) != nil || show.ProcessState.ExitCode() != map[pipeline.Status]int{pipeline.Incomplete: 3}[result.Status] {
+		l.Fatalf("show ended with %v:\n%s", err, out)
 	}
-	must(0, json.Unmarshal(out, &result))
 	return result
 }
 

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -22,7 +23,9 @@ func main() {
 	slog.SetDefault(slog.New(slog.NewTextHandler(masked{os.Stderr}, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
-	if err := command(builtins).ExecuteContext(ctx); err != nil {
+	if err := command(builtins).ExecuteContext(ctx); errors.Is(err, errIncomplete) {
+		os.Exit(3)
+	} else if err != nil {
 		fmt.Fprintln(masked{os.Stderr}, "empanel-server:", err)
 		os.Exit(2)
 	}

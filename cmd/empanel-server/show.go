@@ -9,8 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/review"
+	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/report"
 )
+
+// errIncomplete gives the exit code that `empanel show` has for such a review.
+var errIncomplete = errors.New("the review is incomplete")
 
 func showCommand() *cobra.Command {
 	var temporal connection
@@ -31,7 +35,10 @@ func showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return report.Write(cmd.OutOrStdout(), result, options)
+			if err := report.Write(cmd.OutOrStdout(), result, options); err != nil || result.Status != pipeline.Incomplete {
+				return err
+			}
+			return errIncomplete
 		},
 	}
 	temporal.register(cmd.Flags(), true)
