@@ -108,13 +108,7 @@ func (l *linter) read(ctx context.Context, w workspace, out output) ([]sdk.Findi
 			return nil, fmt.Errorf("printed a place in a changed file that no pattern reads (%s); set options.errorformat", clip(line, 300))
 		}
 	}
-	kept := slices.DeleteFunc(slices.Clone(findings), func(f sdk.Finding) bool { return !w.keeps(l.Filter, f) })
-	// Code that did not load looks like any old diagnostic, unless the tool marks it as golangci-lint does.
-	if out.code != 0 && len(kept) == 0 && l.ExitCodes == nil && !l.golangci() {
-		return nil, fmt.Errorf("exited with code 1 for diagnostics that are all outside the change, and may have stopped at one (%s:%d: %s); "+
-			"if these are old findings, set options.exit_codes: [1], and options.crash_pattern for what it prints when it cannot load the code", findings[0].Path, findings[0].Line, findings[0].Title)
-	}
-	return kept, nil
+	return slices.DeleteFunc(findings, func(f sdk.Finding) bool { return !w.keeps(l.Filter, f) }), nil
 }
 
 // place is a file's name with a line, as in a.py:2 or a.ts(2,1).

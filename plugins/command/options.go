@@ -24,7 +24,7 @@ type options struct {
 	Errorformat  []string     `json:"errorformat,omitempty" jsonschema:"For format errorformat: patterns, or names such as govet. The default reads FILE:LINE[:COLUMN]: MESSAGE."`
 	Filter       string       `json:"filter,omitempty" jsonschema:"Keep diagnostics on added lines (the default), anywhere in changed files, or all."`
 	Severity     sdk.Severity `json:"severity,omitempty" jsonschema:"The severity of a diagnostic that has none. The default is medium."`
-	ExitCodes    []int        `json:"exit_codes,omitempty" jsonschema:"The exit codes, besides 0, that mean only that something was found. Without this, 1 is taken to mean so if a diagnostic passes the filter."`
+	ExitCodes    []int        `json:"exit_codes,omitempty" jsonschema:"The exit codes, besides 0, that mean that something was found. The default is 1."`
 	CrashPattern string       `json:"crash_pattern,omitempty" jsonschema:"A regular expression for a line of output that shows that the program could not do its work."`
 	PassFiles    bool         `json:"pass_files,omitempty" jsonschema:"Add the changed files to the arguments."`
 	Dir          string       `json:"dir,omitempty" jsonschema:"The folder to run in, from the repository's root."`
@@ -53,7 +53,7 @@ type linter struct {
 }
 
 func load(raw sdk.Options) (*linter, error) {
-	l := &linter{options: options{Filter: "lines", Severity: sdk.Medium}}
+	l := &linter{options: options{Filter: "lines", Severity: sdk.Medium, ExitCodes: []int{1}}}
 	err := raw.Decode(&l.options)
 	if err == nil {
 		l.Command, err = agent.Command(l.Command, raw.Dir)

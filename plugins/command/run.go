@@ -92,7 +92,7 @@ func (l *linter) crashed(out output) error {
 	if out.death != nil {
 		return fmt.Errorf("was killed (%w)", out.death)
 	}
-	if guessed := l.ExitCodes == nil && out.code == 1; out.code != 0 && !guessed && !slices.Contains(l.ExitCodes, out.code) {
+	if out.code != 0 && !slices.Contains(l.ExitCodes, out.code) {
 		return fmt.Errorf("exited with code %d; if that means that it found something, add it to options.exit_codes", out.code)
 	}
 	for line := range strings.Lines(out.stderr) {
