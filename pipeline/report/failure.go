@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -58,10 +59,12 @@ func Resume(r *pipeline.Result) string {
 		}
 	}
 	if saved == 0 {
-		return "No call had finished. Run the same command again."
+		return "No call had finished, so the next run starts from the beginning."
 	}
 	return "Saved: " + count(saved, "finished call") + ". Run the same command again (without --fresh) to pay only for what is left."
 }
+
+var overflow = regexp.MustCompile(`(?i)context[ _](length|window|size)|prompt is too long|maximum number of tokens`)
 
 func advice(e pipeline.Execution) string {
 	switch {
@@ -79,6 +82,8 @@ func advice(e pipeline.Execution) string {
 		return "The model ran out of room; `empanel show --calls` leads to what it wrote. If it rambled, use a stronger one. If the change is large, lower `max_shard_tokens`."
 	case e.StopReason == pipeline.StopInvalidOutput || e.StopReason == pipeline.StopCoverage:
 		return "The model did not answer as asked, twice. If that goes on, use a stronger one; `empanel show --calls` leads to its answers."
+	case e.Permanent && overflow.MatchString(e.Error):
+		return "Set `context_window` to the tokens that the model takes, so that the change is split to fit. If it is set, lower `max_shard_tokens`."
 	case e.Permanent:
 		return "Mend the cause that the error names first: repeating the call as it is cannot help."
 	}
