@@ -185,6 +185,8 @@ func TestGoVet(t *testing.T) {
 		"broken package":    {map[string]string{"b.go": "package m\n\nvar _ = missing\n"}, "error: go could not do its work"},
 		"broken syntax":     {map[string]string{"b.go": "package m\n\nfunc {\n"}, "error: go could not do its work"},
 		"broken header":     {map[string]string{"b.go": "pakage m\n"}, "error: go could not do its work"},
+		"open comment":      {map[string]string{"b.go": "package m\n/* x\n"}, "error: go could not do its work"},
+		"broken go.mod":     {map[string]string{"go.mod": "module m\n\nrequier x v1.0.0\n"}, "error: go could not do its work"},
 		"missing embed":     {map[string]string{"b.go": "package m\n\nimport _ \"embed\"\n\n//go:embed none\nvar s string\n"}, "error: go "},
 		"no download":       {map[string]string{"b.go": "package m\n\nimport _ \"example.invalid/x\"\n", "go.mod": "module m\n\ngo 1.26\n\nrequire example.invalid/x v1.0.0\n", "go.sum": sums}, "error: go "},
 		"missing import":    {map[string]string{"b.go": "package m\n\nimport _ \"m/none\"\n"}, "error: go could not do its work"},

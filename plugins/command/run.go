@@ -82,7 +82,8 @@ var (
 	trace = regexp.MustCompile(`^(panic: |Traceback \(most recent call last\):)`)
 	// goFailure is how the go command tells of a package that it could not load or compile. It then
 	// prints the compiler's errors in the form of diagnostics, and analyses nothing that imports it.
-	goFailure = regexp.MustCompile(`^(vet(\.exe)?: |# [\w.~/-]+( \[\S+\])?$|\s*\S+\.go:\d+:\d+: (` +
+	goFailure = regexp.MustCompile(`^(vet(\.exe)?: |# [\w.~/-]+( \[\S+\])?$|go: (errors? |updates to |inconsistent |cannot )|found packages |\s+imports .*import cycle` +
+		`|\S+\.go: (parsing|multiple) //go:build|\s*\S+\.go:\d+:\d+: (.* not terminated$|illegal |unexpected NUL|unknown escape|missing import path|` +
 		`no required module provides|missing go\.sum entry|package \S+ is not in std|cannot find |module \S+|\S+@v\d\S*: |reading \S+: ` +
 		`|expected |pattern \S+: |use of internal package|import "\S+" is a program|(invalid|malformed) import path|ambiguous import|"\S+" is relative))`)
 )
