@@ -181,6 +181,9 @@ func TestNoEarlierAllClearStandsForAReviewThatDidNotFinish(t *testing.T) {
 	}
 	review(0, "", "pending success", false)
 	review(2, "--config missing.yaml", "pending failure", false)
+	s.Set(func(state *forgetest.State) { state.Target = "release" })
+	review(2, "--config missing.yaml", "pending failure", true)
+	review(0, "", "pending success", false)
 
 	s.Push(map[string]string{"pay.py": payBuggy})
 	s.Set(func(state *forgetest.State) { state.NoGit = true })

@@ -79,6 +79,8 @@ type Request struct {
 	Open        bool
 	Draft       bool
 	Fork        bool
+	// Target names the branch that it is to be merged into.
+	Target string
 	// Base is a commit of the target branch. The change is what Head has since its merge base with it.
 	Base, Head string
 }

@@ -29,7 +29,7 @@ func TestABadRefIsRefused(t *testing.T) {
 func TestTheFirstMarkersAreStillReadAndWritten(t *testing.T) {
 	for name, want := range map[string]marker{
 		"finding-v1.md": {Kind: findingKind, Pipeline: "quick", ID: "a1", Place: "p1", Path: "a.go", Title: "Nil map", Merged: []string{"a2"}, Closed: true},
-		"summary-v1.md": {Kind: summaryKind, Commit: "c1", Closed: true},
+		"summary-v1.md": {Kind: summaryKind, Commit: "c1", Target: "main", Closed: true},
 	} {
 		data, err := os.ReadFile("testdata/" + name)
 		sample := strings.ReplaceAll(string(data), "\r\n", "\n")

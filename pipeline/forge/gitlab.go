@@ -23,6 +23,7 @@ type gitlabUser struct{ Username string }
 type gitlabRequest struct {
 	Title, Description, State, SHA string
 	Draft                          bool
+	Branch                         string `json:"target_branch"`
 	Author                         gitlabUser
 	Source                         int64 `json:"source_project_id"`
 	Target                         int64 `json:"target_project_id"`
@@ -56,7 +57,7 @@ func (g gitlab) read(ctx context.Context) (Request, error) {
 	r, err := g.get(ctx)
 	return Request{
 		Title: r.Title, Description: r.Description, Author: r.Author.Username, Open: r.State == "opened", Draft: r.Draft,
-		Fork: r.Source != r.Target, Base: r.Diff.Start, Head: r.SHA,
+		Fork: r.Source != r.Target, Target: r.Branch, Base: r.Diff.Start, Head: r.SHA,
 	}, err
 }
 

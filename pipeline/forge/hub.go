@@ -41,8 +41,8 @@ func (h hub) read(ctx context.Context) (Request, error) {
 		User               hubUser
 		MergeBase          string `json:"merge_base"`
 		Base, Head         struct {
-			SHA  string
-			Repo struct{ ID int64 } // A fork that was deleted has none.
+			SHA, Ref string
+			Repo     struct{ ID int64 } // A fork that was deleted has none.
 		}
 	}
 	err := h.api.Do(ctx, http.MethodGet, h.pull(""), nil, &pull)
@@ -51,7 +51,7 @@ func (h hub) read(ctx context.Context) (Request, error) {
 	}
 	return Request{
 		Title: pull.Title, Description: pull.Body, Author: pull.User.Login, Open: pull.State == "open", Draft: pull.Draft,
-		Fork: pull.Head.Repo != pull.Base.Repo, Base: pull.Base.SHA, Head: pull.Head.SHA,
+		Fork: pull.Head.Repo != pull.Base.Repo, Target: pull.Base.Ref, Base: pull.Base.SHA, Head: pull.Head.SHA,
 	}, err
 }
 

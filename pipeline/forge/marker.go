@@ -22,8 +22,9 @@ const (
 type marker struct {
 	Kind     string `json:"kind"`
 	Pipeline string `json:"pipeline,omitempty"`
-	// Commit is the one that a summary is about.
+	// Commit and Target are the head and the target branch that a summary is about.
 	Commit string `json:"commit,omitempty"`
+	Target string `json:"target,omitempty"`
 	// These are what Finding.Same needs.
 	ID     string   `json:"id,omitempty"`
 	Place  string   `json:"place,omitempty"`

@@ -60,9 +60,9 @@ func (c *Client) Publish(ctx context.Context, result *pipeline.Result) (Publishe
 	return p.done, nil
 }
 
-// MarkOutdated says so on a summary that is about another commit than head, until Publish replaces
-// it. Call it as a review begins: however that ends, no earlier all-clear then passes for its own.
-func (c *Client) MarkOutdated(ctx context.Context, head string) (err error) {
+// MarkOutdated says so on a summary that is about another head or target than the request's, until
+// Publish replaces it. Call it as a review begins: however that ends, no earlier all-clear then passes for its own.
+func (c *Client) MarkOutdated(ctx context.Context, request Request) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("cannot mark the summary on %s as out of date: %w", c.ref, readOnly(err))
@@ -77,7 +77,7 @@ func (c *Client) MarkOutdated(ctx context.Context, head string) (err error) {
 		return err
 	}
 	earlier := c.ours(notes, summaryKind, me)
-	if len(earlier) == 0 || earlier[0].marker.Closed || earlier[0].marker.Commit == head {
+	if len(earlier) == 0 || earlier[0].marker.Closed || earlier[0].marker.Commit == request.Head && earlier[0].marker.Target == request.Target {
 		return nil
 	}
 	s := earlier[0]
@@ -89,6 +89,8 @@ type publisher struct {
 	*Client
 	result *pipeline.Result
 	me     string
+	// target is the request's target branch, as last read.
+	target string
 	diff   map[string]sdk.File
 	// threads holds all of ours, and own the index of each finding's, by its id.
 	threads []posted
@@ -119,7 +121,7 @@ func (p *publisher) publish(ctx context.Context) (err error) {
 // checkHead is needed because a forge takes comments on a commit that was pushed away.
 func (p *publisher) checkHead(ctx context.Context) error {
 	request, err := p.Read(ctx)
-	if err == nil && request.Head != p.result.Change.HeadCommit {
+	if p.target = request.Target; err == nil && request.Head != p.result.Change.HeadCommit {
 		return fmt.Errorf("%w: %.12s was reviewed, and its head is now %.12s", ErrMoved, p.result.Change.HeadCommit, request.Head)
 	}
 	return err
@@ -202,7 +204,7 @@ func (p *publisher) summarize(ctx context.Context) error {
 	for id := range p.own {
 		commented[id] = true
 	}
-	body := marker{Kind: summaryKind, Pipeline: p.pipeline, Commit: p.result.Change.HeadCommit}.over(report.Summary(p.result, commented))
+	body := marker{Kind: summaryKind, Pipeline: p.pipeline, Commit: p.result.Change.HeadCommit, Target: p.target}.over(report.Summary(p.result, commented))
 	earlier := p.ours(notes, summaryKind, p.me)
 	switch {
 	case len(earlier) == 0:

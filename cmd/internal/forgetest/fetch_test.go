@@ -21,7 +21,7 @@ func TestReadAndFetchFromManyAtOnce(t *testing.T) {
 	each(t, func(l *lab) {
 		l.Set(func(s *forgetest.State) { s.Fork = true })
 		request, err := l.Read(l.Context())
-		want := forge.Request{Title: forgetest.Title, Description: forgetest.Description, Author: "author", Open: true, Fork: true, Base: request.Base, Head: l.head}
+		want := forge.Request{Title: forgetest.Title, Description: forgetest.Description, Author: "author", Open: true, Fork: true, Target: "main", Base: request.Base, Head: l.head}
 		if err != nil || request != want {
 			l.Fatal(request, err)
 		}

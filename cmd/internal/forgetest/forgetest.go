@@ -50,6 +50,9 @@ type State struct {
 	Reviews  int
 	Commands []string
 
+	// Target, if set, replaces main as the name of the target branch.
+	Target string
+
 	Fork, ReadOnly, CannotResolve, NoGit bool
 	// PendingReview is a person's draft, which makes GitHub refuse every new review.
 	PendingReview bool

@@ -1,6 +1,7 @@
 package forgetest
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strconv"
@@ -26,7 +27,7 @@ func (s *Server) github(mux *http.ServeMux) {
 	mux.HandleFunc("GET "+repo+"/pulls/7", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, 200, object{
 			"title": Title, "body": Description, "state": "open", "user": object{"login": "author"},
-			"base": object{"sha": state.base, "repo": object{"id": 1}},
+			"base": object{"sha": state.base, "ref": cmp.Or(state.Target, "main"), "repo": object{"id": 1}},
 			"head": object{"sha": state.head, "repo": object{"id": map[bool]int{false: 1, true: 2}[state.Fork]}},
 		})
 	})

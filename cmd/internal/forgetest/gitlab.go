@@ -1,6 +1,7 @@
 package forgetest
 
 import (
+	"cmp"
 	"net/http"
 	"regexp"
 	"slices"
@@ -41,7 +42,8 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 		reply(w, 200, object{
 			"title": Title, "description": Description, "state": "opened", "author": object{"username": "author"}, "sha": state.head,
 			"target_project_id": 1, "source_project_id": map[bool]int{false: 1, true: 2}[state.Fork],
-			"diff_refs": object{"base_sha": state.base, "start_sha": state.base, "head_sha": state.head},
+			"target_branch": cmp.Or(state.Target, "main"),
+			"diff_refs":     object{"base_sha": state.base, "start_sha": state.base, "head_sha": state.head},
 		})
 	})
 	mux.HandleFunc("GET "+request+"/diffs", func(w http.ResponseWriter, r *http.Request) {

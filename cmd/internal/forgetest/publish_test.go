@@ -295,7 +295,7 @@ func TestPipelinesOnOneRequestLeaveEachOtherAlone(t *testing.T) {
 		first := l.publish(found, forge.Published{Posted: 1})
 		err := l.SetStatus(l.Context(), found, sdk.High)
 		l.as("Checks")
-		err = errors.Join(err, l.MarkOutdated(l.Context(), "another"), l.SetStatus(l.Context(), l.result(), sdk.High))
+		err = errors.Join(err, l.MarkOutdated(l.Context(), forge.Request{Head: "another"}), l.SetStatus(l.Context(), l.result(), sdk.High))
 		l.publish(l.result(), forge.Published{})
 		l.as("checks")
 		state := l.publish(l.result(), forge.Published{})
@@ -312,7 +312,7 @@ func TestAnAllClearIsMarkedOnceItIsAboutAnEarlierCommit(t *testing.T) {
 	each(t, func(l *lab) {
 		marks := func(want int) {
 			l.Helper()
-			err := l.MarkOutdated(l.Context(), l.head)
+			err := l.MarkOutdated(l.Context(), forge.Request{Head: l.head, Target: "main"})
 			if notes := l.State().Notes(); err != nil || len(notes) != 1 || strings.Count(notes[0].Body, "Out of date") != want {
 				l.Fatal(err, notes)
 			}

@@ -76,7 +76,7 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 	if err := c.SetPending(ctx, j.Head); err != nil {
 		return nil, hopeless(err)
 	}
-	return j, hopeless(c.MarkOutdated(ctx, j.Head))
+	return j, hopeless(c.MarkOutdated(ctx, request))
 }
 
 // Publish posts a complete review, and sets the status of any. It can run twice, and posts once.

@@ -145,7 +145,7 @@ func (p *pull) begin(ctx context.Context) {
 		p.warn(p.client.SetPending(ctx, p.Head))
 	}
 	if p.publish {
-		p.warn(p.client.MarkOutdated(ctx, p.Head))
+		p.warn(p.client.MarkOutdated(ctx, p.Request))
 	}
 }
 
