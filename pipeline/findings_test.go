@@ -81,6 +81,8 @@ func TestFindingsArePlacedInTheSnapshot(t *testing.T) {
 		{"b/x.py", 1, "other = 1", "b/x.py:1 true"},
 		{"b/pay.py", 9, "return None", "pay.py:5 true"},
 		{"pay.py:5", 5, "return None", "pay.py:5 true"},
+		{"Pay.py", 5, "return None", "pay.py:5 true"},
+		{"/elsewhere/repo/pay.py", 5, "return None", "pay.py:5 true"},
 		{"deep.py", 1, "", "src/deep.py:1 true"},
 		{"pay.py", 2, "return 0", "pay.py:2 trueold"},
 		{"gone.py", 1, "old = 1", "gone.py:1 trueold"},

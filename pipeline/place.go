@@ -57,7 +57,7 @@ func (p *placer) resolve(written string) (string, bool) {
 	}
 	var meant []string
 	for _, file := range p.files {
-		if file.OldPath == name || strings.HasSuffix(file.Path, "/"+name) {
+		if file.OldPath == name || strings.EqualFold(file.Path, name) || strings.HasSuffix(file.Path, "/"+name) || path.IsAbs(name) && strings.HasSuffix(name, "/"+file.Path) {
 			meant = append(meant, file.Path)
 		}
 	}

@@ -44,6 +44,8 @@ var unreadable = map[string]string{
 	"broken, then a sample":   with("90", "90,") + " Format: " + clean,
 	"under another key":       with(`"findings":`, `"findings":[],"issues":`),
 	"misspelt, then a sample": with("findings", "fiindings") + clean,
+	"clean, with an error":    strings.Replace(clean, "]}", `],"error":"I could not read the diff"}`, 1),
+	"clean, with issues":      strings.Replace(clean, "]}", `],"Issues":[{"file":"a","description":"always 0"}]}`, 1),
 	"reasoning only":          "<think>" + clean + "</think>",
 	"unclosed reasoning":      "<think>" + clean,
 	"null findings":           `{"reviewed_files":["a"],"findings":null}`,
@@ -70,6 +72,12 @@ func TestReview(t *testing.T) {
 		if got, err := Review(text); err == nil {
 			t.Errorf("%s: read as %+v", name, got)
 		}
+	}
+}
+
+func TestACleanAnswerMaySayMore(t *testing.T) {
+	if got, err := Review(strings.Replace(clean, "]}", `],"error":null,"issues":[ ],"notes":[{"text":"Fine."}]}`, 1)); err != nil || len(got.Covered) != 1 {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -1,8 +1,10 @@
 package answer
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -36,6 +38,8 @@ func Review(text string) (sdk.Answer, error) {
 		return sdk.Answer{}, errors.New(`"reviewed_files" must be a list`)
 	case len(raw.Findings) == 0 && holdsFinding(text):
 		return sdk.Answer{}, errors.New(`its "findings" is empty, and yet it holds a finding elsewhere; give one object, with every finding in that list`)
+	case len(raw.Findings) == 0 && doubt(text) != "":
+		return sdk.Answer{}, fmt.Errorf(`its "findings" is empty, and yet it has %q; put every defect under "findings", and list under "reviewed_files" only what you could read`, doubt(text))
 	case len(raw.Findings) > maxFindings:
 		return sdk.Answer{}, fmt.Errorf("it has more than %d findings", maxFindings)
 	}
@@ -60,8 +64,23 @@ func Review(text string) (sdk.Answer, error) {
 var (
 	title        = regexp.MustCompile(`(?i)"title"\s*:`)
 	severity     = regexp.MustCompile(`(?i)"severity"\s*:`)
+	doubtful     = regexp.MustCompile(`(?i)^(errors?|issues|bugs|defects|problems|vulnerabilities|violations)$`)
+	nothing      = regexp.MustCompile(`(?i)^(null|false|0|""|"none"|\[\s*\]|\{\s*\})$`)
 	someFindings = regexp.MustCompile(`(?i)"findings"\s*:\s*\[\s*\{`)
 )
+
+// doubt returns a key of the answer that speaks against an all-clear: an error, or defects
+// under another name.
+func doubt(text string) string {
+	var members map[string]json.RawMessage
+	_ = extract(text, "findings", &members)
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		if doubtful.MatchString(key) && !nothing.Match(members[key]) {
+			return key
+		}
+	}
+	return ""
+}
 
 // holdsFinding keeps a finding under another key, or before an empty sample, from passing for an all-clear.
 func holdsFinding(text string) bool {
