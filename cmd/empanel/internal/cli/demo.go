@@ -21,7 +21,7 @@ func (a *app) demoCommand() *cobra.Command {
 		Example: "  empanel demo\n  empanel demo --format html --output demo.html",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := f.check(); err != nil {
+			if err := f.check(cmd.Context()); err != nil {
 				return err
 			}
 			out, err := a.openOutput(&f)

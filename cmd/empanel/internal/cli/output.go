@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -44,7 +45,8 @@ func (f *outputFlags) registerReports(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.reports, "report", nil, "also write a report, given as `FORMAT=FILE`; may be repeated")
 }
 
-func (f *outputFlags) check() (err error) {
+// check takes the files that the run reads, so that a slip of the hand empties none of the user's.
+func (f *outputFlags) check(ctx context.Context, inputs ...string) (err error) {
 	if f.format, err = knownFormat("--format", f.format); err != nil {
 		return err
 	}
@@ -62,6 +64,18 @@ func (f *outputFlags) check() (err error) {
 	for i, path := range paths {
 		if path != os.DevNull && slices.Contains(paths[:i], path) {
 			return fmt.Errorf("%s would be written twice; give --output, --events and each --report a file of its own", path)
+		}
+		info, err := os.Stat(path)
+		if err != nil || !info.Mode().IsRegular() {
+			continue
+		}
+		for _, input := range inputs {
+			if other, err := os.Stat(input); err == nil && os.SameFile(info, other) {
+				return fmt.Errorf("%s is read by this run, and would be written over; name another file", path)
+			}
+		}
+		if askGit(ctx, "--literal-pathspecs", "ls-files", "--", path) != "" {
+			return fmt.Errorf("%s is tracked by git, and would be written over; name another file for the report, and give paths to review without a flag", path)
 		}
 	}
 	return nil

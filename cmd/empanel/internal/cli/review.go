@@ -59,16 +59,16 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 }
 
 func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error {
-	failOn := sdk.Severity(strings.ToLower(f.failOn))
-	if failOn != "" && failOn.Rank() == 0 {
-		return fmt.Errorf("--fail-on %q is not one of critical, high, medium and low", f.failOn)
-	}
-	if err := f.output.check(); err != nil {
+	if err := f.output.check(ctx, append([]string{f.target.patchFile, f.config.file}, paths...)...); err != nil {
 		return err
 	}
 	out, err := a.openOutput(&f.output)
 	if err != nil {
 		return err
+	}
+	failOn := sdk.Severity(strings.ToLower(f.failOn))
+	if failOn != "" && failOn.Rank() == 0 {
+		return fmt.Errorf("--fail-on %q is not one of critical, high, medium and low", f.failOn)
 	}
 	snap, pull, err := a.takeChange(ctx, f, paths)
 	if err != nil {

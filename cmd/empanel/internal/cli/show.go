@@ -31,7 +31,7 @@ func (a *app) showCommand() *cobra.Command {
   empanel show --call 3`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := f.check(); err != nil {
+			if err := f.check(cmd.Context()); err != nil {
 				return err
 			}
 			run, err := a.findRun(cmd.Context(), strings.Join(args, ""))
