@@ -2,6 +2,7 @@ package loop
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/natefinch/atomic"
 
@@ -23,6 +25,7 @@ func (t *turn) loadConfig(ctx context.Context) (err error) {
 	if t.config, err = config.Load(ctx, options); err != nil {
 		return err
 	}
+	t.asked = settings(t.config)
 	if len(t.in.commands) > 0 {
 		t.config.Loop.Verify = t.in.commands
 	}
@@ -46,6 +49,19 @@ func (t *turn) loadConfig(ctx context.Context) (err error) {
 	}
 	s.Verify, s.MaxFixers = append([]string{}, t.config.Loop.Verify...), t.config.Loop.MaxFixers
 	return nil
+}
+
+// settings names all that decides a review. Verification does not.
+func settings(c *config.Config) string {
+	kept := frozen(c)
+	kept.Loop.Verify = nil
+	return store.Digest(kept)[:16]
+}
+
+// outdated reports whether the loop ended clean under other settings than today's. Freezing
+// protects a loop that is under way, and must not let its verdict stand in for another model's.
+func (t *turn) outdated() bool {
+	return t.state.CurrentPhase == Clean && t.state.Settings != t.asked && len(t.in.Decisions) == 0
 }
 
 // frozen leaves out what may hold a secret and needs trust to change, and the limits that a user
@@ -96,7 +112,9 @@ func (t *turn) thaw() error {
 	if len(first.Loop.Verify) == 0 || len(t.in.commands) > 0 {
 		first.Loop.Verify = now.Loop.Verify // Adding a check eases nothing, and no fix can set a flag.
 	}
-	first.Notes = []string{"The config has changed. The loop keeps that of its first attempt, apart from the model flags; --restart takes the new one."}
-	t.config = &first
+	first.Notes, t.config = now.Notes, &first
+	if store.Digest(frozen(&first)) != store.Digest(frozen(now)) {
+		first.Notes = []string{fmt.Sprintf("The config has changed, or a flag is left out. The loop keeps the settings of its first attempt, apart from the model flags given now, and asks %s; --restart takes the new ones.", cmp.Or(strings.TrimSpace(first.Executor+" "+first.Model), "the agent that is found"))}
+	}
 	return nil
 }

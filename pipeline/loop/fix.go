@@ -151,6 +151,9 @@ func (d *driver) finishRound(ctx context.Context) error {
 		case failure == nil:
 			r.Verified, d.in.verified = commands, true
 			return d.advance(r, kept)
+		case notFound(failure):
+			// No fixer can mend that, and the edits wait for a command that runs.
+			return fmt.Errorf("a verification command was not found, so the round's edits are in the work tree, NOT verified; correct it and run this again, or use --undo.\n%w", failure)
 		case r.Pass == 1:
 			d.say("Verification failed; the fixers get one more pass")
 			r.Pass, r.Failure = 2, pipeline.Mask(failure.Error())

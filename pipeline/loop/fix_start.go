@@ -52,7 +52,8 @@ func (d *driver) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if t.state.CurrentPhase == Clean && !t.reviewed(ctx) {
+	// A clean loop whose config no longer loads, or has another panel, is over too.
+	if t.state.CurrentPhase == Clean && (!t.reviewed(ctx) || t.loadConfig(ctx) != nil || t.outdated()) {
 		if err := t.startAnew(); err != nil {
 			return err
 		}
@@ -91,6 +92,12 @@ func (d *driver) readJob() (err error) {
 		decided, err := parseDecision(text)
 		if err != nil {
 			return err
+		}
+		if state := d.peek(); state != nil {
+			// As for a dismissal, the start of an id will do.
+			if meant := slices.DeleteFunc(ids(state.Findings), func(id string) bool { return !strings.HasPrefix(id, decided.ID) }); len(meant) == 1 && decided.ID != "" {
+				decided.ID = meant[0]
+			}
 		}
 		d.in.Decisions = append(d.in.Decisions, decided)
 	}

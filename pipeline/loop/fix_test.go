@@ -311,7 +311,7 @@ func TestFixThatChangesNothingEnds(t *testing.T) {
 
 	// A fix decision grants one more round, after which the user is asked.
 	first, second := result.State.Findings[0].ID, result.State.Findings[1].ID
-	b.job.Decisions = []string{first + "=Reject: meant: so", second + "=fix"}
+	b.job.Decisions = []string{first[:8] + "=Reject: meant: so", second + "=fix"}
 	answers := []string{"what?", "defer: later"}
 	b.job.Ask = func(string) (answer string) {
 		answer, answers = answers[0], answers[1:]

@@ -71,6 +71,8 @@ type turn struct {
 	// sealed says that this machine's loop wrote the state, so that its reviews really took place.
 	sealed bool
 	config *config.Config
+	// asked names the settings that this turn was given.
+	asked string
 }
 
 func enter(ctx context.Context, host Host, in input) Result {
@@ -139,15 +141,18 @@ func (t *turn) advance(ctx context.Context) error {
 	} else if rebased && t.state.CurrentPhase != Clean {
 		return restartable("the loop compares with %.7s, and base names another commit", t.state.BaseCommit)
 	}
-	if t.state.CurrentPhase == Clean && (rebased || present.tree != t.state.Tree) {
+	anew := t.state.CurrentPhase == Clean && (rebased || present.tree != t.state.Tree)
+	if !anew {
+		if err := t.loadConfig(ctx); err != nil {
+			return err
+		}
+	}
+	if anew || t.outdated() {
 		if err := t.startAnew(); err != nil {
 			return err
 		}
 		t.in.Decisions = nil // They were about the loop that has ended.
 		return t.advance(ctx)
-	}
-	if err := t.loadConfig(ctx); err != nil {
-		return err
 	}
 	s := t.state
 	if err := s.decide(t.in.Decisions); err != nil {
@@ -210,19 +215,14 @@ func (t *turn) mustReview(present survey) (bool, error) {
 	case open > 0 && s.CurrentAttempt >= s.MaxAttempts:
 		return false, nil
 	case unchanged && open+len(s.questions()) == 0:
-		// Clean needs a review of this very tree and scope, by this model, and one that is more than a claim.
-		return !t.sealed || !slices.Equal(present.scope, s.Scope) || s.Agent != t.agent(), nil
+		// Clean needs a review of this very tree and scope, and one that is more than a claim.
+		return !t.sealed || !slices.Equal(present.scope, s.Scope), nil
 	case unchanged:
 		return verifiable && !t.in.untried && s.CurrentPhase == FixRequired && len(t.in.Decisions) == 0, nil
 	case !verifiable:
 		return false, errors.New(`the tree has changed since the last review, and nothing verifies it; set loop.verify in the config, or run your own checks and pass "verification": {"passed": true, "summary": "..."}`)
 	}
 	return true, nil
-}
-
-// agent names what the model flags set.
-func (t *turn) agent() string {
-	return strings.TrimSpace(t.config.Executor + " " + t.config.Model + " " + t.config.Thinking)
 }
 
 // review makes one attempt. It changes the state only if the review is complete.
@@ -261,7 +261,7 @@ func (t *turn) review(ctx context.Context, present survey) error {
 	}
 	s.CurrentAttempt++
 	s.Tree, s.Scope, s.Digests = snap.Head.ID(), present.scope, present.digests
-	s.Agent, s.Completed, s.Scripted = t.agent(), result.Reviewers, result.Scripted
+	s.Settings, s.Completed, s.Scripted = settings(t.config), result.Reviewers, result.Scripted
 	s.Observations = slices.Concat([]string{}, result.Notes, observations, present.observations)
 	unlisted := slices.DeleteFunc(present.unlisted, func(path string) bool {
 		return slices.ContainsFunc(result.Files, func(f pipeline.File) bool { return f.Path == path || f.OldPath == path })

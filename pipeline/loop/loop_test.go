@@ -136,7 +136,7 @@ func TestTheFirstAttemptsConfigAndItsVerificationHold(t *testing.T) {
 	d.config = object{"exclude": []string{"*.py"}}
 	d.contains(d.enter(loop.Blocked, passed).Notes, "verification failed", "SAID")
 	d.write("../ok", "")
-	d.contains(d.enter(loop.FixRequired).Notes, "keeps that of its first attempt")
+	d.contains(d.enter(loop.FixRequired).Notes, "keeps the settings of its first attempt")
 
 	d.config = object{"loop": object{"pipeline": "team"}}
 	d.contains(d.enter(loop.Blocked).Notes, "reviewer set", "--restart")
@@ -225,8 +225,11 @@ func TestCleanSpeaksOnlyForItsBaseAndModel(t *testing.T) {
 	d.equal(d.calls(), calls)
 
 	d.flags.Model = "mock/other"
-	d.enter(loop.Clean)
+	d.enter(loop.Clean, object{"base": "HEAD"})
 	d.equal(d.lastReview().Model, "other")
+	d.flags.Model, d.config["model"] = "", "mock/edited"
+	d.enter(loop.Clean, object{"base": "HEAD"})
+	d.equal(d.lastReview().Model, "edited")
 
 	d.found = []sdk.Finding{defect("Committed", 1, sdk.High)}
 	d.equal(d.enter(loop.FixRequired, object{"base": "main"}).State.CurrentAttempt, 1)

@@ -54,7 +54,7 @@ func (t *turn) checkMeanwhile(ctx context.Context) error {
 	}
 	for _, path := range slices.Concat(slices.Sorted(maps.Keys(now.digests)), slices.Sorted(maps.Keys(s.Digests))) {
 		if now.digests[path] != s.Digests[path] && inScope(s.Scope, path) {
-			return fmt.Errorf("%s changed while it was under review, so the review is not of this tree; run this again", path)
+			return fmt.Errorf("%s changed while it was under review, so the review is not of this tree; run this again, and if that is a log, have git ignore it first", path)
 		}
 	}
 	s.Observations = append(s.Observations, "Files outside the scope changed during the review. Those edits were NOT reviewed; run this again to review them.")

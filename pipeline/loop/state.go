@@ -47,11 +47,11 @@ type State struct {
 	MaxFixers int      `json:"max_fixers"`
 
 	// The rest is of the last review: its tree, its files, the content of every file that differed
-	// from the base, who was asked, and what it had to say.
+	// from the base, a digest of its settings, and what it had to say.
 	Tree         string            `json:"tree"`
 	Scope        []string          `json:"scope"`
 	Digests      map[string]string `json:"digests"`
-	Agent        string            `json:"agent,omitempty"`
+	Settings     string            `json:"settings,omitempty"`
 	Completed    pipeline.Tally    `json:"reviewers"`
 	Scripted     bool              `json:"scripted,omitempty"`
 	Observations []string          `json:"observations"`

@@ -2,8 +2,10 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os/exec"
 	"runtime"
 	"strings"
 	"time"
@@ -56,4 +58,10 @@ func runCommand(ctx context.Context, dir, command string, limit time.Duration) (
 		err = context.Cause(ctx)
 	}
 	return strings.TrimSpace(process.Stderr()), err
+}
+
+// notFound reports whether the shell could not find a command's program.
+func notFound(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == 127
 }
