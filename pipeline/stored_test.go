@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -51,5 +52,23 @@ func TestARunAndACallOfVersion1OpenWhole(t *testing.T) {
 	var call savedCall
 	if key := strings.TrimSuffix(calls[0].Name(), ".json"); !store.Store(dir).LoadCall(key, &call) || !call.Execution.OK || call.Text == "" {
 		t.Errorf("the call was read as %+v", call)
+	}
+}
+
+// A running workflow holds these from the release that began it.
+func TestADriversValuesOfVersion1OpenWhole(t *testing.T) {
+	for sample, value := range map[string]any{
+		`{"result":{"status":"planned"},"next":2,"capacity":9,"models":{"a":{"id":"m"}},"summaries":[{"files":[1],"text":"S"}],` +
+			`"candidates":[{"id":"a"}],"dropped":[{"id":"b"}],"carried":[{"id":"c"}]}`: &State{},
+		`{"stage":1,"label":"L","shard":2,"shards":3,"share":{"max_tokens":4},"pieces":[{"file":1,"from":2,"to":3}],` +
+			`"margin":5,"summary":"S","findings":[{"id":"a"}],"default_model":"m"}`: &Unit{},
+		`{"executions":[{"ok":true}],"failure":{"error":"E"},"notes":["N"],"done":true,"summary":"S","findings":[{"id":"a"}],` +
+			`"verdicts":[{"id":"a","reason":"R","fixed":true,"confidence":80,"duplicate_of":"b","depends_on":["c"],"needs_decision":"Q"}]}`: &UnitResult{},
+	} {
+		var want, read any
+		err := errors.Join(json.Unmarshal([]byte(sample), &want), json.Unmarshal([]byte(sample), value))
+		if again, _ := json.Marshal(value); err != nil || json.Unmarshal(again, &read) != nil || !within(want, read) {
+			t.Errorf("some of a %T was lost (%v): %s", value, err, again)
+		}
 	}
 }

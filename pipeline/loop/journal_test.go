@@ -1,6 +1,8 @@
 package loop
 
 import (
+	"bytes"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"strings"
@@ -38,6 +40,11 @@ func TestAStateOfVersion1Opens(t *testing.T) {
 	s, err := parseState(sample)
 	if err != nil || s.result().Status != FixRequired || s.Findings[0].Title != "Real" || s.FixGroups[0].Files[0] != "a.py" {
 		t.Errorf("got %+v, %v", s, err)
+	}
+	// Its seal is a digest of these bytes, so a new field must be left out when it is empty.
+	var compact bytes.Buffer
+	if again, _ := json.Marshal(s); json.Compact(&compact, sample) != nil || string(again) != compact.String() {
+		t.Errorf("it is written back as %s", again)
 	}
 }
 
