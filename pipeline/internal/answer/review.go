@@ -36,10 +36,8 @@ func Review(text string) (sdk.Answer, error) {
 		return sdk.Answer{}, errors.New(`"findings" must be a list`)
 	case raw.Reviewed == nil:
 		return sdk.Answer{}, errors.New(`"reviewed_files" must be a list`)
-	case len(raw.Findings) == 0 && holdsFinding(text):
-		return sdk.Answer{}, errors.New(`its "findings" is empty, and yet it holds a finding elsewhere; give one object, with every finding in that list`)
-	case len(raw.Findings) == 0 && doubt(text) != "":
-		return sdk.Answer{}, fmt.Errorf(`its "findings" is empty, and yet it has %q; put every defect under "findings", and list under "reviewed_files" only what you could read`, doubt(text))
+	case len(raw.Findings) == 0:
+		return allClear(text, raw.Reviewed)
 	case len(raw.Findings) > maxFindings:
 		return sdk.Answer{}, fmt.Errorf("it has more than %d findings", maxFindings)
 	}
@@ -69,23 +67,22 @@ var (
 	someFindings = regexp.MustCompile(`(?i)"findings"\s*:\s*\[\s*\{`)
 )
 
-// doubt returns a key of the answer that speaks against an all-clear: an error, or defects
-// under another name.
-func doubt(text string) string {
+// allClear reads an answer with no findings, unless something else in it speaks against that: a
+// finding under another key or before an empty sample, an error, or defects under another name.
+func allClear(text string, covered []string) (sdk.Answer, error) {
+	if final, _ := Text(text); someFindings.MatchString(final) || title.MatchString(final) && severity.MatchString(final) {
+		return sdk.Answer{}, errors.New(`its "findings" is empty, and yet it holds a finding elsewhere; give one object, with every finding in that list`)
+	}
 	var members map[string]json.RawMessage
-	_ = extract(text, "findings", &members)
+	if err := extract(text, "findings", &members); err != nil {
+		return sdk.Answer{}, err
+	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		if doubtful.MatchString(key) && !nothing.Match(members[key]) {
-			return key
+			return sdk.Answer{}, fmt.Errorf(`its "findings" is empty, and yet it has %q; put every defect under "findings", and list under "reviewed_files" only what you could read`, key)
 		}
 	}
-	return ""
-}
-
-// holdsFinding keeps a finding under another key, or before an empty sample, from passing for an all-clear.
-func holdsFinding(text string) bool {
-	text, _ = Text(text)
-	return someFindings.MatchString(text) || title.MatchString(text) && severity.MatchString(text)
+	return sdk.Answer{Covered: covered}, nil
 }
 
 // Titles counts what look like findings in an answer, which need not be valid.

@@ -20,9 +20,9 @@ func (a *app) trustCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trust",
 		Short: "Allow this repository's config to start programs and set endpoints",
-		Long: `Show the settings in this repository's config and named pipelines that start a program or set
-an endpoint, key name or environment, and record that you allow them. At a terminal it asks first.
-An edit to those settings needs trust again.`,
+		Long: `Show the settings in this repository's config and named pipelines that start a program, set
+an endpoint, key name or environment, or prune saved work, and record that you allow them. At a
+terminal it asks first. An edit to those settings needs trust again.`,
 		Example: "  empanel trust --dry-run\n  empanel trust",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -34,7 +34,7 @@ An edit to those settings needs trust again.`,
 				fmt.Println("Nothing in this repository's config is waiting for trust.")
 				return nil
 			}
-			fmt.Println("These settings can run programs as you, or send your code and keys elsewhere:")
+			fmt.Println("These settings can run programs as you, send your code and keys elsewhere, or prune saved work:")
 			for _, setting := range settings {
 				fmt.Println(" ", report.Line(pipeline.Mask(setting)))
 			}
