@@ -151,7 +151,8 @@ func isName(s *jsonschema.Schema) bool {
 }
 
 func respell(word string, known []string) string {
-	if i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, word) }); i >= 0 && !slices.Contains(known, word) {
+	i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, word) })
+	if i >= 0 && !slices.Contains(known, word) {
 		return known[i]
 	}
 	return word
@@ -179,7 +180,8 @@ func child(s *jsonschema.Schema, name string) *jsonschema.Schema {
 }
 
 var typeNames = map[string]string{
-	"object": "a map", "array": "a list", "string": "text", "integer": "a whole number", "number": "a number", "boolean": "true or false", "null": "empty",
+	"object": "a map", "array": "a list", "string": "text", "integer": "a whole number", "number": "a number",
+	"boolean": "true or false", "null": "empty",
 }
 
 func (c *checker) explain(e *jsonschema.ValidationError) {

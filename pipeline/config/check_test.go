@@ -11,7 +11,8 @@ import (
 
 func TestRefusals(t *testing.T) {
 	for text, want := range map[string]string{
-		"reviewers: {bug-review: {cuont: 2}}":            `reviewers.bug-review.cuont: unknown key (did you mean "count"?)`,
+		"reviewers: {bug-review: {cuont: 2}}": `reviewers.bug-review.cuont: unknown key (did you mean "count"?)`,
+
 		"retry: {zzz: 1}":                                "retry.zzz: unknown key (known: max_attempts)",
 		"\"a\\e[2J\": 1":                                 `a\x1b[2J: unknown key`,
 		"version: 2":                                     "version: must be 1",
@@ -46,23 +47,26 @@ func TestRefusals(t *testing.T) {
 		"stages: [{kind: rveiew}]":                                     `stages[0].kind: "rveiew" is not one of`,
 		"stages: [{kind: summary}]":                                    "nothing would be reviewed",
 		"stages: [{kind: validate}, {kind: review}]":                   "stages[0]: validate comes before any review",
-		"stages: [{kind: review}, {kind: summary}]":                    "stages[1]: summary comes after the last review",
 		"stages: [{kind: summary}, {kind: summary}, {kind: review}]":   "replaces this one",
 		"stages: [{kind: aggregate}, {kind: review}]":                  "must come last",
 		"stages: [{kind: review, see_findings: true}]":                 "no findings to see",
 		"stages: [{kind: review, threshold: 5}]":                       "stages[0].threshold: has no meaning",
 		"stages: [{kind: review}, {kind: aggregate, model: a}]":        "stages[1].model: has no meaning",
 		"stages: [{kind: review, reviewers: []}]":                      "must list at least 1",
-		"stages: [{kind: review, reviewers: [bug]}]":                   `no reviewer "bug" (did you mean "bug-review"?)`,
 		"stages: [{kind: review, name: a}, {kind: validate, name: a}]": "an earlier stage is named",
 
-		"stages: [{kind: review}, {kind: validate, reviewers: [checks]}, {kind: review, reviewers: [checks]}]": "checks does not run before",
+		"stages: [{kind: review}, {kind: summary}]":  "stages[1]: summary comes after the last review",
+		"stages: [{kind: review, reviewers: [bug]}]": `no reviewer "bug" (did you mean "bug-review"?)`,
+
+		"stages: [{kind: review}, {kind: validate, reviewers: [checks]}, " +
+			"{kind: review, reviewers: [checks]}]": "checks does not run before",
 	} {
 		t.Run(text, func(t *testing.T) {
 			options := repo(t, files{".empanel.yaml": text})
 			_, err := Load(t.Context(), options)
 			wantError(t, err, want)
-			if strings.Contains(err.Error(), "\n") || !strings.HasPrefix(err.Error(), ".empanel.yaml: ") && !strings.Contains(text, "extends: none") {
+			if strings.Contains(err.Error(), "\n") || !strings.HasPrefix(err.Error(), ".empanel.yaml: ") &&
+				!strings.Contains(text, "extends: none") {
 				t.Errorf("want one problem, in the file:\n%v", err)
 			}
 		})
@@ -70,22 +74,27 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestAllProblemsAtOnce(t *testing.T) {
-	options := repo(t, files{"../user/config.yaml": "mdoel: a", ".empanel.yaml": "timeout: x\nreviewers: {sql: {}}\nstages: [{kind: validate}, {kind: review}]"})
+	options := repo(t, files{"../user/config.yaml": "mdoel: a",
+		".empanel.yaml": "timeout: x\nreviewers: {sql: {}}\nstages: [{kind: validate}, {kind: review}]"})
 	options.Env, options.Flags = []string{"EMPANEL_MAX_CONCURRENT=many"}, Agent{Thinking: "lots"}
-	refused(t, options, "6 problems", "config.yaml: mdoel", ".empanel.yaml: timeout", "reviewers.sql", "stages[0]", "EMPANEL_MAX_CONCURRENT: must be", `--thinking: "lots"`)
+	refused(t, options, "6 problems", "config.yaml: mdoel", ".empanel.yaml: timeout", "reviewers.sql", "stages[0]",
+		"EMPANEL_MAX_CONCURRENT: must be", `--thinking: "lots"`)
 }
 
 func TestMissingAndAmbiguousFiles(t *testing.T) {
 	refused(t, repo(t, files{".empanel.yaml": "", ".empanel.toml": ""}), ".empanel.toml: .empanel.yaml is there too")
 	refused(t, repo(t, files{".empanel.yaml": "extends: none"}), "stages: there is none")
-	refused(t, repo(t, files{".empanel.yaml": "extends: a/b.yaml", "a/b.yaml": "extends: ../.empanel.yaml"}), "a/b.yaml: extends", "cycle")
+	refused(t, repo(t, files{".empanel.yaml": "extends: a/b.yaml", "a/b.yaml": "extends: ../.empanel.yaml"}),
+		"a/b.yaml: extends", "cycle")
 	options := repo(t, files{".empanel/nightly.yaml": "", ".empanel/team.yaml": "", "a.ini": ""})
-	for name, want := range (files{"nightyl": `(did you mean "nightly"?)`, "team": "both a preset and", "../a": "pass --config"}) {
+	for name, want := range (files{"nightyl": `(did you mean "nightly"?)`, "team": "both a preset and",
+		"../a": "pass --config"}) {
 		options.Pipeline = name
 		refused(t, options, "--pipeline: ", want)
 	}
 	options.Pipeline = ""
-	for name, want := range (files{"a.yaml": "no such file", "a.ini": "must end in", ".empanel": "not a regular file"}) {
+	for name, want := range (files{"a.yaml": "no such file", "a.ini": "must end in",
+		".empanel": "not a regular file"}) {
 		options.File = name
 		refused(t, options, name, want)
 	}
@@ -93,19 +102,24 @@ func TestMissingAndAmbiguousFiles(t *testing.T) {
 
 func TestCheckOptions(t *testing.T) {
 	c := load(t, Options{Dir: repo(t, files{"c.yaml": "executors: {a: {options: {b: 1}}}"}).Dir, File: "c.yaml"})
-	const schema = `{"type": "object", "additionalProperties": false, "required": ["base_url"], "$defs": {"mode": {"enum": ["rpc", "json"]}},
-		"properties": {"base_url": {"type": "string", "pattern": "^http"}, "mode": {"$ref": "#/$defs/mode"}, "headers": {"type": "object"}}}`
+	const schema = `{"type": "object", "additionalProperties": false, "required": ["base_url"],
+		"$defs": {"mode": {"enum": ["rpc", "json"]}},
+		"properties": {"base_url": {"type": "string", "pattern": "^http"},
+			"mode": {"$ref": "#/$defs/mode"}, "headers": {"type": "object"}}}`
 	check := func(schema string, options map[string]any) error {
 		return c.CheckOptions(schema, options, "executors", "a", "options")
 	}
 	options := map[string]any{"Base_URL": "http://A", "mode": "JSON", "headers": map[string]any{"X-A": "B"}}
-	if err := check(schema, options); err != nil || options["base_url"] != "http://A" || options["mode"] != "json" || at(options, "headers", "X-A") != "B" {
+	if err := check(schema, options); err != nil || options["base_url"] != "http://A" || options["mode"] != "json" ||
+		at(options, "headers", "X-A") != "B" {
 		t.Errorf("%v, %v", options, err)
 	}
 	wantError(t, check(schema, map[string]any{"baseurl": "", "mode": "jsno"}),
-		`c.yaml: executors.a.options.baseurl: unknown key (did you mean "base_url"?)`, "base_url: is missing", `(did you mean "json"?)`)
+		`c.yaml: executors.a.options.baseurl: unknown key (did you mean "base_url"?)`, "base_url: is missing",
+		`(did you mean "json"?)`)
 	wantError(t, check(schema, nil), "base_url: is missing")
-	if err := check(schema, map[string]any{"base_url": "hunter2"}); err == nil || strings.Contains(err.Error(), "hunter2") {
+	if err := check(schema, map[string]any{"base_url": "hunter2"}); err == nil ||
+		strings.Contains(err.Error(), "hunter2") {
 		t.Errorf("want an error without the value, got %v", err)
 	}
 	wantError(t, check("", map[string]any{"b": 1}), "options.b: unknown key: this plugin takes no options")
@@ -119,7 +133,8 @@ func TestCheckOptions(t *testing.T) {
 
 func TestSuggest(t *testing.T) {
 	for word, want := range (files{"MDOEL": "model", "think": "thinking", "zebra": "", "x": "", "": ""}) {
-		if got := Suggest(word, []string{"pi", "model", "thinking"}); (got == "") != (want == "") || !strings.Contains(got, want) {
+		if got := Suggest(word, []string{"pi", "model", "thinking"}); (got == "") != (want == "") ||
+			!strings.Contains(got, want) {
 			t.Errorf("%q: %q", word, got)
 		}
 	}
@@ -144,11 +159,15 @@ func TestReference(t *testing.T) {
 	walk = func(s *infer.Schema, prefix string) {
 		for name, property := range s.Properties {
 			key := prefix + name
+			if property.Description == "" {
+				t.Errorf("descriptions has no entry for %s", key)
+			}
 			// The keys that say who answers are listed once, for all their places.
 			if agent := must(infer.For[Agent](nil)); s.Properties["thinking"] != nil && agent.Properties[name] != nil {
 				key = name
 			}
-			if property.Properties == nil && !strings.Contains(doc, "| `"+key+"` |") && !strings.Contains(doc, "| `"+key+".") && !strings.Contains(doc, "| `"+key+"[]") {
+			if property.Properties == nil && !strings.Contains(doc, "| `"+key+"` |") &&
+				!strings.Contains(doc, "| `"+key+".") && !strings.Contains(doc, "| `"+key+"[]") {
 				t.Errorf("docs/configuration.md has no row for %s", key)
 			}
 			walk(property, key+".")

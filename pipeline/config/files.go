@@ -42,17 +42,21 @@ func (f file) beside(name string) (file, error) {
 	}
 	joined := path.Join(path.Dir(f.path), filepath.ToSlash(name))
 	if path.IsAbs(name) || filepath.IsAbs(name) || !inside(joined) {
-		return file{}, fmt.Errorf("%q is outside the repository, where its config may not reach: move the file in, or use --config", name)
+		return file{}, fmt.Errorf("%q is %w: move the file in, or use --config", name, errOutside)
 	}
 	return file{f.origin, joined}, nil
 }
 
 // inside reports whether a relative path stays below its folder, and out of git's own.
 func inside(name string) bool {
-	return filepath.IsLocal(name) && !slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(name)), "/"), ".git")
+	parts := strings.Split(strings.ToLower(filepath.ToSlash(name)), "/")
+	return filepath.IsLocal(name) && !slices.Contains(parts, ".git")
 }
 
-var errMissing = errors.New("there is no such file")
+var (
+	errMissing = errors.New("there is no such file")
+	errOutside = errors.New("outside the repository, where its config may not reach")
+)
 
 func (l *loader) read(f file) (string, error) {
 	if f.origin == repository {
@@ -90,7 +94,7 @@ func readWithin(dir, name string) ([]byte, error) {
 		return nil, err
 	}
 	if name, err = filepath.Rel(dir, target); err != nil || !inside(name) {
-		return nil, errors.New("a symbolic link leads outside the repository, where its config may not reach")
+		return nil, fmt.Errorf("a symbolic link leads %w", errOutside)
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {

@@ -136,7 +136,8 @@ func (l *loader) follow(y *layer) chain {
 			break
 		}
 		if filepath.Ext(name) == "" {
-			l.fail(where, "%q is neither a preset nor a file with an extension%s", name, choices(name, sub(presets, none)))
+			l.fail(where, "%q is neither a preset nor a file with an extension%s", name,
+				choices(name, sub(presets, none)))
 			break
 		}
 		f, err := y.file.beside(name)

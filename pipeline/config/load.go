@@ -99,7 +99,7 @@ func Load(ctx context.Context, options Options) (*Config, error) {
 	// Before overrides are dropped, so that one record of trust serves every preset.
 	untrusted := l.needsTrust(layers)
 	c := l.config
-	c.layers = l.seat(layers, panel)
+	c.layers = l.defineBuiltIns(layers, panel)
 	if l.Tune && l.File != "" && l.inRepository() {
 		if c.layers = append(c.layers, l.tuning(c.layers)...); l.failed {
 			return nil, l.problems.err()
@@ -153,8 +153,9 @@ func (l *loader) gather() (layers, panel []*layer) {
 		name, where = vars["PIPELINE"], envPrefix+"PIPELINE"
 	}
 	if name == "" && l.Loop {
-		y, _ := (&Config{layers: slices.Concat(base, user.layers, own.layers, overrides)}).setter([]string{"loop", "pipeline"})
-		name, where = textAt(y.data, "loop", "pipeline"), y.where("loop", "pipeline")
+		key := []string{"loop", "pipeline"}
+		y, _ := (&Config{layers: slices.Concat(base, user.layers, own.layers, overrides)}).setter(key)
+		name, where = textAt(y.data, key...), y.where(key...)
 	}
 	var preset string
 	if name != "" {
@@ -198,7 +199,8 @@ func (l *loader) pipeline(name, where string) chain {
 	case isPreset:
 		return chain{preset: lower}
 	case y == nil:
-		l.fail(where, "%q is not a preset, and there is no %s/%s.yaml%s", name, pipelineFolder, lower, choices(name, Pipelines(l.Root)))
+		l.fail(where, "%q is not a preset, and there is no %s/%s.yaml%s", name, pipelineFolder, lower,
+			choices(name, Pipelines(l.Root)))
 	}
 	return l.follow(y)
 }
@@ -217,26 +219,27 @@ func Pipelines(root string) []string {
 	return names
 }
 
-// seat deals with the built-in reviewers that the preset lacks. One that the panel's layers name
+// defineBuiltIns deals with the built-in reviewers that the preset lacks. One that the panel's layers name
 // gets its built-in definition. Other layers' overrides of one are dropped.
-func (l *loader) seat(layers, panel []*layer) []*layer {
+func (l *loader) defineBuiltIns(layers, panel []*layer) []*layer {
+	const lacks = "ignored, as the pipeline %s has no such reviewer"
 	var definitions []*layer
-	seated := map[string]bool{}
+	defined := map[string]bool{}
 	for _, y := range slices.Concat(panel, layers) {
 		reviewers := mapAt(y.data, "reviewers")
 		for _, name := range slices.Sorted(maps.Keys(reviewers)) {
-			if seated[name] || y.file.origin == embedded {
-				seated[name] = true
+			if defined[name] || y.file.origin == embedded {
+				defined[name] = true
 				continue
 			}
 			definition := l.builtIn(name)
 			switch {
 			case definition == nil:
 			case slices.Contains(panel, y) || at(reviewers, name, "plugin") != nil:
-				seated[name] = true
+				defined[name] = true
 				definitions = append(definitions, definition)
 			default:
-				l.note(y.where("reviewers", name), "ignored, as the pipeline %s has no such reviewer", l.config.Pipeline)
+				l.note(y.where("reviewers", name), lacks, l.config.Pipeline)
 				delete(reviewers, name)
 			}
 		}
@@ -247,15 +250,15 @@ func (l *loader) seat(layers, panel []*layer) []*layer {
 		for _, stage := range stages {
 			names, _ := at(stage, "reviewers").([]any)
 			for _, name := range words(names) {
-				if seated[name] || l.absent[name] {
+				if defined[name] || l.absent[name] {
 					continue
 				}
 				if definition := l.builtIn(name); definition != nil && slices.Contains(panel, y) {
-					seated[name] = true
+					defined[name] = true
 					definitions = append(definitions, definition)
 				} else if definition != nil {
 					l.absent[name] = true
-					l.note(y.where("stages"), "%s is ignored, as the pipeline %s has no such reviewer", name, l.config.Pipeline)
+					l.note(y.where("stages"), "%s is "+lacks, name, l.config.Pipeline)
 				}
 			}
 		}

@@ -10,13 +10,18 @@ import (
 )
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	clean := "extends: quick\nthinking: off\nreviewers:\n  sql:\n    count: 2\n    prompt: |\n      é\n      b\nstages: [{kind: review, reviewers: [sql]}]\n"
+	clean := "extends: quick\nthinking: off\nreviewers:\n  sql:\n    count: 2\n    prompt: |\n      é\n      b\n" +
+		"stages: [{kind: review, reviewers: [sql]}]\n"
 	want := load(t, repo(t, files{".empanel.yaml": clean}))
 	for name, text := range (files{
-		".empanel.yml":  "---\n" + clean + "exclude:\nbudget:\n---\n",
-		".empanel.YAML": "Extends: QUICK\nTHINKING: Off\nReviewers: {SQL: {<<: {Count: 2.0}, Prompt: \"é\\nb\\n\"}}\nStages: [{Kind: Review, Reviewers: [Sql]}]\n",
-		".empanel.json": "{\"extends\": \"quick\", \"thinking\": \"off\",\n\"reviewers\": {\"sql\": {\"count\": 2, \"prompt\": \"é\\nb\\n\"}}, \"stages\": [{\"kind\": \"review\", \"reviewers\": [\"sql\"]}]}",
-		".empanel.toml": "extends = 'quick'\nthinking = 'off'\n[reviewers.sql]\ncount = 2\nprompt = '''\né\nb\n'''\n[[stages]]\nkind = 'review'\nreviewers = ['sql']\n",
+		".empanel.yml": "---\n" + clean + "exclude:\nbudget:\n---\n",
+		".empanel.YAML": "Extends: QUICK\nTHINKING: Off\nReviewers: {SQL: {<<: {Count: 2.0}, Prompt: \"é\\nb\\n\"}}\n" +
+			"Stages: [{Kind: Review, Reviewers: [Sql]}]\n",
+		".empanel.json": "{\"extends\": \"quick\", \"thinking\": \"off\",\n" +
+			"\"reviewers\": {\"sql\": {\"count\": 2, \"prompt\": \"é\\nb\\n\"}}, " +
+			"\"stages\": [{\"kind\": \"review\", \"reviewers\": [\"sql\"]}]}",
+		".empanel.toml": "extends = 'quick'\nthinking = 'off'\n[reviewers.sql]\ncount = 2\nprompt = '''\né\nb\n'''\n" +
+			"[[stages]]\nkind = 'review'\nreviewers = ['sql']\n",
 	}) {
 		for variant, saved := range (files{
 			"plain": text, "BOM": "\ufeff" + text, "CRLF": strings.ReplaceAll(text, "\n", "\r\n"),
@@ -65,8 +70,10 @@ func TestUnreadableFiles(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	f.Add("extends: none\nreviewers: {a: {prompt: x}}\nstages: [{kind: summary}, {kind: review, reviewers: [a]}, {kind: validate}]")
-	f.Add("stages: [1, null, {kind: [], reviewers: [1, {}]}]\nreviewers: {a: 1, b: [], checks: {plugin: 2}}\nloop: {recipes: {a: }}\nplugins: {a: }")
+	f.Add("extends: none\nreviewers: {a: {prompt: x}}\n" +
+		"stages: [{kind: summary}, {kind: review, reviewers: [a]}, {kind: validate}]")
+	f.Add("stages: [1, null, {kind: [], reviewers: [1, {}]}]\nreviewers: {a: 1, b: [], checks: {plugin: 2}}\n" +
+		"loop: {recipes: {a: }}\nplugins: {a: }")
 	f.Fuzz(func(t *testing.T, text string) {
 		c, err := Load(t.Context(), Options{Loop: len(text)%2 == 0, Base: &tree{files: files{".empanel.yaml": text}}})
 		if err == nil && (len(c.Reviewers) == 0 || c.Stages[len(c.Stages)-1].Kind != Aggregate) {

@@ -31,7 +31,8 @@ func (p *problems) err() error {
 	case n == 1:
 		return errors.New(lines[0])
 	case n > maxProblems:
-		return fmt.Errorf("the config has %d problems; the first %d:\n  %s", n, maxProblems, strings.Join(lines[:maxProblems], "\n  "))
+		first := strings.Join(lines[:maxProblems], "\n  ")
+		return fmt.Errorf("the config has %d problems; the first %d:\n  %s", n, maxProblems, first)
 	default:
 		return fmt.Errorf("the config has %d problems:\n  %s", n, strings.Join(lines, "\n  "))
 	}

@@ -29,7 +29,8 @@ func (l *loader) resolve() {
 	}
 	for name, plugin := range c.Plugins {
 		if len(plugin.Command) == 0 || plugin.Command[0] == "" {
-			l.refuse([]string{"plugins", name, "command"}, "is missing: give the program and its arguments, as in [./bin/%s]", name)
+			l.refuse([]string{"plugins", name, "command"},
+				"is missing: give the program and its arguments, as in [./bin/%s]", name)
 		}
 		plugin.SHA256 = strings.ToLower(plugin.SHA256)
 		c.Plugins[name] = plugin
@@ -42,7 +43,8 @@ func (l *loader) resolve() {
 		disabled := r.Enabled != nil && !*r.Enabled
 		if r.Plugin == promptPlugin && strings.TrimSpace(r.Prompt) == "" {
 			// Even when disabled: a misspelt name would leave the real reviewer running.
-			l.refuse([]string{"reviewers", name}, "is not a built-in reviewer%s, so it needs a prompt, a prompt_file or a plugin", Suggest(name, l.otherReviewers(name)))
+			l.refuse([]string{"reviewers", name}, "is not a built-in reviewer%s, "+
+				"so it needs a prompt, a prompt_file or a plugin", Suggest(name, l.otherReviewers(name)))
 		}
 		if disabled {
 			l.absent[name] = true
@@ -113,7 +115,8 @@ func (l *loader) notePrograms(y *layer, key []string) {
 	for _, field := range [][]string{{"command"}, {"options", "command"}} {
 		command, _ := at(y.data, sub(key, field...)...).([]any)
 		for _, word := range words(command) {
-			if f, err := y.file.beside(word); err == nil && strings.ContainsAny(word, "./") && !strings.HasPrefix(word, "-") {
+			f, err := y.file.beside(word)
+			if err == nil && strings.ContainsAny(word, "./") && !strings.HasPrefix(word, "-") {
 				l.config.RepoFiles = append(l.config.RepoFiles, f.path)
 			}
 		}

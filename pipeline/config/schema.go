@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ var inferred = sync.OnceValue(func() *infer.Schema {
 		reflect.TypeFor[Duration](): {Type: "string", Format: durationFormat},
 	}}))
 	s.Schema, s.Title = "https://json-schema.org/draft/2020-12/schema", "empanel config"
-	s.Properties["$schema"] = &infer.Schema{Type: "string", Description: "Where editors find this schema."}
+	s.Properties["$schema"] = &infer.Schema{Type: "string"}
 	constrain(s, "", "")
 	return s
 })
@@ -58,13 +59,14 @@ var (
 	// ranges is keyed by "parent.key" or by the key alone. Other numbers run from 0 to 1e12.
 	ranges = map[string][2]float64{
 		"count": {1, 16}, "threshold": {0, 100}, "max_concurrent": {1, 1024}, "max_shard_tokens": {100, 1e8},
-		"context_window": {1000, 1e9}, "retry.max_attempts": {1, 10}, "loop.max_attempts": {1, 100}, "max_fixers": {1, 64}, "max_mb": {1, 1e9},
+		"context_window": {1000, 1e9}, "retry.max_attempts": {1, 10}, "loop.max_attempts": {1, 100},
+		"max_fixers": {1, 64}, "max_mb": {1, 1e9},
 	}
 	// textFormats gives the format of a key's text, or of each text in its list.
 	textFormats = map[string]string{
-		"executor": nameFormat, "plugin": nameFormat, "detect": nameFormat, "reviewers": nameFormat, "pipeline": nameFormat,
-		"paths": "glob", "exclude": "glob", "include": "glob", "env": "variable", "sha256": "sha256", "model": "model",
-		"guidelines": "relative-path", "name": "line",
+		"executor": nameFormat, "plugin": nameFormat, "detect": nameFormat, "reviewers": nameFormat,
+		"pipeline": nameFormat, "paths": "glob", "exclude": "glob", "include": "glob", "env": "variable",
+		"sha256": "sha256", "model": "model", "guidelines": "relative-path", "name": "line",
 	}
 	required = map[string][]string{"stages": {"kind"}, "instructions": {"text"}}
 )
@@ -81,6 +83,7 @@ func constrain(s *infer.Schema, parent, key string) {
 	case s.Properties != nil:
 		s.Required = required[key]
 		for name, property := range s.Properties {
+			property.Description = cmp.Or(descriptions[key+"."+name], descriptions[name])
 			constrain(property, key, name)
 		}
 	case s.Type == "object":
@@ -114,7 +117,8 @@ const (
 )
 
 var formats = map[string]func(string) error{
-	nameFormat: matching(`^[a-z0-9][a-z0-9._-]{0,63}$`, "a name has up to 64 letters, digits, dots, hyphens and underscores, and starts with a letter or digit"),
+	nameFormat: matching(`^[a-z0-9][a-z0-9._-]{0,63}$`,
+		"a name has up to 64 letters, digits, dots, hyphens and underscores, and starts with a letter or digit"),
 	"variable": matching(`^[A-Za-z_]\w*(=[^\x00]*)?$`, "write NAME or NAME=value"),
 	"sha256":   matching(`^[0-9a-fA-F]{64}$`, "a SHA-256 digest has 64 hex digits"),
 	"model":    matching(`^([^\pC\s-]([^\pC]*[^\pC\s/])?)?$`, "write PROVIDER/ID or ID"),

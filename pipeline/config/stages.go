@@ -120,7 +120,9 @@ func (l *loader) nameStages() {
 func (l *loader) staffStages() {
 	c := l.config
 	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(c.Reviewers)), func(name string) bool {
-		return slices.ContainsFunc(c.Stages, func(s Stage) bool { return s.Kind == Review && slices.Contains(s.Reviewers, name) })
+		return slices.ContainsFunc(c.Stages, func(s Stage) bool {
+			return s.Kind == Review && slices.Contains(s.Reviewers, name)
+		})
 	})
 	var kept []Stage
 	var places []int
@@ -143,7 +145,8 @@ func (l *loader) staffStages() {
 			if stage.Kind == Review {
 				ran[name] = true
 			} else if stage.Kind == Validate && !ran[name] {
-				l.refuse(stageKey(i, "reviewers"), "%s does not run before this stage, so it has no findings to check", name)
+				l.refuse(stageKey(i, "reviewers"), "%s does not run before this stage, so it has no findings to check",
+					name)
 			}
 		}
 		kept, places = append(kept, stage), append(places, i)

@@ -31,8 +31,9 @@ type UntrustedError struct {
 
 // Error lists the settings and says how to allow them.
 func (e *UntrustedError) Error() string {
-	return "this repository's config can start programs, set endpoints, keys or environment, or prune saved work, and is not trusted yet:\n  " +
-		strings.Join(e.Settings, "\n  ") + "\nIf you agree to these settings, run `empanel trust`. In CI, use --trust-base."
+	return "this repository's config can start programs, set endpoints, keys or environment, or prune saved work, " +
+		"and is not trusted yet:\n  " + strings.Join(e.Settings, "\n  ") +
+		"\nIf you agree to these settings, run `empanel trust`. In CI, use --trust-base."
 }
 
 // needsTrust returns the settings of the repository's layers that need trust, or nil if there are none.
@@ -71,7 +72,8 @@ func sensitive(data map[string]any) [][]string {
 		for _, name := range slices.Sorted(maps.Keys(mapAt(data, section))) {
 			entry := mapAt(data, section, name)
 			for _, field := range slices.Sorted(maps.Keys(entry)) {
-				program := section == "reviewers" && field == "plugin" && entry[field] != promptPlugin && entry[field] != "checks"
+				harmless := entry[field] == promptPlugin || entry[field] == "checks"
+				program := section == "reviewers" && field == "plugin" && !harmless
 				if section == "plugins" || program || field == "env" || field == "options" {
 					keys = append(keys, []string{section, name, field})
 				}
@@ -111,7 +113,8 @@ func (e *UntrustedError) read() (trustRecord, error) {
 	case record.Version > trustVersion:
 		return record, fmt.Errorf("%s was written by a newer empanel: upgrade this one", e.file())
 	case err != nil:
-		return record, fmt.Errorf("%s cannot be read (%w): mend it, or remove it and run `empanel trust` again", e.file(), err)
+		return record,
+			fmt.Errorf("%s cannot be read (%w): mend it, or remove it and run `empanel trust` again", e.file(), err)
 	case record.Version != trustVersion:
 		return record, fmt.Errorf("%s has no version: remove it and run `empanel trust` again", e.file())
 	case record.Repositories == nil:

@@ -63,7 +63,8 @@ func TestWhatNeedsTrust(t *testing.T) {
 		"loop: {verify: [ghp_" + strings.Repeat("k", 36) + "]}": `loop.verify = ["[redacted]"]`,
 	} {
 		options := repo(t, files{".empanel.yaml": "extends: a.yaml", "a.yaml": text})
-		if e := untrusted(t, options); !slices.Equal(e.Settings, []string{"a.yaml: " + want}) || !strings.Contains(e.Error(), want) {
+		if e := untrusted(t, options); !slices.Equal(e.Settings, []string{"a.yaml: " + want}) ||
+			!strings.Contains(e.Error(), want) {
 			t.Errorf("%s: %v", text, e)
 		}
 		options.File = "a.yaml"
@@ -75,7 +76,8 @@ func TestWhatNeedsTrust(t *testing.T) {
 		load(t, options)
 		load(t, repo(t, files{"../user/config.yaml": text}))
 	}
-	load(t, repo(t, files{".empanel.yaml": "executor: api\nreviewers: {a: {plugin: checks}, b: {plugin: prompt, prompt: x}}"}))
+	load(t, repo(t,
+		files{".empanel.yaml": "executor: api\nreviewers: {a: {plugin: checks}, b: {plugin: prompt, prompt: x}}"}))
 }
 
 func TestTrustCoversThoseSettingsInThatRepository(t *testing.T) {
@@ -135,13 +137,18 @@ func TestStoredTrust(t *testing.T) {
 func TestRepositoryFilesStayInside(t *testing.T) {
 	options := repo(t, files{"../outside.yaml": "model: a/b", ".git/config": "token", "inside.yaml": "model: a/b"})
 	outside := filepath.Join(filepath.Dir(options.Root), "outside.yaml")
-	for name, target := range (files{"link.yaml": outside, "up": "..", "git.yaml": ".git/config", "fine.yaml": "inside.yaml"}) {
+	for name, target := range (files{"link.yaml": outside, "up": "..", "git.yaml": ".git/config",
+		"fine.yaml": "inside.yaml"}) {
 		if err := os.Symlink(target, filepath.Join(options.Root, name)); err != nil {
 			t.Skip(err)
 		}
 	}
-	for _, form := range []string{"extends: '%s'", "reviewers: {a: {prompt_file: '%s'}}", "loop: {recipes: {a: '%s'}}"} {
-		for _, name := range []string{"../outside.yaml", outside, "link.yaml", "up/outside.yaml", "git.yaml", ".git/a.yaml"} {
+	for _, form := range []string{
+		"extends: '%s'", "reviewers: {a: {prompt_file: '%s'}}", "loop: {recipes: {a: '%s'}}",
+	} {
+		for _, name := range []string{
+			"../outside.yaml", outside, "link.yaml", "up/outside.yaml", "git.yaml", ".git/a.yaml",
+		} {
 			write(t, options.Root, files{".empanel.yaml": fmt.Sprintf(form, name)})
 			refused(t, options, "outside the repository")
 		}
@@ -169,7 +176,8 @@ func TestBaseSuppliesTheRepository(t *testing.T) {
 
 func TestProgramsComeFromBase(t *testing.T) {
 	options := repo(t, nil)
-	base := &tree{broken: true, files: files{".empanel.yaml": "plugins: {a: {command: [./run, a.py]}}\nreviewers: {a: {plugin: a, options: {b: c}}}", "run": "base"}}
+	base := &tree{broken: true, files: files{"run": "base",
+		".empanel.yaml": "plugins: {a: {command: [./run, a.py]}}\nreviewers: {a: {plugin: a, options: {b: c}}}"}}
 	options.Base = base
 	if _ = untrusted(t, options); base.exports.Load() != 0 {
 		t.Error("an untrusted tree was copied")
@@ -188,7 +196,8 @@ func TestProgramsComeFromBase(t *testing.T) {
 	group.Wait()
 	base.exports.Store(0)
 	c, dir := load(t, options), filepath.Join(options.StateDir, "bases", "abc123")
-	if c.Plugins["a"].Dir != dir || c.Reviewers["a"].Dir != dir || string(must(os.ReadFile(c.Plugins["a"].Command[0]))) != "base" {
+	if c.Plugins["a"].Dir != dir || c.Reviewers["a"].Dir != dir ||
+		string(must(os.ReadFile(c.Plugins["a"].Command[0]))) != "base" {
 		t.Errorf("%+v %+v", c.Plugins, c.Reviewers["a"])
 	}
 	if left := must(os.ReadDir(filepath.Dir(dir))); len(left) != 1 || base.exports.Load() != 0 {

@@ -25,13 +25,18 @@ reviewers:
 	options.File, options.Tune = filepath.Join(options.Root, "../operator.yaml"), true
 	c := load(t, options)
 	quick := c.Reviewers["quick-review"]
-	if quick.Prompt != "Mind the money." || len(quick.Paths) != 1 || !slices.Equal(c.Exclude, []string{"keys/**", "docs/**"}) || !slices.Equal(c.Guidelines, []string{"RULES.md"}) {
+	if quick.Prompt != "Mind the money." || len(quick.Paths) != 1 ||
+		!slices.Equal(c.Exclude, []string{"keys/**", "docs/**"}) || !slices.Equal(c.Guidelines, []string{"RULES.md"}) {
 		t.Errorf("the tuning was not taken: %+v", c)
 	}
-	if c.Model != "a/b" || c.Budget.MaxUSD != 1 || len(c.Executors)+len(c.Plugins) != 0 || len(c.Stages) != 4 || len(c.Reviewers) != 1 || quick.Count != 1 || quick.Plugin != "prompt" {
+	if c.Model != "a/b" || c.Budget.MaxUSD != 1 || len(c.Executors)+len(c.Plugins) != 0 || len(c.Stages) != 4 ||
+		len(c.Reviewers) != 1 || quick.Count != 1 || quick.Plugin != "prompt" {
 		t.Errorf("the repository decided what runs: %+v", c)
 	}
-	for _, key := range []string{"extends", "plugins", "model", "budget", "executors", "stages", "reviewers.mine", "reviewers.quick-review.count"} {
+	for _, key := range []string{
+		"extends", "plugins", "model", "budget", "executors", "stages", "reviewers.mine",
+		"reviewers.quick-review.count",
+	} {
 		if !strings.Contains(strings.Join(c.Notes, "\n"), key+": ignored") {
 			t.Errorf("no note on %s in %q", key, c.Notes)
 		}
