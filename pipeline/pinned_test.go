@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/empanel-dev/empanel/pipeline"
-	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -63,16 +62,14 @@ func TestPromptsKeysAndIdsStayAsTheyAre(t *testing.T) {
 	result := l.complete(background)
 	_, _, err := pipeline.Score(t.Context(), l.request(), earlier)
 	must(0, err)
-	judging := l.request()
-	judging.Config.Stages = []config.Stage{{Name: "judge", Kind: config.Validate, Prompt: "Same?", Threshold: new(80)}}
-	_, _, err = pipeline.Score(t.Context(), judging, earlier)
-	must(0, err)
+	must(pipeline.Judge(t.Context(), l.request(), "Same?", 80, earlier))
 	fixer := must(pipeline.NewFixer(t.Context(), l.request()))
 	fixer.Run(t.Context(), pipeline.Fix{Label: "g1", Prompt: "Mend it.", Files: []string{"pay.py"}, Root: t.TempDir()})
 
 	pins := []string{"fingerprint " + result.Fingerprint, "diffs " + result.Change.DiffID}
 	for _, c := range l.calls {
-		pins = append(pins, fmt.Sprintf("prompt %s, %s, %s: %.8x", c.Kind, c.Label, c.Purpose, sha256.Sum256([]byte(c.Text))))
+		sum := sha256.Sum256([]byte(c.Text))
+		pins = append(pins, fmt.Sprintf("prompt %s, %s, %s: %.8x", c.Kind, c.Label, c.Purpose, sum))
 	}
 	for _, name := range must(filepath.Glob(filepath.Join(l.state, "calls", "*.json"))) {
 		pins = append(pins, "key "+filepath.Base(name))
@@ -84,7 +81,7 @@ func TestPromptsKeysAndIdsStayAsTheyAre(t *testing.T) {
 		pins = append(pins, fmt.Sprintf("file %s: %s", f.Path, f.Fingerprint))
 	}
 	request := l.request()
-	request.Builtins = map[string][]string{"puppet": request.Config.Plugins["puppet"].Command, "prompt": builtins["prompt"]}
+	request.Builtins = map[string][]string{"puppet": {must(os.Executable()), "puppet"}, "prompt": builtins["prompt"]}
 	request.Config.Plugins = nil // Its path differs between runs.
 	review := must(pipeline.Prepare(t.Context(), request))
 	defer review.Close()

@@ -10,14 +10,15 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/empanel-dev/empanel/pipeline/config"
-	"github.com/empanel-dev/empanel/pipeline/internal/budget"
+	"github.com/empanel-dev/empanel/pipeline/internal/caller"
+	"github.com/empanel-dev/empanel/pipeline/internal/change"
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
+	"github.com/empanel-dev/empanel/pipeline/internal/panel"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
@@ -27,7 +28,8 @@ import (
 // Request says what to review, and how.
 type Request struct {
 	Snapshot *snapshot.Snapshot
-	Config   *config.Config
+	// Config comes from [config.Load], or is built by hand and gets the defaults of [config.Config.Complete].
+	Config *config.Config
 	// Builtins maps the name of each built-in plugin to the command that serves it.
 	Builtins map[string][]string
 	// StateDir holds saved calls and runs.
@@ -68,94 +70,66 @@ func Run(ctx context.Context, request Request) (*Result, error) {
 		return nil, err
 	}
 	defer review.Close()
-	state, err := review.Start(ctx)
+	state, err := review.engine.Start(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if request.DryRun {
-		return review.Finish(state), nil
+		return review.engine.Finish(state), nil
 	}
-	return review.drive(ctx, state), nil
+	return review.engine.Drive(ctx, state), nil
 }
-
-// Review is a request whose config has been checked against its plugins. Its methods may be
-// called concurrently.
-type Review struct {
-	request Request
-	log     hclog.Logger
-	store   store.Store
-	ledger  *budget.Ledger
-	secrets []string
-
-	files  []snapshot.File
-	stages []stage
-	// context and rules are the parts of a prompt that come before the diff; rules by file.
-	context []prompt.Block
-	rules   [][]prompt.Block
-	// dismissed holds the known false alarms.
-	dismissed []Finding
-	// notes come from the request and the plugins, changeNotes from the snapshot.
-	notes, changeNotes []string
-
-	agents pool
-	emitMu sync.Mutex
-}
-
-func newReview(request Request) *Review {
-	cfg := request.Config
-	return &Review{
-		request: request,
-		log:     cmp.Or(request.Log, hclog.NewNullLogger()),
-		store:   store.Store(request.StateDir),
-		ledger:  budget.New(cfg.Budget.MaxTokens, cfg.Budget.MaxUSD),
-		notes:   slices.Concat(request.Notes, cfg.Notes),
-	}
-}
-
-// Prepare reads the change, and finds and checks every plugin. The caller must call Close.
-func Prepare(ctx context.Context, request Request) (*Review, error) {
-	if request.Snapshot == nil || request.Config == nil || request.StateDir == "" {
-		return nil, errors.New("a request needs a Snapshot, a Config and a StateDir")
-	}
-	r := newReview(request)
-	if err := r.store.Create(); err != nil {
-		return nil, err
-	}
-	var reading sync.WaitGroup
-	var readErr error
-	reading.Go(func() { readErr = r.readChange(ctx) })
-	if !request.DryRun && len(request.Snapshot.Changed) > 0 {
-		// Made while the plugins start. If it fails, each unit tries again and reports that.
-		reading.Go(func() { _, _ = request.Snapshot.Root(ctx) })
-	}
-	err := r.resolveStages(ctx)
-	reading.Wait()
-	if err := cmp.Or(readErr, err); err != nil {
-		return nil, err
-	}
-	r.assignFiles()
-	return r, nil
-}
-
-// Digest is equal for two reviews only if they have the same config, executors and diff, so that
-// one can run the other's units.
-func (r *Review) Digest() string {
-	parts := []any{r.request.Config, r.context}
-	for _, m := range r.members() {
-		parts = append(parts, m.label, m.agent.Executor)
-	}
-	for _, f := range r.files {
-		parts = append(parts, f.Path, f.Skip, len(f.Diff))
-	}
-	return store.Digest(parts...)[:16]
-}
-
-// Close ends the agents that were started ahead and never used.
-func (r *Review) Close() { r.agents.close() }
 
 var hostSecrets = sync.OnceValue(func() []string { return launch.Secrets(os.Environ()) })
 
 // Mask hides the secrets of this process's environment, and credentials of well-known shapes.
 func Mask(text string) string { return secret.Mask(text, hostSecrets()...) }
 
-func (r *Review) mask(text string) string { return secret.Mask(text, r.secrets...) }
+// finder returns what finds the request's plugins. The caller must close it.
+func (r Request) finder() *panel.Finder {
+	log := cmp.Or(r.Log, hclog.NewNullLogger())
+	return &panel.Finder{Config: r.Config, Builtins: r.Builtins, Log: log, Lenient: r.DryRun}
+}
+
+// host returns what the request's calls share. The finder must have found their plugins.
+func (r Request) host(found *panel.Finder) *caller.Host {
+	return &caller.Host{
+		Snapshot: r.Snapshot, Store: store.Store(r.StateDir), Log: found.Log, Secrets: found.Secrets(), Fresh: r.Fresh,
+		Events: r.Events, MaxAttempts: r.Config.Retry.MaxAttempts, RequireVerified: r.Config.RequireVerifiedModel,
+	}
+}
+
+var errIncomplete = errors.New("a request needs a Snapshot, a Config and a StateDir")
+
+// complete fills in what the request's config leaves out, and makes the state folder.
+func (r *Request) complete() (err error) {
+	if r.Config == nil || r.StateDir == "" {
+		return errIncomplete
+	}
+	if r.Config, err = r.Config.Complete(); err != nil {
+		return err
+	}
+	return store.Store(r.StateDir).Create()
+}
+
+// completeForCalls is complete for those who make calls of their own, and run no stage.
+func (r *Request) completeForCalls() error {
+	if r.Config != nil {
+		r.Config = new(*r.Config)
+		r.Config.Stages, r.Config.Reviewers = nil, nil
+	}
+	return r.complete()
+}
+
+func (r Request) readChange(ctx context.Context) (*change.Change, error) {
+	cfg := r.Config
+	o := change.Options{Guidelines: cfg.Guidelines, ConfigFiles: cfg.RepoFiles}
+	o.Rules = snapshot.Rules{Exclude: cfg.Exclude, Include: cfg.Include, Gate: r.Gate}
+	for _, c := range r.Context {
+		o.Context = append(o.Context, prompt.Block(c))
+	}
+	for _, instruction := range cfg.Instructions {
+		o.Instructions = append(o.Instructions, change.Instruction(instruction))
+	}
+	return change.Read(ctx, r.Snapshot, o)
+}

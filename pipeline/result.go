@@ -1,197 +1,58 @@
 package pipeline
 
 import (
-	"slices"
-	"time"
-
-	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
+	"github.com/empanel-dev/empanel/pipeline/internal/record"
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
 
-// Status says how far a run got.
-type Status string
+// A run's report and its parts. docs/result.schema.json describes each field.
+type (
+	Result    = record.Result    // Result is a run's report. In JSON its lists are never null.
+	Status    = record.Status    // Status says how far a run got.
+	Change    = record.Change    // Change says what was reviewed.
+	File      = record.File      // File accounts for one changed file.
+	Finding   = finding.Finding  // Finding is a reviewer's finding, placed in the snapshot and judged.
+	Line      = finding.Line     // Line is a line of code near a finding.
+	Recheck   = record.Recheck   // Recheck says whether an earlier finding is fixed.
+	Tally     = record.Tally     // Tally counts the reviewers that had files to review.
+	Stage     = record.Stage     // Stage accounts for one stage.
+	Member    = record.Member    // Member is a reviewer instance, or whoever works in a stage of another kind.
+	Estimate  = record.Estimate  // Estimate is a guess made before the run.
+	Execution = record.Execution // Execution is one attempt at an agent call, or a plugin's failure.
+	Event     = record.Event     // Event tells of progress. docs/reports.md lists the fields of each.
+)
 
-// The statuses. Only Complete says anything about the change.
 const (
-	Complete   Status = "complete"
-	Incomplete Status = "incomplete"
-	// Empty is a change with no file to review.
-	Empty Status = "empty"
-	// Planned is a dry run.
-	Planned Status = "planned"
+	// The statuses. Only Complete says anything about the change. Empty has no file, and Planned is a dry run.
+	Complete, Incomplete, Empty, Planned = record.Complete, record.Incomplete, record.Empty, record.Planned
+	// The states of a [File].
+	Reviewed, Reused, Skipped, Pending = record.Reviewed, record.Reused, record.Skipped, record.Pending
+	// The states of a [Member], besides Pending.
+	Completed, Failed, NotNeeded = record.Completed, record.Failed, record.NotNeeded
+	// The reasons for which the host fails an execution, besides those of package sdk.
+	StopBudget, StopModelMismatch   = record.StopBudget, record.StopModelMismatch
+	StopInvalidOutput, StopCoverage = record.StopInvalidOutput, record.StopCoverage
 )
 
-const schemaVersion = 1
-
-// Result is a run's report. In JSON its lists are never null.
-type Result struct {
-	SchemaVersion int       `json:"schema_version"`
-	RunID         string    `json:"run_id"`
-	Pipeline      string    `json:"pipeline"`
-	Status        Status    `json:"status" jsonschema:"Only complete says anything about the change."`
-	Scripted      bool      `json:"scripted" jsonschema:"Some answers came from a script and not from a model."`
-	StartedAt     time.Time `json:"started_at"`
-	DurationMS    int64     `json:"duration_ms"`
-	Change        Change    `json:"change"`
-	Notes         []string  `json:"notes"`
-	Files         []File    `json:"files"`
-	Summary       string    `json:"summary"`
-
-	Findings []Finding `json:"findings" jsonschema:"Worst first. Empty unless the status is complete."`
-	Dropped  []Finding `json:"dropped" jsonschema:"Findings that did not pass, each with its reason."`
-	// Rechecks answers Request.Recheck.
-	Rechecks []Recheck `json:"rechecks,omitempty"`
-
-	Reviewers   Tally       `json:"reviewers"`
-	Stages      []Stage     `json:"stages"`
-	Failures    []Execution `json:"failures" jsonschema:"The last execution of each failed unit."`
-	Executions  []Execution `json:"executions"`
-	Usage       sdk.Usage   `json:"usage" jsonschema:"What this run spent. A saved call costs nothing."`
-	Estimate    Estimate    `json:"estimate"`
-	Fingerprint string      `json:"fingerprint" jsonschema:"Of the panel, its prompts and its models, for incremental reviews."`
-}
-
-// Change says what was reviewed.
-type Change struct {
-	Snapshot    string `json:"snapshot"`
-	Description string `json:"description"`
-	Dir         string `json:"dir,omitempty"`
-	BaseCommit  string `json:"base_commit,omitempty"`
-	HeadCommit  string `json:"head_commit,omitempty"`
-	DiffID      string `json:"diff_id,omitempty" jsonschema:"Names the masked diffs, a text in the state folder."`
-}
-
-// The states of a [File].
+// The names of events.
 const (
-	Reviewed = "reviewed"
-	Reused   = "reused"
-	Skipped  = "skipped"
-	Pending  = "pending"
+	RunStart, RunComplete                  = record.RunStart, record.RunComplete
+	StageStart, StageComplete, StageFailed = record.StageStart, record.StageComplete, record.StageFailed
+	ReviewerStart, ReviewerRetry           = record.ReviewerStart, record.ReviewerRetry
+	ReviewerComplete, ReviewerFailed       = record.ReviewerComplete, record.ReviewerFailed
+	UnitStart, UnitRetry                   = record.UnitStart, record.UnitRetry
+	UnitComplete, UnitFailed               = record.UnitComplete, record.UnitFailed
+	CallStart, CallProgress, CallEnd       = record.CallStart, record.CallProgress, record.CallEnd
+	ShardComplete                          = record.ShardComplete
 )
 
-// File accounts for one changed file.
-type File struct {
-	Path        string `json:"path"`
-	OldPath     string `json:"old_path"`
-	Change      string `json:"change"`
-	State       string `json:"state"`
-	Reason      string `json:"reason" jsonschema:"Why it was skipped."`
-	Fingerprint string `json:"fingerprint,omitempty" jsonschema:"Of its change and its guidelines, for incremental reviews."`
-}
-
-// Finding is a reviewer's finding, placed in the snapshot and judged.
-type Finding struct {
-	ID string `json:"id" jsonschema:"Made from the path, the line's text and the title, so it survives line shifts."`
-	sdk.Finding
-	Reviewers []string `json:"reviewers"`
-	Anchored  bool     `json:"anchored" jsonschema:"The line exists and holds the evidence."`
-	Place     string   `json:"place" jsonschema:"Like the id, without the title."`
-	Excerpt   []Line   `json:"excerpt,omitempty"`
-
-	Validated     bool     `json:"validated" jsonschema:"The confidence is a validator's."`
-	Validation    string   `json:"validation,omitempty" jsonschema:"The validator's reason."`
-	Merged        []string `json:"merged,omitempty" jsonschema:"The ids of the duplicates that were merged into it."`
-	AlsoAt        []string `json:"also_at,omitempty" jsonschema:"The place and title of each duplicate on another line."`
-	DependsOn     []string `json:"depends_on,omitempty"`
-	NeedsDecision string   `json:"needs_decision,omitempty"`
-	Reason        string   `json:"reason,omitempty" jsonschema:"Why it was dropped."`
-	Dismissed     bool     `json:"dismissed,omitempty" jsonschema:"It was dropped because the team dismissed it."`
-}
-
-// Recheck says whether an earlier finding is fixed.
-type Recheck struct {
-	ID     string `json:"id"`
-	Fixed  bool   `json:"fixed"`
-	Reason string `json:"reason"`
-}
-
-// Line is a line of code near a finding.
-type Line struct {
-	Number int    `json:"number"`
-	Text   string `json:"text"`
-}
-
-// Tally counts the reviewers that had files to review.
-type Tally struct {
-	Completed int `json:"completed"`
-	Total     int `json:"total"`
-}
-
-// Stage accounts for one stage.
-type Stage struct {
-	Name    string   `json:"name"`
-	Kind    string   `json:"kind"`
-	Members []Member `json:"members"`
-}
-
-// The states of a [Member], besides [Pending].
-const (
-	Completed = "completed"
-	Failed    = "failed"
-	NotNeeded = "not_needed"
-)
-
-// Member is a reviewer instance, or the agent of a stage of another kind.
-type Member struct {
-	Label    string    `json:"label"`
-	State    string    `json:"state"`
-	Executor string    `json:"executor,omitempty"`
-	Model    string    `json:"model,omitempty"`
-	Thinking string    `json:"thinking,omitempty"`
-	Files    int       `json:"files"`
-	Usage    sdk.Usage `json:"usage"`
-}
-
-// Estimate is a guess made before the run. It leaves out tool use, thinking and validation.
-type Estimate struct {
-	Calls   int     `json:"calls"`
-	Tokens  int     `json:"tokens"`
-	CostUSD float64 `json:"cost_usd"`
-}
-
-// The reasons for which the host fails an execution, besides those of package sdk.
-const (
-	stopSuccess       sdk.StopReason = "stop"
-	StopBudget        sdk.StopReason = "budget"
-	StopModelMismatch sdk.StopReason = "model_mismatch"
-	StopInvalidOutput sdk.StopReason = "invalid_output"
-	StopCoverage      sdk.StopReason = "coverage"
-)
-
-// Execution is one attempt at an agent call, or a failed step of a reviewer plugin.
-type Execution struct {
-	Stage   string `json:"stage"`
-	Label   string `json:"label"`
-	Shard   int    `json:"shard,omitempty" jsonschema:"Counts from 1. Absent when there is only one."`
-	Purpose string `json:"purpose" jsonschema:"run, repair or coverage."`
-	Attempt int    `json:"attempt"`
-
-	Executor       string     `json:"executor" jsonschema:"As named in config. Empty for a reviewer plugin's own failure."`
-	Title          string     `json:"title" jsonschema:"The plugin's display name."`
-	AgentVersion   string     `json:"agent_version,omitempty"`
-	RequestedModel string     `json:"requested_model"`
-	Thinking       string     `json:"thinking"`
-	ResolvedModel  *sdk.Model `json:"resolved_model"`
-	ModelCheck     string     `json:"model_check" jsonschema:"verified, mismatch or unreported."`
-
-	OK              bool           `json:"ok"`
-	StopReason      sdk.StopReason `json:"stop_reason"`
-	Error           string         `json:"error"`
-	Permanent       bool           `json:"permanent,omitempty"`
-	ExecutorRetries int            `json:"executor_retries"`
-	PartialText     string         `json:"partial_text" jsonschema:"For diagnosis only."`
-	LastText        string         `json:"last_text" jsonschema:"For diagnosis only."`
-
-	Prompted   bool      `json:"prompted" jsonschema:"False if it failed before the agent was given the prompt."`
-	Cached     bool      `json:"cached"`
-	StartedAt  time.Time `json:"started_at"`
-	DurationMS int64     `json:"duration_ms"`
-	Usage      sdk.Usage `json:"usage"`
-	SystemID   string    `json:"system_id,omitempty" jsonschema:"With prompt_id and answer_id, names a text in the state folder."`
-	PromptID   string    `json:"prompt_id,omitempty"`
-	AnswerID   string    `json:"answer_id,omitempty"`
-}
-
-// Reaches reports whether a finding is at or above the severity.
-func (r *Result) Reaches(severity sdk.Severity) bool {
-	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity.Rank() >= severity.Rank() })
+// Reviewers returns the members of the result's stages that are reviewers.
+func Reviewers(result *Result) (members []Member) {
+	for _, s := range result.Stages {
+		if stage.Named(s.Kind).Staff == stage.Reviewers {
+			members = append(members, s.Members...)
+		}
+	}
+	return members
 }

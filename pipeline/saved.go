@@ -1,11 +1,12 @@
 package pipeline
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/change"
+	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 )
 
@@ -18,11 +19,11 @@ func LoadRun(stateDir, id string) (*Result, error) {
 	switch err := store.Store(stateDir).LoadRun(id, &result); {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("run %q is not saved in %s, and may have been pruned: %w", id, stateDir, fs.ErrNotExist)
-	case result.SchemaVersion > schemaVersion:
+	case result.SchemaVersion > record.SchemaVersion:
 		return nil, fmt.Errorf("run %q was saved by a newer empanel; upgrade to read it", id)
 	case err != nil:
 		return nil, fmt.Errorf("run %q cannot be read; review the change again: %w", id, err)
-	case result.SchemaVersion != schemaVersion:
+	case result.SchemaVersion != record.SchemaVersion:
 		return nil, fmt.Errorf("run %q is not a result; review the change again", id)
 	}
 	return &result, nil
@@ -34,10 +35,5 @@ func LoadText(stateDir, id string) (string, error) { return store.Store(stateDir
 // LoadDiffs returns a run's diffs by path, as unified hunks with secrets masked. It returns nil
 // if there are none to read: the run was a dry one, or they were pruned or damaged.
 func LoadDiffs(stateDir string, result *Result) map[string]string {
-	var saved savedDiffs
-	text, err := LoadText(stateDir, result.Change.DiffID)
-	if err != nil || json.Unmarshal([]byte(text), &saved) != nil || saved.Version != diffsVersion {
-		return nil
-	}
-	return saved.Diffs
+	return change.LoadDiffs(store.Store(stateDir), result.Change.DiffID)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 )
 
@@ -44,13 +45,15 @@ func TestARunAndACallOfVersion1OpenWhole(t *testing.T) {
 	var sample, read any
 	saved, _ := os.ReadFile(dir + "/runs/" + ids[0] + ".json")
 	again, _ := json.Marshal(run)
-	if json.Unmarshal(saved, &sample) != nil || json.Unmarshal(again, &read) != nil || !within(sample, read) || len(run.Findings) != 2 {
+	if json.Unmarshal(saved, &sample) != nil || json.Unmarshal(again, &read) != nil ||
+		!within(sample, read) || len(run.Findings) != 2 {
 		t.Errorf("some of the run was lost:\n%s", cmp.Diff(sample, read))
 	}
 
 	calls, _ := os.ReadDir(dir + "/calls")
-	var call savedCall
-	if key := strings.TrimSuffix(calls[0].Name(), ".json"); !store.Store(dir).LoadCall(key, &call) || !call.Execution.OK || call.Text == "" {
+	var call caller.SavedCall
+	key := strings.TrimSuffix(calls[0].Name(), ".json")
+	if !store.Store(dir).LoadCall(key, &call) || !call.Execution.OK || call.Text == "" {
 		t.Errorf("the call was read as %+v", call)
 	}
 }
@@ -58,12 +61,14 @@ func TestARunAndACallOfVersion1OpenWhole(t *testing.T) {
 // A running workflow holds these from the release that began it.
 func TestADriversValuesOfVersion1OpenWhole(t *testing.T) {
 	for sample, value := range map[string]any{
-		`{"result":{"status":"planned"},"next":2,"capacity":9,"models":{"a":{"id":"m"}},"summaries":[{"files":[1],"text":"S"}],` +
+		`{"result":{"status":"planned"},"next":2,"capacity":9,"models":{"a":{"id":"m"}},` +
+			`"summaries":[{"files":[1],"text":"S"}],` +
 			`"candidates":[{"id":"a"}],"dropped":[{"id":"b"}],"carried":[{"id":"c"}]}`: &State{},
 		`{"stage":1,"label":"L","shard":2,"shards":3,"share":{"max_tokens":4},"pieces":[{"file":1,"from":2,"to":3}],` +
 			`"margin":5,"summary":"S","findings":[{"id":"a"}],"default_model":"m"}`: &Unit{},
-		`{"executions":[{"ok":true}],"failure":{"error":"E"},"notes":["N"],"done":true,"summary":"S","findings":[{"id":"a"}],` +
-			`"verdicts":[{"id":"a","reason":"R","fixed":true,"confidence":80,"duplicate_of":"b","depends_on":["c"],"needs_decision":"Q"}]}`: &UnitResult{},
+		`{"executions":[{"ok":true}],"failure":{"error":"E"},"notes":["N"],"done":true,"summary":"S",` +
+			`"findings":[{"id":"a"}],"verdicts":[{"id":"a","reason":"R","fixed":true,` +
+			`"confidence":80,"duplicate_of":"b","depends_on":["c"],"needs_decision":"Q"}]}`: &UnitResult{},
 	} {
 		var want, read any
 		err := errors.Join(json.Unmarshal([]byte(sample), &want), json.Unmarshal([]byte(sample), value))

@@ -53,7 +53,7 @@ func must[T any](value T, err error) T {
 var (
 	enums = map[string][]any{
 		"thinking":     {"off", "minimal", "low", "medium", "high", "xhigh", "max", "default"},
-		"kind":         {Summary, Review, Validate, Aggregate},
+		"kind":         kindNames(),
 		"min_severity": {"low", "medium", "high", "critical"},
 	}
 	// ranges is keyed by "parent.key" or by the key alone. Other numbers run from 0 to 1e12.

@@ -6,19 +6,27 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
 
-const defaultThreshold = 80
+func kindNames() (names []any) {
+	for _, kind := range stage.Kinds {
+		names = append(names, kind.Name)
+	}
+	return names
+}
 
-// stageKeys gives, for each kind of stage, the keys that have no meaning on it.
-var stageKeys = map[string][]string{
-	Summary:  {"reviewers", "see_findings", "threshold"},
-	Review:   {"threshold"},
-	Validate: {"see_findings"},
-	Aggregate: {
-		"reviewers", "see_findings", "prompt", "prompt_file",
-		"executor", "model", "thinking", "model_aliases", "context_window", "price", "timeout",
-	},
+func (s Stage) kind() *stage.Kind { return stage.Named(s.Kind) }
+
+func (s Stage) reviews() bool { return s.kind().Staff == stage.Reviewers }
+
+// takes reports whether the key has a meaning on a stage of this kind.
+func (s Stage) takes(key string) bool {
+	kind := s.kind()
+	ofAgent := []string{"executor", "model", "thinking", "model_aliases", "context_window", "price", "timeout"}
+	return key == "name" || key == "kind" || slices.Contains(kind.Keys, key) ||
+		kind.Staff != stage.Nobody && slices.Contains(ofAgent, key)
 }
 
 func stageKey(i int, more ...string) []string {
@@ -32,22 +40,23 @@ func (l *loader) resolveStages(known []string) {
 		l.refuse([]string{"stages"}, "there is none: extend a preset, or list at least {kind: review}")
 		return
 	}
-	if c.Stages[len(c.Stages)-1].Kind != Aggregate {
+	if c.Stages[len(c.Stages)-1].kind().Gives != stage.Verdict {
 		c.Stages = append(c.Stages, Stage{Kind: Aggregate})
 	}
-	l.checkStages(known)
-	// With a stage unread, all that follows would be guesswork.
-	if l.rejected["stages"] {
-		return
+	// A config that was built by hand has no layers, and is refused only where it could not run.
+	if c.layers != nil {
+		// With a stage unread, all that follows would be guesswork.
+		if l.checkStages(known); l.rejected["stages"] {
+			return
+		}
+		l.checkOrder()
 	}
-	l.checkOrder()
 	l.nameStages()
-	threshold := cmp.Or(c.Stages[len(c.Stages)-1].Threshold, new(defaultThreshold))
+	threshold := cmp.Or(c.Stages[len(c.Stages)-1].Threshold, new(stage.DefaultThreshold))
 	for i := range c.Stages {
-		stage := &c.Stages[i]
-		stage.PromptFile = ""
-		if stage.Threshold == nil && (stage.Kind == Validate || stage.Kind == Aggregate) {
-			stage.Threshold = new(*threshold)
+		s := &c.Stages[i]
+		if s.PromptFile = ""; s.Threshold == nil && s.takes("threshold") {
+			s.Threshold = new(*threshold)
 		}
 	}
 	l.staffStages()
@@ -55,14 +64,14 @@ func (l *loader) resolveStages(known []string) {
 
 func (l *loader) checkStages(known []string) {
 	y, _ := l.config.setter([]string{"stages"})
-	for i, stage := range l.config.Stages {
-		for _, key := range stageKeys[stage.Kind] {
-			fromFile := key == "prompt" && stage.PromptFile != ""
-			if at(y.data, stageKey(i, key)...) != nil && !fromFile {
-				l.refuse(stageKey(i, key), "has no meaning on a stage of kind %s: remove it", stage.Kind)
+	for i, s := range l.config.Stages {
+		for key := range mapAt(y.data, stageKey(i)...) {
+			fromFile := key == "prompt" && s.PromptFile != ""
+			if s.kind().Name != "" && !s.takes(key) && !fromFile {
+				l.refuse(stageKey(i, key), "has no meaning on a stage of kind %s: remove it", s.Kind)
 			}
 		}
-		for _, name := range stage.Reviewers {
+		for _, name := range s.Reviewers {
 			if !slices.Contains(known, name) && !l.absent[name] && !l.rejected[dotted([]string{"reviewers", name})] {
 				l.refuse(stageKey(i, "reviewers"), "there is no reviewer %q%s", name, choices(name, known))
 			}
@@ -70,25 +79,25 @@ func (l *loader) checkStages(known []string) {
 	}
 }
 
+// checkOrder goes by what each kind needs and gives.
 func (l *loader) checkOrder() {
 	stages := l.config.Stages
-	isReview := func(s Stage) bool { return s.Kind == Review }
-	first := slices.IndexFunc(stages, isReview)
+	first := slices.IndexFunc(stages, Stage.reviews)
 	if first < 0 {
 		l.refuse([]string{"stages"}, "none has the kind review, so nothing would be reviewed")
 		return
 	}
-	for i, stage := range stages {
-		switch {
-		case stage.Kind == Aggregate && i < len(stages)-1:
-			l.refuse(stageKey(i), "aggregate gives the final result, so it must come last, and once")
-		case stage.Kind == Validate && i < first:
-			l.refuse(stageKey(i), "validate comes before any review, so it has no findings to check: move it down")
-		case stage.Kind == Summary && !slices.ContainsFunc(stages[i:], isReview):
-			l.refuse(stageKey(i), "summary comes after the last review, so no reviewer would read it: move it up")
-		case stage.Kind == Summary && stages[i+1].Kind == Summary:
+	for i, s := range stages {
+		switch kind := s.kind(); {
+		case kind.Gives == stage.Verdict && i < len(stages)-1:
+			l.refuse(stageKey(i), "%s gives the final result, so it must come last, and once", s.Kind)
+		case kind.Needs == stage.Findings && i < first:
+			l.refuse(stageKey(i), "%s comes before any review, so it has no findings to check: move it down", s.Kind)
+		case kind.Gives == stage.Summary && !slices.ContainsFunc(stages[i:], Stage.reviews):
+			l.refuse(stageKey(i), "%s comes after the last review, so no reviewer would read it: move it up", s.Kind)
+		case kind.Gives == stage.Summary && stages[i+1].kind().Gives == stage.Summary:
 			l.refuse(stageKey(i), "the next summary replaces this one before any reviewer reads it: remove one")
-		case stage.SeeFindings && i == first:
+		case s.SeeFindings && i == first:
 			l.refuse(stageKey(i, "see_findings"), "this is the first review, so there are no findings to see")
 		}
 	}
@@ -98,19 +107,19 @@ func (l *loader) checkOrder() {
 func (l *loader) nameStages() {
 	stages := l.config.Stages
 	taken := map[string]bool{}
-	for i, stage := range stages {
-		if stage.Name != "" && taken[stage.Name] {
-			l.refuse(stageKey(i, "name"), "an earlier stage is named %q too: rename one", stage.Name)
+	for i, s := range stages {
+		if s.Name != "" && taken[s.Name] {
+			l.refuse(stageKey(i, "name"), "an earlier stage is named %q too: rename one", s.Name)
 		}
-		taken[stage.Name] = true
+		taken[s.Name] = true
 	}
-	for i, stage := range stages {
-		if stage.Name != "" {
+	for i, s := range stages {
+		if s.Name != "" {
 			continue
 		}
-		name := stage.Kind
+		name := s.Kind
 		for n := 2; taken[name]; n++ {
-			name = fmt.Sprintf("%s %d", stage.Kind, n)
+			name = fmt.Sprintf("%s %d", s.Kind, n)
 		}
 		stages[i].Name, taken[name] = name, true
 	}
@@ -120,36 +129,35 @@ func (l *loader) nameStages() {
 func (l *loader) staffStages() {
 	c := l.config
 	rest := slices.DeleteFunc(slices.Sorted(maps.Keys(c.Reviewers)), func(name string) bool {
-		return slices.ContainsFunc(c.Stages, func(s Stage) bool {
-			return s.Kind == Review && slices.Contains(s.Reviewers, name)
-		})
+		lists := func(s Stage) bool { return s.reviews() && slices.Contains(s.Reviewers, name) }
+		return slices.ContainsFunc(c.Stages, lists)
 	})
 	var kept []Stage
 	var places []int
 	ran := map[string]bool{}
-	for i, stage := range c.Stages {
-		listed := stage.Reviewers != nil
-		stage.Reviewers = slices.DeleteFunc(slices.Clone(stage.Reviewers), func(name string) bool {
+	for i, s := range c.Stages {
+		listed, judges := s.Reviewers != nil, s.kind().Needs == stage.Findings
+		s.Reviewers = slices.DeleteFunc(slices.Clone(s.Reviewers), func(name string) bool {
 			_, enabled := c.Reviewers[name]
 			return !enabled
 		})
-		if stage.Kind == Review && !listed {
-			stage.Reviewers = slices.Clone(rest)
+		if s.reviews() && !listed {
+			s.Reviewers = slices.Clone(rest)
 		}
-		// To the engine, a validate stage with an empty list would mean all reviewers.
-		if len(stage.Reviewers) == 0 && (listed || stage.Kind == Review) || stage.Kind == Validate && len(ran) == 0 {
-			l.note(c.Where(stageKey(i)...), "%q is left out, as none of its reviewers runs", stage.Name)
+		// To a stage that judges findings, an empty list would mean all reviewers.
+		if len(s.Reviewers) == 0 && (listed || s.reviews()) || judges && len(ran) == 0 {
+			l.note(c.Where(stageKey(i)...), "%q is left out, as none of its reviewers runs", s.Name)
 			continue
 		}
-		for _, name := range stage.Reviewers {
-			if stage.Kind == Review {
+		for _, name := range s.Reviewers {
+			if s.reviews() {
 				ran[name] = true
-			} else if stage.Kind == Validate && !ran[name] {
-				l.refuse(stageKey(i, "reviewers"), "%s does not run before this stage, so it has no findings to check",
-					name)
+			} else if judges && !ran[name] {
+				const early = "%s does not run before this stage, so it has no findings to check"
+				l.refuse(stageKey(i, "reviewers"), early, name)
 			}
 		}
-		kept, places = append(kept, stage), append(places, i)
+		kept, places = append(kept, s), append(places, i)
 	}
 	if len(ran) == 0 && len(l.problems) == 0 {
 		l.refuse([]string{"reviewers"}, "no reviewer would run: add or enable one")

@@ -13,10 +13,20 @@ import (
 // ErrSpent says that there is no budget left for a call.
 var ErrSpent = errors.New("the budget is used up")
 
+// Limit bounds spending. Zero is no limit.
+type Limit struct {
+	MaxTokens int     `json:"max_tokens,omitempty"`
+	MaxUSD    float64 `json:"max_usd,omitempty"`
+}
+
+// Fits reports whether usage is within the limit.
+func (l Limit) Fits(usage sdk.Usage) bool {
+	return (l.MaxTokens == 0 || usage.Tokens() <= l.MaxTokens) && (l.MaxUSD == 0 || usage.CostUSD <= l.MaxUSD)
+}
+
 // Ledger holds what has been spent and what running calls may yet spend.
 type Ledger struct {
-	tokens  int
-	dollars float64
+	Limit
 
 	mu      sync.Mutex
 	spent   sdk.Usage
@@ -24,9 +34,9 @@ type Ledger struct {
 	settled chan struct{} // closed and replaced whenever a call ends
 }
 
-// New returns a ledger. A limit of zero is no limit.
-func New(tokens int, dollars float64) *Ledger {
-	return &Ledger{tokens: tokens, dollars: dollars, running: map[*Hold]struct{}{}, settled: make(chan struct{})}
+// New returns a ledger.
+func New(limit Limit) *Ledger {
+	return &Ledger{Limit: limit, running: map[*Hold]struct{}{}, settled: make(chan struct{})}
 }
 
 // Hold is a running call's reservation.
@@ -35,20 +45,16 @@ type Hold struct {
 	estimate, used sdk.Usage
 }
 
-// Fits reports whether usage is within the limits.
-func (l *Ledger) Fits(usage sdk.Usage) bool {
-	return (l.tokens == 0 || usage.Tokens() <= l.tokens) && (l.dollars == 0 || usage.CostUSD <= l.dollars)
-}
-
 // Reserve sets the estimate aside. If it does not fit beside the running calls it waits for them,
 // since they may use less than they reserved.
 func (l *Ledger) Reserve(ctx context.Context, estimate sdk.Usage) (*Hold, error) {
 	for {
 		l.mu.Lock()
 		needed := l.spent.Add(estimate)
-		hopeless := !l.Fits(needed)
+		tooLarge := !l.Fits(needed)
 		for hold := range l.running {
-			needed = needed.Add(sdk.Usage{Input: max(hold.estimate.Tokens(), hold.used.Tokens()), CostUSD: max(hold.estimate.CostUSD, hold.used.CostUSD)})
+			needed.Input += max(hold.estimate.Tokens(), hold.used.Tokens())
+			needed.CostUSD += max(hold.estimate.CostUSD, hold.used.CostUSD)
 		}
 		var hold *Hold
 		if l.Fits(needed) {
@@ -60,7 +66,7 @@ func (l *Ledger) Reserve(ctx context.Context, estimate sdk.Usage) (*Hold, error)
 		switch {
 		case hold != nil:
 			return hold, nil
-		case hopeless:
+		case tooLarge:
 			return nil, ErrSpent
 		}
 		select {
@@ -98,7 +104,8 @@ func (h *Hold) Settle(usage sdk.Usage) {
 func Priced(usage sdk.Usage, price sdk.Price) sdk.Usage {
 	if price != (sdk.Price{}) {
 		usage.CostUSD = (float64(usage.Input)*price.Input + float64(usage.Output)*price.Output +
-			float64(usage.CacheRead)*cmp.Or(price.CacheRead, price.Input) + float64(usage.CacheWrite)*cmp.Or(price.CacheWrite, price.Input)) / 1e6
+			float64(usage.CacheRead)*cmp.Or(price.CacheRead, price.Input) +
+			float64(usage.CacheWrite)*cmp.Or(price.CacheWrite, price.Input)) / 1e6
 	}
 	return usage
 }

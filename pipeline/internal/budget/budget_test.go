@@ -11,7 +11,7 @@ import (
 func TestACallWaitsToSeeWhatTheRunningOnesUse(t *testing.T) {
 	for used, want := range map[int]error{30: nil, 50: ErrSpent, 0: ErrSpent} {
 		synctest.Test(t, func(t *testing.T) {
-			ledger := New(100, 0)
+			ledger := New(Limit{MaxTokens: 100})
 			first, _ := ledger.Reserve(t.Context(), sdk.Usage{Input: 60})
 			second := make(chan error, 1)
 			go func() {

@@ -36,6 +36,17 @@ type Spec struct {
 	Log hclog.Logger
 }
 
+// Program is a plugin with the options that config gives it, checked and ready to start.
+type Program struct {
+	Spec Spec
+	sdk.Description
+	Config sdk.Options
+	Ready  sdk.Ready
+	// Named is the environment that config gives it.
+	Named   []string
+	BuiltIn bool
+}
+
 // Plugin is a running plugin.
 type Plugin struct {
 	*sdk.Client

@@ -1,6 +1,6 @@
 // Package store keeps what outlives a run in the state folder, as plain files.
 //
-//	calls/KEY.json   an answer that passed every gate
+//	calls/KEY.json   an answer that passed every check
 //	runs/ID.json     a run's result
 //	texts/DIGEST     a prompt or an answer, for diagnosis, or a run's diffs
 package store
@@ -128,6 +128,12 @@ func (s Store) Runs() ([]string, error) {
 		}
 	}
 	return ids, nil
+}
+
+// Cause is the innermost message of err, which is the same for every file that a full disk refuses.
+func Cause(err error) string {
+	text := err.Error()
+	return strings.TrimSpace(text[strings.LastIndex(text, ": ")+1:])
 }
 
 func writeJSON(name string, value any) error {

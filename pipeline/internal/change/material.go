@@ -1,0 +1,91 @@
+package change
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/dismissed"
+	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
+	"github.com/empanel-dev/empanel/pipeline/internal/shard"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// Margin bounds the list of other files, and the summaries, that a call of the capacity is shown.
+func Margin(capacity int) int { return min(4<<10, capacity/10) }
+
+// Material gathers what a call on the pieces is shown.
+func (c *Change) Material(pieces []shard.Piece, margin int) prompt.Material {
+	m := prompt.Material{Context: c.Context}
+	shown := map[int]bool{}
+	for _, piece := range pieces {
+		part := c.Slice(piece)
+		if shown[piece.File] { // Pieces of one file are always next to each other.
+			last := &m.Files[len(m.Files)-1]
+			last.Diff = strings.TrimSuffix(last.Diff, "\n") + "\n" + part.Diff
+			continue
+		}
+		shown[piece.File] = true
+		m.Files = append(m.Files, part)
+		for _, block := range c.Rules[piece.File] {
+			if !slices.Contains(m.Guidelines, block) {
+				m.Guidelines = append(m.Guidelines, block)
+			}
+		}
+	}
+	var others strings.Builder
+	left := 0
+	for i, file := range c.Files {
+		switch {
+		case shown[i], file.Path == dismissed.File: // A dismissal must leave every prompt as it was.
+		case others.Len()+len(file.Path) < margin:
+			others.WriteString(file.Path + "\n")
+		default:
+			left++
+		}
+	}
+	if left > 0 {
+		fmt.Fprintf(&others, "and %d more", left)
+	}
+	m.Others = others.String()
+	return m
+}
+
+// Slice returns the piece's file, with that piece for its diff.
+func (c *Change) Slice(piece shard.Piece) sdk.File {
+	return shard.Slice(c.Files[piece.File].File, piece)
+}
+
+// Split shards the files for calls of the capacity.
+func (c *Change) Split(files []int, capacity int) ([][]shard.Piece, error) {
+	items := make([]shard.Item, len(files))
+	for n, i := range files {
+		items[n] = shard.Item{Index: i, File: c.Files[i].File, Shared: c.RuleSizes(i)}
+	}
+	return shard.Split(items, capacity)
+}
+
+// RuleSizes gives the room that each of a file's rules takes, by title.
+func (c *Change) RuleSizes(file int) map[string]int {
+	sizes := map[string]int{}
+	for _, block := range c.Rules[file] {
+		sizes[block.Title] += block.Size()
+	}
+	return sizes
+}
+
+// Around returns the piece of diff that holds the finding's line, or is the first one after it.
+func (c *Change) Around(f sdk.Finding, room int) (piece shard.Piece, shown bool) {
+	i, changed := c.Index(f.Path)
+	if !changed || c.Files[i].Skip != "" {
+		return piece, false
+	}
+	for _, piece = range shard.Cut(i, c.Files[i].File, room) {
+		for line := range c.Slice(piece).Lines() {
+			if f.Side == "old" && line.Old >= f.Line || f.Side == "" && line.New >= f.Line {
+				return piece, true
+			}
+		}
+	}
+	return piece, true
+}

@@ -1,0 +1,157 @@
+// Package panel turns a config into stages that are ready to run: it finds and checks each member's
+// plugins, and gives each member its files.
+package panel
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/internal/caller"
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
+	"github.com/empanel-dev/empanel/pipeline/internal/glob"
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// Pipeline finds the plugins of every member at once, and reports all that is wrong.
+func (f *Finder) Pipeline(ctx context.Context, recheck []finding.Finding) (*stage.Pipeline, error) {
+	cfg, p := f.Config, &stage.Pipeline{Recheck: recheck, MaxShardTokens: f.Config.MaxShardTokens}
+	var jobs []func() error
+	add := func(s config.Stage, kind *stage.Kind) {
+		keys, _ := json.Marshal(s) // It was read from JSON.
+		members := membersOf(cfg, s, kind.Staff)
+		p.Stages = append(p.Stages, &stage.Stage{
+			Pipeline: p, Kind: kind, Name: s.Name, Prompt: s.Prompt, Config: keys, Members: members,
+		})
+		for _, m := range members {
+			jobs = append(jobs, func() error { return f.equip(ctx, m, s) })
+		}
+	}
+	if len(recheck) > 0 {
+		first := config.Stage{Name: stage.Recheck.Name}
+		for _, s := range cfg.Stages {
+			if stage.Named(s.Kind).Gives == stage.Scores {
+				first.Agent = s.Agent // The last validator makes the recheck.
+			}
+		}
+		add(first, stage.Recheck)
+	}
+	for _, s := range cfg.Stages {
+		add(s, stage.Named(s.Kind))
+	}
+	// An executor that nobody uses today is checked too, but need not work here.
+	for _, name := range slices.Sorted(maps.Keys(cfg.Executors)) {
+		jobs = append(jobs, func() error {
+			_, err := f.executor(ctx, name, cfg.Model, "", nil)
+			if _, ok := errors.AsType[unready](err); ok {
+				return nil
+			}
+			return err
+		})
+	}
+	problems := make([]error, len(jobs))
+	var checking sync.WaitGroup
+	for i, job := range jobs {
+		checking.Go(func() { problems[i] = job() })
+	}
+	checking.Wait()
+	return p, distinct(problems)
+}
+
+func membersOf(cfg *config.Config, s config.Stage, staff stage.Staff) (members []*stage.Member) {
+	switch staff {
+	case stage.Nobody:
+	case stage.Reviewers:
+		for _, name := range s.Reviewers {
+			r := cfg.Reviewers[name]
+			for _, label := range cfg.Labels(name) {
+				exempt := r.Validate != nil && !*r.Validate
+				members = append(members, &stage.Member{Label: label, Reviewer: name, Brief: r.Prompt, Exempt: exempt})
+			}
+		}
+	default:
+		members = append(members, &stage.Member{Label: s.Name})
+	}
+	return members
+}
+
+// equip finds the plugins of one of the stage's members.
+func (f *Finder) equip(ctx context.Context, m *stage.Member, s config.Stage) (err error) {
+	own := f.Config.Reviewers[m.Reviewer].Agent
+	settings, blame := own.Over(s.Over(f.Config.Agent)), []string{"executor"}
+	if own.Executor != "" {
+		blame = []string{"reviewers", m.Reviewer, "executor"}
+	} else if s.Executor != "" {
+		blame = []string{"stages", s.Name, "executor"}
+	}
+	m.Timeout = time.Duration(settings.Timeout)
+	if m.Reviewer != "" {
+		if m.Plugin, err = f.reviewer(ctx, m.Reviewer); err != nil || !m.Plugin.Capabilities.Calls {
+			return err
+		}
+	}
+	m.Agent, err = f.Agent(ctx, settings, blame...)
+	return err
+}
+
+// Agent finds the executor for the settings. Blame is the key of the config that named it.
+func (f *Finder) Agent(ctx context.Context, settings config.Agent, blame ...string) (a caller.Agent, err error) {
+	if settings.Executor == "" {
+		if settings.Executor, err = f.detect(ctx, settings.Model); err != nil {
+			return a, err
+		}
+	}
+	a = caller.Agent{
+		Executor: settings.Executor, Model: settings.Model, Thinking: settings.Thinking,
+		ModelAliases: settings.ModelAliases, ContextWindow: settings.ContextWindow, Price: sdk.Price(settings.Price),
+		Timeout: time.Duration(settings.Timeout), MaxConcurrent: f.Config.Executors[settings.Executor].MaxConcurrent,
+	}
+	if a.Thinking == "default" {
+		a.Thinking = ""
+	}
+	a.Program, err = f.require(f.executor(ctx, a.Executor, a.Model, a.Thinking, blame))
+	return a, err
+}
+
+// distinct joins errors, each message once: five reviewers with one missing agent are one problem.
+func distinct(problems []error) error {
+	seen := map[string]bool{}
+	return errors.Join(slices.DeleteFunc(problems, func(err error) bool {
+		if err == nil || seen[err.Error()] {
+			return true
+		}
+		seen[err.Error()] = true
+		return false
+	})...)
+}
+
+// Assign gives each member its files, and skips those that no reviewer takes.
+func Assign(p *stage.Pipeline, cfg *config.Config) {
+	for i := range p.Change.Files {
+		file := &p.Change.Files[i]
+		if file.Skip != "" {
+			continue
+		}
+		takers := slices.DeleteFunc(p.Members(), func(m *stage.Member) bool {
+			paths := cfg.Reviewers[m.Reviewer].Paths
+			return len(paths) > 0 && !matches(paths, file.File)
+		})
+		if !slices.ContainsFunc(takers, func(m *stage.Member) bool { return m.Reviewer != "" }) {
+			file.Skip = "no reviewer's paths cover it"
+			continue
+		}
+		for _, m := range takers {
+			m.Files = append(m.Files, i)
+		}
+	}
+}
+
+func matches(globs []string, file sdk.File) bool {
+	return glob.Match(globs, file.Path) || file.OldPath != "" && glob.Match(globs, file.OldPath)
+}

@@ -1,0 +1,62 @@
+// Package stage holds the kinds of stage, a file each. Other code goes by what a kind says of
+// itself, and never asks which kind a stage is.
+package stage
+
+import (
+	"context"
+	"slices"
+)
+
+// Kinds lists those that a config can name.
+var Kinds = []*Kind{summary, review, validate, aggregate}
+
+// Kind says what a stage does. Plan and Merge are pure, so any driver can call them, anywhere.
+type Kind struct {
+	Name string
+	// Keys are its own config keys. Every kind also takes those of its Staff.
+	Keys  []string
+	Staff Staff
+	// Needs must have been given by an earlier stage. A pipeline's order is checked from these two.
+	Needs, Gives Product
+
+	// Plan returns a member's units, which may be none.
+	Plan func(s *Stage, m *Member, state State) []Unit
+	// Run runs one unit. If the unit's caller has a failure on record, the output is thrown away.
+	Run func(ctx context.Context, w *Work) Output
+	// Merge puts the outputs of all units into the state. It is called only if none failed.
+	Merge func(s *Stage, state *State, units []Unit, outputs []Output)
+}
+
+// Staff says who a stage's members are.
+type Staff int
+
+// The staffs.
+const (
+	Nobody Staff = iota
+	// OneAgent is a single member, labelled with the stage's name.
+	OneAgent
+	// Reviewers are the instances of each reviewer that the stage lists.
+	Reviewers
+)
+
+// Product is what one stage leaves for a later one.
+type Product int
+
+// The products.
+const (
+	// Summary is for reviewers. It replaces an earlier one.
+	Summary Product = iota + 1
+	Findings
+	// Scores replace the reviewers' confidence in their findings.
+	Scores
+	// Verdict is the final result. Every pipeline ends with it.
+	Verdict
+)
+
+// Named returns the kind of that name. An unknown one has no staff, and needs and gives nothing.
+func Named(name string) *Kind {
+	if i := slices.IndexFunc(Kinds, func(k *Kind) bool { return k.Name == name }); i >= 0 {
+		return Kinds[i]
+	}
+	return &Kind{}
+}

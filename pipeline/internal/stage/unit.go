@@ -1,0 +1,106 @@
+package stage
+
+import (
+	"context"
+	"slices"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/answer"
+	"github.com/empanel-dev/empanel/pipeline/internal/budget"
+	"github.com/empanel-dev/empanel/pipeline/internal/caller"
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
+	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
+	"github.com/empanel-dev/empanel/pipeline/internal/record"
+	"github.com/empanel-dev/empanel/pipeline/internal/shard"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// Drivers pass these values around as JSON. Running workflows hold their keys, so none may change.
+
+// State is a run between two stages.
+type State struct {
+	Result record.Result `json:"result"`
+	// Next is the stage to run.
+	Next int `json:"next"`
+	// Capacity is the bytes of diff and guidelines that fit one call of any member.
+	Capacity int `json:"capacity"`
+	// Models holds what each agent resolved at the start.
+	Models map[string]sdk.Model `json:"models"`
+	// Summaries has one entry for each shard of the last summary stage.
+	Summaries []shardSummary `json:"summaries"`
+	// Candidates and Dropped reach the result only when the last stage is through.
+	Candidates []finding.Finding `json:"candidates"`
+	Dropped    []finding.Finding `json:"dropped"`
+	// Carried holds an earlier run's findings in reused files. They join at aggregation.
+	Carried []finding.Finding `json:"carried"`
+}
+
+// Done reports whether there is no stage left to run.
+func (s State) Done() bool { return s.Result.Status != record.Planned }
+
+// drop moves the candidates that have a Reason to Dropped.
+func (s *State) drop() {
+	kept, dropped := finding.Sift(s.Candidates)
+	s.Candidates, s.Dropped = kept, slices.Concat(s.Dropped, dropped)
+}
+
+// Unit is one member's work on one shard or batch.
+type Unit struct {
+	Stage  int          `json:"stage"`
+	Label  string       `json:"label"`
+	Shard  int          `json:"shard"`
+	Shards int          `json:"shards"`
+	Share  budget.Limit `json:"share"`
+	// Margin is the room in a prompt for naming the other changed files.
+	Margin int `json:"margin"`
+	// DefaultModel is what the agent resolved at the start, when config names no model.
+	DefaultModel string `json:"default_model"`
+
+	// A kind's Plan sets the rest.
+	Pieces  []shard.Piece `json:"pieces"`
+	Summary string        `json:"summary"`
+	// Findings are the candidates to judge, or what earlier stages found.
+	Findings []finding.Finding `json:"findings"`
+}
+
+func (u Unit) shows(file int) bool {
+	return slices.ContainsFunc(u.Pieces, func(p shard.Piece) bool { return p.File == file })
+}
+
+// Output is what a unit gives when it succeeds.
+type Output struct {
+	Summary  string            `json:"summary"`
+	Findings []finding.Finding `json:"findings"`
+	Verdicts []answer.Verdict  `json:"verdicts"`
+}
+
+// Result is what running a unit gives.
+type Result struct {
+	caller.Account
+	// Done is set by a unit that ran to its end, so that a result that a driver lost is no success.
+	Done bool `json:"done"`
+	Output
+}
+
+// Work is a unit while it runs.
+type Work struct {
+	*Stage
+	*Member
+	Unit   Unit
+	Caller *caller.Caller
+}
+
+// material is what a call on some of the unit's pieces is shown.
+func (w *Work) material(pieces []shard.Piece) prompt.Material {
+	m := w.Pipeline.Change.Material(pieces, w.Unit.Margin)
+	m.Summary = w.Unit.Summary
+	return m
+}
+
+// ask makes a call and puts it on record. The value counts only if the call succeeded.
+func ask[T any](ctx context.Context, c *caller.Caller, p prompt.Prompt, parse func(string) (T, error)) (value T) {
+	c.Record(c.Call(ctx, p, func(text string) (err error) {
+		value, err = parse(text)
+		return err
+	})...)
+	return value
+}
