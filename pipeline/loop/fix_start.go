@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
@@ -115,15 +115,10 @@ func (d *driver) readJob() (err error) {
 	return nil
 }
 
-func (d *driver) git(ctx context.Context, args ...string) (string, error) {
-	out, err := exec.CommandContext(ctx, "git", append([]string{"-C", d.dir}, args...)...).Output()
-	return strings.TrimSpace(string(out)), err
-}
-
 // subject says in words what the job is about. Two jobs with the same words share a loop.
 func (d *driver) subject(ctx context.Context) (string, error) {
 	target, words := d.job.Target, []string{"a detached HEAD"}
-	if branch, err := d.git(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
+	if branch, err := git.User(d.dir).Run(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
 		words[0] = "the branch " + branch
 	}
 	for _, flag := range [][2]string{{"--base", target.Base}, {"--head", target.Head}, {"--commit", target.Commit}, {"--plan", d.in.PlanPath}} {
@@ -163,7 +158,7 @@ func (d *driver) choose(ctx context.Context) error {
 		d.in.Base = snap.BaseCommit
 	}
 	if target.Commit != "" || target.Head != "" {
-		if _, err := d.git(ctx, "merge-base", "--is-ancestor", snap.HeadCommit, "HEAD"); err != nil {
+		if _, err := git.User(d.dir).Run(ctx, "merge-base", "--is-ancestor", snap.HeadCommit, "HEAD"); err != nil {
 			return fmt.Errorf("fixes are made in the work tree, which does not hold the commit %.7s; check it out first", snap.HeadCommit)
 		}
 		if snap.BaseCommit == "" {

@@ -57,6 +57,11 @@ const (
 
 func newBench(t *testing.T, rules ...string) *bench {
 	t.Parallel()
+	return newSerialBench(t, rules...)
+}
+
+// newSerialBench is for a test that changes the environment.
+func newSerialBench(t *testing.T, rules ...string) *bench {
 	b := &bench{T: t, dir: t.TempDir()}
 	t.Cleanup(func() { _ = exec.Command("chmod", "-R", "u+w", b.dir).Run() })
 	b.write("keep.txt", "kept\n")
@@ -363,4 +368,18 @@ func TestFixSaysWhatItsCleanDoesNotCover(t *testing.T) {
 	if result := b.fix(loop.Clean); b.reviews != 1 || strings.Contains(result.Notes, "NOT reviewed") {
 		t.Errorf("%d reviews, then:\n%s", b.reviews, result.Notes)
 	}
+}
+
+// A hook's GIT_DIR names its own repository, whose HEAD says nothing of the work tree that is to be fixed.
+func TestFixInAHookChecksItsOwnWorkTree(t *testing.T) {
+	b := newSerialBench(t, mendA, mendB)
+	b.git("switch", "-qc", "feature")
+	b.git("add", ".")
+	b.git("commit", "-qm", "Second")
+	b.git("clone", "-q", ".", "../hooked")
+	b.git("switch", "-q", "main")
+	t.Setenv("GIT_DIR", b.path("../hooked/.git"))
+	b.job.Target.Commit = "feature"
+	b.fix(refused, "does not hold the commit")
+	b.called()
 }

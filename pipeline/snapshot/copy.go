@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"errors"
@@ -112,7 +113,7 @@ func (s *Snapshot) worktreeIsHead(ctx context.Context) bool {
 	}
 	tree, _, err := s.workTree(ctx)
 	if err == nil && tree == "" {
-		tree, err = s.repo.run(ctx, "rev-parse", "--verify", "HEAD^{tree}")
+		tree, err = s.repo.Run(ctx, "rev-parse", "--verify", "HEAD^{tree}")
 	}
 	return err == nil && tree == s.Head.id
 }
@@ -157,11 +158,11 @@ func (s *store) sync(ctx context.Context, dir, from, to string, perm fs.FileMode
 		}
 	}
 	complete = true
-	err = s.stream(ctx, ids.Bytes(), func(r *reader) error {
+	err = s.Stream(ctx, ids.Bytes(), func(r *bufio.Reader) error {
 		w := blobWriter{root: root, perm: perm, buffer: make([]byte, 32<<10)}
 		defer w.leave()
 		for _, c := range blobs {
-			size, err := r.header()
+			size, err := readHeader(r)
 			if errors.Is(err, errMissing) {
 				complete = false
 				continue

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"context"
@@ -97,17 +98,17 @@ func addEntry(tree *bytes.Buffer, index int, e entry) {
 // diff fills in the diffs from two flat trees that hold only the files to review, named by number.
 // That way git never diffs a skipped file or looks for renames again, and no path needs parsing.
 func (s *store) diff(ctx context.Context, before, after string, files []File) error {
-	out, err := s.pipe(ctx, []byte(before+"\n"+after+"\n"), "mktree", "--batch", "--missing")
+	out, err := s.Pipe(ctx, []byte(before+"\n"+after+"\n"), "mktree", "--batch", "--missing")
 	if err != nil {
 		return err
 	}
 	from, to, _ := strings.Cut(out, "\n")
-	return s.stream(ctx, nil, func(r *reader) error { return readDiffs(r, files) },
+	return s.Stream(ctx, nil, func(r *bufio.Reader) error { return readDiffs(r, files) },
 		"diff-tree", "-p", "-U3", "--text", "--no-renames", "--ignore-submodules=none", from, to, "--")
 }
 
 // readDiffs can split on headers because every line of content starts with a space, + or -.
-func readDiffs(r *reader, files []File) error {
+func readDiffs(r *bufio.Reader, files []File) error {
 	var hunks []byte
 	index, total := 0, 0
 	flush := func() {

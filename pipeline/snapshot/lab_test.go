@@ -9,6 +9,8 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 )
 
 func TestMain(m *testing.M) {
@@ -48,7 +50,7 @@ func (l *lab) clone(flags ...string) *lab {
 
 func (l *lab) try(input string, args ...string) (string, error) {
 	cmd := exec.Command("git", append([]string{"-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "gc.auto=0"}, args...)...)
-	cmd.Dir, cmd.Env, cmd.Stdin = l.dir, append(environment("GIT_CONFIG_"), "GIT_NO_LAZY_FETCH=0"), strings.NewReader(input)
+	cmd.Dir, cmd.Env, cmd.Stdin = l.dir, append(git.User(l.dir).Env, "GIT_NO_LAZY_FETCH=0"), strings.NewReader(input)
 	out, err := cmd.CombinedOutput()
 	return strings.TrimSuffix(string(out), "\n"), err
 }

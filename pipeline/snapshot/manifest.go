@@ -27,7 +27,7 @@ func (s *store) changes(ctx context.Context, from, to, renames string) ([]change
 	if from == to {
 		return nil, nil
 	}
-	out, err := s.run(ctx, "diff-tree", "-r", "--raw", "-z", "--no-abbrev", "--ignore-submodules=none", renames, from, to, "--")
+	out, err := s.Run(ctx, "diff-tree", "-r", "--raw", "-z", "--no-abbrev", "--ignore-submodules=none", renames, from, to, "--")
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +83,11 @@ func (s *Snapshot) fetchBlobs(ctx context.Context) error {
 	if packs, _ := filepath.Glob(filepath.Join(s.repo.commonDir, "objects", "pack", "*.promisor")); len(packs) == 0 {
 		return nil
 	}
-	fetching := s.repo.with(s.store.objectDir(), "GIT_NO_LAZY_FETCH=0")
+	fetching := s.repo.WithEnv(s.store.objectDir(), "GIT_NO_LAZY_FETCH=0")
 	// Guidelines, attributes and config may be lacking too, and are fetched as they are read.
 	s.store.objects.stop()
 	s.store.objects.git = fetching
-	_, err := fetching.run(ctx, "diff-tree", "-r", "--shortstat", "--no-ext-diff", "--no-textconv", s.Base.id, s.Head.id, "--")
+	_, err := fetching.Run(ctx, "diff-tree", "-r", "--shortstat", "--no-ext-diff", "--no-textconv", s.Base.id, s.Head.id, "--")
 	if err != nil {
 		return fmt.Errorf("this partial clone lacks files of the change; check that its remote can be reached: %w", err)
 	}

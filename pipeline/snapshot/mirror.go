@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 )
 
 // mirrorVersion is part of a mirror's name, so a new layout never meets an old mirror.
@@ -99,8 +101,8 @@ func (m *Mirror) fetch(ctx context.Context, remote Remote, commits []string) err
 	}
 
 	// The user's config has the proxy, the certificates and, without a token, the login.
-	g := userGit(m.Dir)
-	g.flags = append(g.flags, "--git-dir="+m.Dir, "-c", "protocol.version=2", "-c", "http.lowSpeedLimit=1", "-c", "http.lowSpeedTime=300")
+	g := git.User(m.Dir).WithFlags("--git-dir=" + m.Dir)
+	g = g.WithConfig("protocol.version=2", "http.lowSpeedLimit=1", "http.lowSpeedTime=300")
 	if remote.Authorization != "" {
 		n, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
 		for _, setting := range [][2]string{
@@ -108,12 +110,12 @@ func (m *Mirror) fetch(ctx context.Context, remote Remote, commits []string) err
 			{"extraHeader", "Authorization: " + remote.Authorization},
 			{"followRedirects", "false"},
 		} {
-			g = g.with(fmt.Sprintf("GIT_CONFIG_KEY_%d=http.%s.%s", n, remote.URL, setting[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", n, setting[1]))
+			g = g.WithEnv(fmt.Sprintf("GIT_CONFIG_KEY_%d=http.%s.%s", n, remote.URL, setting[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", n, setting[1]))
 			n++
 		}
-		g = g.with(fmt.Sprint("GIT_CONFIG_COUNT=", n))
+		g = g.WithEnv(fmt.Sprint("GIT_CONFIG_COUNT=", n))
 	}
-	_, err := g.run(ctx, append([]string{"fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", "--", remote.URL}, refspecs...)...)
+	_, err := g.Run(ctx, append([]string{"fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", "--", remote.URL}, refspecs...)...)
 	if err == nil && m.lacking(commits) != nil {
 		return fmt.Errorf("git kept not all of %s; is the remote itself a shallow clone?", strings.Join(commits, " and "))
 	}

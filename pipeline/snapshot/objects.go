@@ -13,6 +13,8 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 )
 
 // ErrTooLarge is a file that is too large to be read.
@@ -36,13 +38,10 @@ type folder map[string]entry
 func (e entry) exists() bool  { return e.id != "" }
 func (e entry) regular() bool { return strings.HasPrefix(e.mode, "100") }
 
-// reader reads git's output.
-type reader struct{ *bufio.Reader }
+func text(data []byte) string { return strings.ToValidUTF8(string(data), "\uFFFD") }
 
-func newReader(r io.Reader) *reader { return &reader{bufio.NewReaderSize(r, 64<<10)} }
-
-// header reads the line that cat-file --batch puts before an object. The object and a newline follow.
-func (r *reader) header() (size int64, err error) {
+// readHeader reads the line that cat-file --batch puts before an object. The object and a newline follow.
+func readHeader(r *bufio.Reader) (size int64, err error) {
 	line, err := r.ReadString('\n')
 	if err != nil {
 		return 0, fmt.Errorf("git cat-file stopped early: %w", err)
@@ -56,13 +55,13 @@ func (r *reader) header() (size int64, err error) {
 
 // objects reads git objects through one cat-file process, started on first use.
 type objects struct {
-	git     git
+	git     git.Runner
 	idBytes int
 
 	mu     sync.Mutex
 	cmd    *exec.Cmd
 	in     io.Writer
-	out    *reader
+	out    *bufio.Reader
 	closed bool
 	trees  map[string]folder
 }
@@ -85,7 +84,7 @@ func (o *objects) ask(id string, limit int64) ([]byte, error) {
 	if _, err := io.WriteString(o.in, id+"\n"); err != nil {
 		return nil, fmt.Errorf("git cat-file stopped early: %w", err)
 	}
-	size, err := o.out.header()
+	size, err := readHeader(o.out)
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +105,7 @@ func (o *objects) start() error {
 	if o.cmd != nil {
 		return nil
 	}
-	cmd := o.git.command(context.Background(), "cat-file", "--batch")
+	cmd := o.git.Command(context.Background(), "cat-file", "--batch")
 	in, err := cmd.StdinPipe()
 	if err != nil {
 		return err
@@ -118,7 +117,7 @@ func (o *objects) start() error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	o.cmd, o.in, o.out = cmd, in, newReader(out)
+	o.cmd, o.in, o.out = cmd, in, bufio.NewReaderSize(out, 64<<10)
 	return nil
 }
 

@@ -7,11 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 )
 
 // repository is the user's repository, which is only read.
 type repository struct {
-	git
+	git.Runner
 	cwd       string // the folder that the user named
 	root      string // "" if bare
 	gitDir    string
@@ -30,6 +32,17 @@ func TopLevel(ctx context.Context, dir string) (string, error) {
 	return repo.root, nil
 }
 
+// Git runs one git command in dir, which "" makes the current folder, and returns its output without the last newline.
+// It never asks at the terminal, and ignores the variables by which a calling hook names its repository. With
+// userConfig it obeys the user's git config but runs no hooks; without, it obeys only the repository's own.
+// If git ran and failed, the error has its words and wraps an *exec.ExitError.
+func Git(ctx context.Context, dir string, userConfig bool, input []byte, args ...string) (string, error) {
+	if userConfig {
+		return git.User(dir).Pipe(ctx, input, args...)
+	}
+	return git.Isolated(dir).Pipe(ctx, input, args...)
+}
+
 func openRepository(ctx context.Context, dir string) (*repository, error) {
 	dir, err := realPath(dir)
 	if err != nil {
@@ -38,8 +51,8 @@ func openRepository(ctx context.Context, dir string) (*repository, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return nil, fmt.Errorf("%q is not a folder; name a git repository with -C", dir)
 	}
-	r := &repository{git: userGit(dir), cwd: dir}
-	out, err := r.run(ctx, "rev-parse", "--is-bare-repository", "--is-shallow-repository", "--show-object-format",
+	r := &repository{Runner: git.User(dir), cwd: dir}
+	out, err := r.Run(ctx, "rev-parse", "--is-bare-repository", "--is-shallow-repository", "--show-object-format",
 		"--path-format=absolute", "--git-dir", "--git-common-dir")
 	if err != nil {
 		if strings.Contains(err.Error(), "not a git repository") {
@@ -57,12 +70,13 @@ func openRepository(ctx context.Context, dir string) (*repository, error) {
 	if r.format == "sha256" {
 		r.emptyTree = fmt.Sprintf("%x", sha256.Sum256([]byte("tree 0\x00")))
 	}
-	r.flags = append(r.flags, "--git-dir="+r.gitDir)
+	r.Runner = r.WithFlags("--git-dir=" + r.gitDir)
 	if facts[0] != "true" {
 		r.root = nearestWorktree(dir)
 	}
 	if r.root != "" {
-		r.dir, r.flags = r.root, append(r.flags, "--work-tree="+r.root)
+		r.Dir = r.root
+		r.Runner = r.WithFlags("--work-tree=" + r.root)
 	}
 	return r, nil
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 )
 
 const deepen = "this clone is shallow, so fetch its history with git fetch --unshallow (in GitHub Actions, set fetch-depth: 0)"
@@ -132,11 +134,11 @@ func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string)
 		return "", err
 	}
 	// Given two tips, git answers with the more recent of their merge bases with head.
-	s.BaseCommit, err = s.repo.run(ctx, append([]string{"merge-base", head}, tips...)...)
+	s.BaseCommit, err = s.repo.Run(ctx, append([]string{"merge-base", head}, tips...)...)
 	switch {
-	case answeredNo(err) && s.repo.shallow:
+	case git.AnsweredNo(err) && s.repo.shallow:
 		return "", fmt.Errorf("%s and %s have no merge base: %s", base, headName, deepen)
-	case answeredNo(err):
+	case git.AnsweredNo(err):
 		return "", fmt.Errorf("%s and %s have no merge base, as they share no history; name another branch with --base", base, headName)
 	case err != nil:
 		return "", err
@@ -169,10 +171,10 @@ func (s *Snapshot) treeOf(commit string) (*Tree, error) {
 
 // head returns "" before the first commit.
 func (r *repository) head(ctx context.Context) (string, error) {
-	id, err := r.run(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
-	if answeredNo(err) {
+	id, err := r.Run(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	if git.AnsweredNo(err) {
 		// A damaged ref gives the same answer as an unborn one, but fails here.
-		_, err = r.run(ctx, "symbolic-ref", "HEAD")
+		_, err = r.Run(ctx, "symbolic-ref", "HEAD")
 	}
 	return id, err
 }
@@ -181,15 +183,15 @@ func (r *repository) commit(ctx context.Context, flag, rev string) (string, erro
 	if strings.Contains(rev, "..") {
 		return "", fmt.Errorf("%s takes one commit, and %q is a range; use --base A --head B", flag, rev)
 	}
-	id, err := r.run(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", rev+"^{commit}")
-	if err != nil && !answeredNo(err) {
+	id, err := r.Run(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", rev+"^{commit}")
+	if err != nil && !git.AnsweredNo(err) {
 		return "", fmt.Errorf("%s %q: %w", flag, rev, err)
 	}
 	if err == nil && len(id) == len(r.emptyTree) {
 		return id, nil
 	}
 	next := "check the name, or fetch it first"
-	if _, err := r.run(ctx, "show-ref", "--verify", "refs/remotes/origin/"+rev); err == nil {
+	if _, err := r.Run(ctx, "show-ref", "--verify", "refs/remotes/origin/"+rev); err == nil {
 		next = "use origin/" + rev
 	} else if r.shallow {
 		next += "; " + deepen
@@ -200,7 +202,7 @@ func (r *repository) commit(ctx context.Context, flag, rev string) (string, erro
 // defaultBranch returns the branch's name and the refs to take a merge base with. Either of the
 // remote and the local branch can be the stale one, so both count, unless head is the local one.
 func (r *repository) defaultBranch(ctx context.Context, head string) (string, []string, error) {
-	out, err := r.run(ctx, "for-each-ref", "--format=%(refname) %(symref) %(HEAD)", "refs/heads", "refs/remotes")
+	out, err := r.Run(ctx, "for-each-ref", "--format=%(refname) %(symref) %(HEAD)", "refs/heads", "refs/remotes")
 	if err != nil {
 		return "", nil, err
 	}
@@ -234,11 +236,11 @@ func (r *repository) defaultBranch(ctx context.Context, head string) (string, []
 			return shown, tips, nil
 		}
 	}
-	configured, _ := r.run(ctx, "config", "init.defaultBranch")
+	configured, _ := r.Run(ctx, "config", "init.defaultBranch")
 	if shown, tips := find(configured); tips != nil {
 		return shown, tips, nil
 	}
-	if remotes, err := r.run(ctx, "remote"); err == nil && remotes == "" && len(branches) == 1 {
+	if remotes, err := r.Run(ctx, "remote"); err == nil && remotes == "" && len(branches) == 1 {
 		shown, tips := find(branches[0])
 		return shown, tips, nil
 	}
@@ -250,7 +252,7 @@ func (r *repository) defaultBranch(ctx context.Context, head string) (string, []
 }
 
 func (s *Snapshot) messages(ctx context.Context, limit int, revs string) ([]string, error) {
-	out, err := s.repo.run(ctx, "rev-list", "--topo-order", "--reverse", fmt.Sprint("--max-count=", limit),
+	out, err := s.repo.Run(ctx, "rev-list", "--topo-order", "--reverse", fmt.Sprint("--max-count=", limit),
 		"--encoding=UTF-8", "--format=%x00%B%x00", revs, "--")
 	if err != nil {
 		return nil, err

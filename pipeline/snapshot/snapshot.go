@@ -111,7 +111,7 @@ func Take(ctx context.Context, target Target) (*Snapshot, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the state folder: %w; set EMPANEL_STATE_DIR to a writable folder", err)
 	}
-	repo.flags = append(repo.flags, "-c", "lfs.storage="+filepath.Join(store.home, "lfs"))
+	repo.Runner = repo.WithConfig("lfs.storage=" + filepath.Join(store.home, "lfs"))
 	s := &Snapshot{Dir: repo.root, repo: repo, store: store}
 	if err := s.take(ctx, target); err != nil {
 		_ = s.Close()

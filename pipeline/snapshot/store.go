@@ -11,6 +11,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 )
 
 // storeVersion is part of a store's name, so a new layout never meets an old store.
@@ -19,7 +21,7 @@ const storeVersion = "1"
 // store is our own folder for one repository. Its bare repository borrows the user's objects and
 // takes every object that we write.
 type store struct {
-	git
+	git.Runner
 	home      string
 	scratch   string // this snapshot's own, removed on close
 	emptyTree string
@@ -33,8 +35,10 @@ func openStore(ctx context.Context, stateDir string, repo *repository) (*store, 
 	if err := os.MkdirAll(repos, 0o700); err != nil {
 		return nil, err
 	}
-	s := &store{git: storeGit(filepath.Join(home, "git")), home: home, emptyTree: repo.emptyTree, lock: flock.New(home + ".lock")}
-	s.objects = &objects{git: s.git, trees: map[string]folder{repo.emptyTree: {}}, idBytes: len(repo.emptyTree) / 2}
+	dir := filepath.Join(home, "git")
+	g := git.Isolated(dir).WithFlags("--git-dir=" + dir)
+	s := &store{Runner: g, home: home, emptyTree: repo.emptyTree, lock: flock.New(home + ".lock")}
+	s.objects = &objects{git: g, trees: map[string]folder{repo.emptyTree: {}}, idBytes: len(repo.emptyTree) / 2}
 	if _, err := s.lock.TryRLockContext(ctx, 20*time.Millisecond); err != nil {
 		return nil, err
 	}
@@ -94,7 +98,7 @@ func ensure(lock *flock.Flock, home string, folders []string, files map[string]s
 
 // objectDir is the setting that makes the user's git write its objects here.
 func (s *store) objectDir() string {
-	return "GIT_OBJECT_DIRECTORY=" + filepath.Join(s.dir, "objects")
+	return "GIT_OBJECT_DIRECTORY=" + filepath.Join(s.Dir, "objects")
 }
 
 func (s *store) close() error {

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 )
 
 // status is how the worktree differs from HEAD. Its paths are raw bytes, as git wants them back.
@@ -26,7 +28,7 @@ type status struct {
 
 func (s *Snapshot) status(ctx context.Context) (status, error) {
 	var st status
-	out, err := s.repo.run(ctx, "status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
+	out, err := s.repo.Run(ctx, "status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
 	if err != nil {
 		return st, err
 	}
@@ -93,16 +95,16 @@ func (s *Snapshot) workTree(ctx context.Context) (tree string, withheld []change
 	defer done()
 	// Removals go apart, because --remove refuses a path whose folder has become a symlink.
 	if len(st.remove) > 0 {
-		if _, err := g.pipe(ctx, nulList(st.remove), "update-index", "--force-remove", "-z", "--stdin"); err != nil {
+		if _, err := g.Pipe(ctx, nulList(st.remove), "update-index", "--force-remove", "-z", "--stdin"); err != nil {
 			return "", nil, err
 		}
 	}
 	if len(st.update) > 0 {
-		if _, err := g.pipe(ctx, nulList(st.update), "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
+		if _, err := g.Pipe(ctx, nulList(st.update), "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
 			return "", nil, err
 		}
 	}
-	tree, err = g.run(ctx, "write-tree", "--missing-ok")
+	tree, err = g.Run(ctx, "write-tree", "--missing-ok")
 	return tree, st.withheld, err
 }
 
@@ -122,7 +124,7 @@ func (s *Snapshot) stagedTree(ctx context.Context) (string, error) {
 		return "", err
 	}
 	defer done()
-	tree, err := g.run(ctx, "write-tree", "--missing-ok")
+	tree, err := g.Run(ctx, "write-tree", "--missing-ok")
 	if err != nil && strings.Contains(err.Error(), "unmerged") {
 		return "", errors.New("the index has unresolved conflicts; resolve them and git add the files, or leave out --staged")
 	}
@@ -130,7 +132,7 @@ func (s *Snapshot) stagedTree(ctx context.Context) (string, error) {
 }
 
 // copyIndex returns the user's git, set to work on a copy of index and to write objects to the store.
-func (s *Snapshot) copyIndex(index string) (g git, done func(), err error) {
+func (s *Snapshot) copyIndex(index string) (g git.Runner, done func(), err error) {
 	dir, err := os.MkdirTemp(s.store.scratch, "index")
 	if err != nil {
 		return g, nil, err
@@ -139,9 +141,8 @@ func (s *Snapshot) copyIndex(index string) (g git, done func(), err error) {
 	if err := copyFile(index, copied); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return g, nil, err
 	}
-	g = s.repo.with("GIT_INDEX_FILE="+copied, s.store.objectDir())
 	// The copy is thrown away, so git 2.40 and newer need not checksum it.
-	g.flags = slices.Concat(g.flags, []string{"-c", "index.skipHash=true"})
+	g = s.repo.WithEnv("GIT_INDEX_FILE="+copied, s.store.objectDir()).WithConfig("index.skipHash=true")
 	return g, func() { _ = os.RemoveAll(dir) }, nil
 }
 
@@ -192,14 +193,14 @@ func (s *Snapshot) patchedTree(ctx context.Context, patch []byte) (string, error
 	if lacksPrefixes(patch) {
 		args = append(args, "-p0")
 	}
-	g := s.store.with("GIT_INDEX_FILE=" + filepath.Join(s.store.scratch, "patched"))
-	if _, err := g.run(ctx, "read-tree", s.Base.id); err != nil {
+	g := s.store.WithEnv("GIT_INDEX_FILE=" + filepath.Join(s.store.scratch, "patched"))
+	if _, err := g.Run(ctx, "read-tree", s.Base.id); err != nil {
 		return "", err
 	}
-	if _, err := g.pipe(ctx, patch, args...); err != nil {
+	if _, err := g.Pipe(ctx, patch, args...); err != nil {
 		return "", fmt.Errorf("the patch does not apply to HEAD; check out the commit that it was made from: %w", err)
 	}
-	return g.run(ctx, "write-tree", "--missing-ok")
+	return g.Run(ctx, "write-tree", "--missing-ok")
 }
 
 // lacksPrefixes spots a patch made under diff.noprefix, by a header that gives the same name twice.

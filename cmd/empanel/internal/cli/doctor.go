@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -64,9 +63,9 @@ func (d *diagnosis) check(subject string, err error) bool {
 
 // git returns the repository's root, or "" outside one.
 func (d *diagnosis) git(ctx context.Context) string {
-	out, err := exec.CommandContext(ctx, "git", "version").Output()
+	out, err := snapshot.Git(ctx, "", true, nil, "version")
 	var major, minor int
-	if _, _ = fmt.Sscanf(string(out), "git version %d.%d", &major, &minor); err != nil || major*1000+minor < 2032 {
+	if _, _ = fmt.Sscanf(out, "git version %d.%d", &major, &minor); err != nil || major*1000+minor < 2032 {
 		d.row("FAIL", "git", "git 2.32 or newer was not found; install it")
 		return ""
 	}
@@ -75,7 +74,7 @@ func (d *diagnosis) git(ctx context.Context) string {
 	if err != nil {
 		where = "not in a repository; a review needs one"
 	}
-	d.row("ok", "git", strings.TrimSpace(string(out))+", "+where)
+	d.row("ok", "git", strings.TrimSpace(out)+", "+where)
 	return root
 }
 

@@ -4,13 +4,11 @@ package demo
 import (
 	"context"
 	"embed"
-	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
 //go:embed files
@@ -37,12 +35,12 @@ func Write(ctx context.Context, dir string) (repo, config string, err error) {
 // Commit makes dir a repository whose branch main holds all its files. Neither the user's hooks and
 // signing nor a calling hook's repository takes part.
 func Commit(ctx context.Context, dir, message string) error {
-	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, "GIT_") })
-	for _, args := range [][]string{{"init", "-q", "--template=", "-b", "main"}, {"add", "-f", "."}, {"commit", "-qm", message}} {
-		git := exec.CommandContext(ctx, "git", append([]string{"-c", "user.name=empanel", "-c", "user.email=empanel@example.invalid"}, args...)...)
-		git.Dir, git.Env = dir, append(env, "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
-		if out, err := git.CombinedOutput(); err != nil {
-			return fmt.Errorf("git %s: %w: %s", args[0], err, strings.TrimSpace(string(out)))
+	for _, args := range [][]string{
+		{"init", "-q", "--template=", "-b", "main"}, {"add", "-f", "."},
+		{"-c", "user.name=empanel", "-c", "user.email=empanel@example.invalid", "commit", "-qm", message},
+	} {
+		if _, err := snapshot.Git(ctx, dir, false, nil, args...); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -10,7 +10,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
@@ -136,13 +135,6 @@ func (c Case) build(ctx context.Context, stateDir string) (string, error) {
 
 // git obeys neither the user's config nor the variables of a hook.
 func git(ctx context.Context, dir string, input []byte, args ...string) error {
-	cmd := exec.CommandContext(ctx, "git", args...)
-	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(input)
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "GIT_") && !strings.HasPrefix(v, "GIT_EXEC_PATH=")
-	}), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_NO_LAZY_FETCH=1")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("git: %s (%w)", bytes.TrimSpace(out), err)
-	}
-	return nil
+	_, err := snapshot.Git(ctx, dir, false, input, args...)
+	return err
 }
