@@ -70,7 +70,8 @@ func Parse(data []byte) (Set, error) {
 	if err := json.Unmarshal(members["version"], &written); err != nil || written < 1 {
 		return nil, damaged(fmt.Errorf(`it needs "version": %d`, version))
 	} else if written > version {
-		return nil, fmt.Errorf("%s has version %d, and this empanel reads version %d; upgrade empanel", File, written, version)
+		return nil, fmt.Errorf("%s has version %d, and this empanel reads version %d; upgrade empanel",
+			File, written, version)
 	}
 	delete(members, "version")
 	set := Set{}

@@ -19,7 +19,8 @@ func must[T any](value T, err error) T {
 
 func TestSampleSurvivesEditorsAndRewriting(t *testing.T) {
 	sample := strings.ReplaceAll(string(must(os.ReadFile("testdata/v1.json"))), "\r\n", "\n")
-	for _, text := range []string{sample, "\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n"), strings.Replace(sample, "c0ffee", "C0FFEE", 1)} {
+	for _, text := range []string{sample, "\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n"),
+		strings.Replace(sample, "c0ffee", "C0FFEE", 1)} {
 		dir := t.TempDir()
 		must(0, must(Parse([]byte(text))).Write(dir))
 		if diff := cmp.Diff(sample, string(must(os.ReadFile(filepath.Join(dir, File))))); diff != "" {
@@ -56,7 +57,8 @@ func TestKeepingBothSidesOfAMergeIsValid(t *testing.T) {
 		return filepath.Join(dir, File)
 	}
 	// Both sides add a last entry, which is where a list's commas would clash.
-	merged := must(exec.Command("git", "merge-file", "-p", "--union", write("1", "e"), write("1"), write("1", "f")).Output())
+	merged := must(exec.Command("git", "merge-file", "-p", "--union",
+		write("1", "e"), write("1"), write("1", "f")).Output())
 	if set := must(Parse(merged)); len(set) != 3 {
 		t.Errorf("got %s", merged)
 	}

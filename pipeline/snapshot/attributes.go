@@ -81,7 +81,8 @@ func parseAttributes(content string) []attributeRule {
 		for field := range strings.FieldsSeq(rest) {
 			name, value, _ := strings.Cut(strings.TrimLeft(field, "-!"), "=")
 			if name == attrGenerated || name == attrVendored {
-				rules = append(rules, attributeRule{pattern, name, field[0] != '-' && value != "false", field[0] == '!'})
+				set := field[0] != '-' && value != "false"
+				rules = append(rules, attributeRule{pattern, name, set, field[0] == '!'})
 			}
 		}
 	}

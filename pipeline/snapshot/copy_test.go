@@ -12,7 +12,8 @@ import (
 )
 
 func TestRootIsBuiltFromBlobs(t *testing.T) {
-	l := feature(t, files{".gitattributes": "hidden export-ignore\nmodel filter=lfs\n", "hidden": "1\n", "model": pointer, "link": "-> ../outside"})
+	l := feature(t, files{".gitattributes": "hidden export-ignore\nmodel filter=lfs\n",
+		"hidden": "1\n", "model": pointer, "link": "-> ../outside"})
 	l.git("config", "filter.lfs.smudge", "echo downloaded")
 	l.write(files{"run": "2\n"})
 	check(os.Chmod(l.path("run"), 0o755))
@@ -21,12 +22,14 @@ func TestRootIsBuiltFromBlobs(t *testing.T) {
 
 	root := must(s.Root(t.Context()))
 	got := contents(root)
-	l.equal([]string{got["hidden"], got["model"], got["link"], got["run"]}, []string{"1\n", pointer, "../outside", "2\n"})
+	l.equal([]string{got["hidden"], got["model"], got["link"], got["run"]},
+		[]string{"1\n", pointer, "../outside", "2\n"})
 	l.equal([]any{filepath.Base(root), len(must(os.ReadDir(filepath.Dir(root))))}, []any{"repo", 1})
 	export := t.TempDir()
 	check(s.Head.Export(t.Context(), export))
 	l.equal(contents(export), got)
-	for name, want := range map[string]os.FileMode{root + "/link": 0o400, root + "/run": 0o500, export + "/link": 0o600, export + "/run": 0o700} {
+	for name, want := range map[string]os.FileMode{root + "/link": 0o400,
+		root + "/run": 0o500, export + "/link": 0o600, export + "/run": 0o700} {
 		l.equal(must(os.Lstat(name)).Mode()&^0o077, want)
 	}
 }
@@ -63,7 +66,8 @@ func TestRootIsUpdatedInPlace(t *testing.T) {
 	update(want)
 	l.equal(os.SameFile(must(first.Stat()), must(os.Stat(filepath.Join(root, "same")))), true)
 
-	for _, marker := range []string{"", "empanel copy 1 " + strings.Repeat("1", 40)} { // a crash; a tree that git collected
+	// The markers of a crash, and of a tree that git collected.
+	for _, marker := range []string{"", "empanel copy 1 " + strings.Repeat("1", 40)} {
 		check(os.WriteFile(filepath.Join(root, "debris"), nil, 0o644))
 		check(os.WriteFile(filepath.Dir(root)+".tree", []byte(marker), 0o644))
 		update(want)

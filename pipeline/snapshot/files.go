@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,11 +37,9 @@ type File struct {
 
 // Files returns every file of the change, sorted by path.
 func (s *Snapshot) Files(ctx context.Context, rules Rules) ([]File, error) {
-	for _, globs := range [][]string{rules.Exclude, rules.Include} {
-		for _, glob := range globs {
-			if !doublestar.ValidatePattern(glob) {
-				return nil, fmt.Errorf("%q is not a valid glob; close its brackets, or escape them with a backslash", glob)
-			}
+	for _, glob := range slices.Concat(rules.Exclude, rules.Include) {
+		if !doublestar.ValidatePattern(glob) {
+			return nil, fmt.Errorf("%q is not a valid glob; close its brackets, or escape them with a backslash", glob)
 		}
 	}
 	judge := judge{rules: rules, objects: s.store.objects, attributes: newAttributes(s.Base)}

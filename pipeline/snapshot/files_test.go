@@ -27,13 +27,16 @@ func TestAwkwardFiles(t *testing.T) {
 	l.remove("leaf")
 	check(os.Chmod(l.path("run"), 0o755))
 	l.write(files{
-		"é.go": "1\n", "a b.go": "1\n", "tab\t\"\n.go": "1\n", "empty": "", "tail": "b", "q.sql": "++ i\ndiff --git a/0 b/0\n",
-		"latin": "\xff\n", "dos": "x\r\n", "turns": "-> ../outside", "dir": "-> missing", "leaf/inner": "3\n", ".gitattributes": "* -diff\n",
+		"é.go": "1\n", "a b.go": "1\n", "tab\t\"\n.go": "1\n", "empty": "",
+		"tail": "b", "q.sql": "++ i\ndiff --git a/0 b/0\n",
+		"latin": "\xff\n", "dos": "x\r\n", "turns": "-> ../outside",
+		"dir": "-> missing", "leaf/inner": "3\n", ".gitattributes": "* -diff\n",
 	})
 	want := files{
 		"there": "renamed file ", "run": "modified file ", "empty": "added file ",
-		"gone":           "deleted file @@ -1 +0,0 @@\n-bye\n",
-		"tail":           "modified file @@ -1 +1 @@\n-a\n\\ No newline at end of file\n+b\n\\ No newline at end of file\n",
+		"gone": "deleted file @@ -1 +0,0 @@\n-bye\n",
+		"tail": "modified file @@ -1 +1 @@\n-a\n" +
+			"\\ No newline at end of file\n+b\n\\ No newline at end of file\n",
 		"q.sql":          "modified file @@ -1 +1,2 @@\n--- sql\n+++ i\n+diff --git a/0 b/0\n",
 		"latin":          "added file @@ -0,0 +1 @@\n+\uFFFD\n",
 		"dos":            "added file @@ -0,0 +1 @@\n+x\r\n",
@@ -42,11 +45,12 @@ func TestAwkwardFiles(t *testing.T) {
 		"leaf":           "deleted file @@ -1 +0,0 @@\n-2\n",
 		"leaf/inner":     "added file @@ -0,0 +1 @@\n+3\n",
 		".gitattributes": "added file @@ -0,0 +1 @@\n+* -diff\n",
-		"module":         "modified submodule @@ -1 +1 @@\n-Subproject commit " + strings.Repeat("1", 40) + "\n+Subproject commit " + strings.Repeat("2", 40) + "\n",
-		"a b.go":         "added file @@ -0,0 +1 @@\n+1\n",
-		"dir/inner":      "deleted file @@ -1 +0,0 @@\n-inner\n",
-		"é.go":           "added file @@ -0,0 +1 @@\n+1\n",
-		"tab\t\"\n.go":   "added file @@ -0,0 +1 @@\n+1\n",
+		"module": "modified submodule @@ -1 +1 @@\n-Subproject commit " +
+			strings.Repeat("1", 40) + "\n+Subproject commit " + strings.Repeat("2", 40) + "\n",
+		"a b.go":       "added file @@ -0,0 +1 @@\n+1\n",
+		"dir/inner":    "deleted file @@ -1 +0,0 @@\n-inner\n",
+		"é.go":         "added file @@ -0,0 +1 @@\n+1\n",
+		"tab\t\"\n.go": "added file @@ -0,0 +1 @@\n+1\n",
 	}
 	if runtime.GOOS == "linux" {
 		l.write(files{"caf\xe9": "4\n"})
@@ -79,8 +83,10 @@ func TestUserConfigChangesNothing(t *testing.T) {
 	l.equal(len(want), 4)
 
 	home := &lab{TB: t, dir: t.TempDir()}
-	settings := "[diff]\nexternal=true\nnoprefix\nmnemonicPrefix\nrelative\nrenames=false\ninterHunkContext=30\ncontext=9\n" +
-		"suppressBlankEmpty\nignoreSubmodules=all\nsubmodule=log\norderFile=top\n[diff \"x\"]\ntextconv=true\n[color]\nui=always\n" +
+	settings := "[diff]\nexternal=true\nnoprefix\nmnemonicPrefix\n" +
+		"relative\nrenames=false\ninterHunkContext=30\ncontext=9\n" +
+		"suppressBlankEmpty\nignoreSubmodules=all\nsubmodule=log\n" +
+		"orderFile=top\n[diff \"x\"]\ntextconv=true\n[color]\nui=always\n" +
 		"[status]\nshowUntrackedFiles=no\nbranch\nshowStash\n[core]\nbigFileThreshold=1\nabbrev=4\n"
 	home.write(files{"config": settings, "git/attributes": "* -diff\n"})
 	l.write(files{".git/config": "[include]\npath=" + home.path("config") + "\n", ".git/info/attributes": "* diff=x\n"})
@@ -105,19 +111,25 @@ func TestSkips(t *testing.T) {
 	})
 	l.remove("old.bin")
 	l.write(files{
-		"a.png": "\x89PNG\x00\x00\x00\x0d", "nul.js": "run() // \x00\n", "model.pt": pointer, "made.go": "// License\n\n" + header,
-		"prose.go": "// Files that say Code generated, DO NOT EDIT are skipped.\n", "api/x.pb.go": "1\n", "api/kept.pb.go": header,
-		"gen/deep/x": "2\n", "my lib/y": "3\n", "web/vendor/z": "4\n", "Cargo.lock": "5\n", "a_test.go": "6\n", "docs/a.md": "7\n",
+		"a.png": "\x89PNG\x00\x00\x00\x0d", "nul.js": "run() // \x00\n",
+		"model.pt": pointer, "made.go": "// License\n\n" + header,
+		"prose.go":    "// Files that say Code generated, DO NOT EDIT are skipped.\n",
+		"api/x.pb.go": "1\n", "api/kept.pb.go": header,
+		"gen/deep/x": "2\n", "my lib/y": "3\n", "web/vendor/z": "4\n",
+		"Cargo.lock": "5\n", "a_test.go": "6\n", "docs/a.md": "7\n",
 	})
 	want := files{
-		"old.bin": skipBinary, "a.png": skipBinary, "nul.js": "added", "model.pt": skipLFS, "made.go": skipGenerated, "prose.go": "added",
+		"old.bin": skipBinary, "a.png": skipBinary, "nul.js": "added",
+		"model.pt": skipLFS, "made.go": skipGenerated, "prose.go": "added",
 		"api/x.pb.go": skipGenerated, "api/kept.pb.go": "added", "gen/deep/x": skipGenerated, "my lib/y": skipVendored,
 		"web/vendor/z": skipVendored, "Cargo.lock": skipLock, "a_test.go": "added", "docs/a.md": "added",
 	}
 	s := l.expect(Target{}, want)
 
-	want["made.go"], want["web/vendor/z"], want["Cargo.lock"], want["docs/a.md"] = "added", "added", "added", skipExcluded
-	l.expectUnder(s, Rules{Exclude: []string{"docs"}, Include: []string{"made.go", "vendor/", "*.lock", "*.png", "*.md"}}, want)
+	want["made.go"], want["web/vendor/z"], want["Cargo.lock"] = "added", "added", "added"
+	want["docs/a.md"] = skipExcluded
+	l.expectUnder(s,
+		Rules{Exclude: []string{"docs"}, Include: []string{"made.go", "vendor/", "*.lock", "*.png", "*.md"}}, want)
 	for name := range want {
 		want[name] = skipExcluded
 	}
@@ -134,12 +146,15 @@ func TestExistingFileCannotHide(t *testing.T) {
 	l.remove("c.go")
 	l.remove("d.go")
 	l.write(files{
-		"a.go": header + "a\n", "b.go": "B\n", ".gitattributes": "* linguist-generated\n", "vendor/c.go": numbered("c", 10),
-		"skip/d.go": numbered("d", 10), "e.go": pointer, "f.go": binary + "f", "made.go": header + "more\n", "was.bin": "text\n",
+		"a.go": header + "a\n", "b.go": "B\n",
+		".gitattributes": "* linguist-generated\n", "vendor/c.go": numbered("c", 10),
+		"skip/d.go": numbered("d", 10), "e.go": pointer, "f.go": binary + "f",
+		"made.go": header + "more\n", "was.bin": "text\n",
 	})
 	s := l.take(Target{})
 	l.expectUnder(s, Rules{Exclude: []string{"skip"}}, files{
-		"a.go": "modified", "b.go": "modified", ".gitattributes": "added", "vendor/c.go": "renamed", "skip/d.go": "renamed",
+		"a.go": "modified", "b.go": "modified", ".gitattributes": "added",
+		"vendor/c.go": "renamed", "skip/d.go": "renamed",
 		"e.go": "modified", "f.go": skipWasText, "made.go": skipGenerated, "was.bin": "modified",
 	})
 	l.equal(l.files(s, Rules{})["was.bin"].Diff, "@@ -0,0 +1 @@\n+text\n")
@@ -157,7 +172,8 @@ func TestUntrackedFilesThatStayOut(t *testing.T) {
 	l.state = l.path("state")
 	l.write(files{"state/calls/x": "8\n"})
 	s := l.expect(Target{Ignore: []string{l.path("report.json"), l.path("out"), l.path("not/yet")}}, files{
-		".env": skipSecret, "app/.ENV.local": skipSecret, "id_rsa": skipSecret, "was/.env": skipSecret, "huge": skipTooLarge,
+		".env": skipSecret, "app/.ENV.local": skipSecret,
+		"id_rsa": skipSecret, "was/.env": skipSecret, "huge": skipTooLarge,
 		"nested": skipNested, ".env.example": "added", "tracked.pem": "modified",
 	})
 	l.equal(contents(must(s.Root(t.Context()))), files{".env.example": "KEY=\n", "tracked.pem": "5\n"})
@@ -183,12 +199,14 @@ func TestLimits(t *testing.T) {
 	megabyte := strings.Repeat("x", 1<<20)
 	_, err = l.take(Target{Commit: l.commitCopies(65, megabyte)}).Files(t.Context(), Rules{})
 	l.fails(err, "more than 64 MiB")
-	l.expect(Target{Commit: l.commitCopies(2, strings.Repeat(megabyte, 17))}, files{"f0": skipTooLarge, "f1": skipTooLarge})
+	l.expect(Target{Commit: l.commitCopies(2, strings.Repeat(megabyte, 17))},
+		files{"f0": skipTooLarge, "f1": skipTooLarge})
 }
 
 func TestDiffAppliedToBaseGivesHead(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	pieces := []string{"a\n", "b\n", "\n", "c\r\n", "\r", "++ i\n", "-- x\n", "@@ -1 +1 @@\n", "diff --git a/1 b/1\n", "\\ No\n", "é", " "}
+	pieces := []string{"a\n", "b\n", "\n", "c\r\n", "\r", "++ i\n", "-- x\n",
+		"@@ -1 +1 @@\n", "diff --git a/1 b/1\n", "\\ No\n", "é", " "}
 	lines := func(n int) []string {
 		out := make([]string, random.IntN(n))
 		for i := range out {
@@ -262,8 +280,10 @@ func applyHunks(t *testing.T, base, diff string) string {
 
 func TestGuidelines(t *testing.T) {
 	l := feature(t, files{
-		"AGENTS.md": "\uFEFFroot\r\nrules\r\n", "CLAUDE.md": "-> AGENTS.md", ".github": "-> meta", "meta/Copilot-Instructions.md": "copilot\n",
-		"a/agents.md": "shared\n", "a/deep/AGENTS.md": "root\nrules\n", "b/AGENTS.md": "-> ../a/agents.md", "other/AGENTS.md": "unrelated\n",
+		"AGENTS.md": "\uFEFFroot\r\nrules\r\n", "CLAUDE.md": "-> AGENTS.md",
+		".github": "-> meta", "meta/Copilot-Instructions.md": "copilot\n",
+		"a/agents.md": "shared\n", "a/deep/AGENTS.md": "root\nrules\n",
+		"b/AGENTS.md": "-> ../a/agents.md", "other/AGENTS.md": "unrelated\n",
 		"c/AGENTS.md": "-> ../../AGENTS.md", "c/CLAUDE.md": "-> CLAUDE.md", "d/AGENTS.md": "-> /AGENTS.md",
 	})
 	l.write(files{"a/agents.md": "edited\n", "big/AGENTS.md": strings.Repeat("x", maxGuidelineBytes+1)})

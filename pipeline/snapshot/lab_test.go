@@ -49,7 +49,8 @@ func (l *lab) clone(flags ...string) *lab {
 }
 
 func (l *lab) try(input string, args ...string) (string, error) {
-	cmd := exec.Command("git", append([]string{"-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "gc.auto=0"}, args...)...)
+	cmd := exec.Command("git",
+		append([]string{"-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "gc.auto=0"}, args...)...)
 	cmd.Dir, cmd.Env, cmd.Stdin = l.dir, append(git.User(l.dir).Env, "GIT_NO_LAZY_FETCH=0"), strings.NewReader(input)
 	out, err := cmd.CombinedOutput()
 	return strings.TrimSuffix(string(out), "\n"), err

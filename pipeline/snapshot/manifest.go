@@ -27,7 +27,8 @@ func (s *store) changes(ctx context.Context, from, to, renames string) ([]change
 	if from == to {
 		return nil, nil
 	}
-	out, err := s.Run(ctx, "diff-tree", "-r", "--raw", "-z", "--no-abbrev", "--ignore-submodules=none", renames, from, to, "--")
+	out, err := s.Run(ctx, "diff-tree", "-r", "--raw", "-z",
+		"--no-abbrev", "--ignore-submodules=none", renames, from, to, "--")
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +44,8 @@ func (s *store) changes(ctx context.Context, from, to, renames string) ([]change
 		record, out, _ = strings.Cut(out, "\x00")
 		fields := strings.Fields(strings.TrimPrefix(record, ":"))
 		if len(fields) != 5 || kinds[fields[4][0]] == "" {
-			return nil, fmt.Errorf("git diff-tree gave the unknown record %q; check the repository with git fsck", record)
+			return nil, fmt.Errorf("git diff-tree gave the unknown record %q; "+
+				"check the repository with git fsck", record)
 		}
 		c := change{kind: kinds[fields[4][0]], before: side(fields[0], fields[2]), after: side(fields[1], fields[3])}
 		if c.kind == "renamed" {
@@ -87,7 +89,8 @@ func (s *Snapshot) fetchBlobs(ctx context.Context) error {
 	// Guidelines, attributes and config may be lacking too, and are fetched as they are read.
 	s.store.objects.stop()
 	s.store.objects.git = fetching
-	_, err := fetching.Run(ctx, "diff-tree", "-r", "--shortstat", "--no-ext-diff", "--no-textconv", s.Base.id, s.Head.id, "--")
+	_, err := fetching.Run(ctx, "diff-tree", "-r", "--shortstat",
+		"--no-ext-diff", "--no-textconv", s.Base.id, s.Head.id, "--")
 	if err != nil {
 		return fmt.Errorf("this partial clone lacks files of the change; check that its remote can be reached: %w", err)
 	}
@@ -128,7 +131,8 @@ func (s *Snapshot) keep(kept map[string]change, given string, whole bool) error 
 		return err
 	}
 	if !e.exists() {
-		return fmt.Errorf("%q is on neither side of the change; check its spelling, and that git does not ignore it", given)
+		return fmt.Errorf("%q is on neither side of the change; "+
+			"check its spelling, and that git does not ignore it", given)
 	}
 	if whole && e.mode != modeFolder {
 		kept[name] = change{path: name, kind: "unchanged", before: e, after: e}

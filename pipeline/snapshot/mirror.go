@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -110,14 +111,17 @@ func (m *Mirror) fetch(ctx context.Context, remote Remote, commits []string) err
 			{"extraHeader", "Authorization: " + remote.Authorization},
 			{"followRedirects", "false"},
 		} {
-			g = g.WithEnv(fmt.Sprintf("GIT_CONFIG_KEY_%d=http.%s.%s", n, remote.URL, setting[0]), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", n, setting[1]))
+			g = g.WithEnv(fmt.Sprintf("GIT_CONFIG_KEY_%d=http.%s.%s", n, remote.URL, setting[0]),
+				fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", n, setting[1]))
 			n++
 		}
 		g = g.WithEnv(fmt.Sprint("GIT_CONFIG_COUNT=", n))
 	}
-	_, err := g.Run(ctx, append([]string{"fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head", "--", remote.URL}, refspecs...)...)
+	fetch := []string{"fetch", "--quiet", "--no-tags", "--no-prune", "--no-recurse-submodules", "--no-write-fetch-head"}
+	_, err := g.Run(ctx, slices.Concat(fetch, []string{"--", remote.URL}, refspecs)...)
 	if err == nil && m.lacking(commits) != nil {
-		return fmt.Errorf("git kept not all of %s; is the remote itself a shallow clone?", strings.Join(commits, " and "))
+		return fmt.Errorf("git kept not all of %s; is the remote itself a shallow clone?",
+			strings.Join(commits, " and "))
 	}
 	return err
 }

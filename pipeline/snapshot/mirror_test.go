@@ -8,11 +8,15 @@ import (
 )
 
 func TestMirrorTakesNoTokenThroughARedirect(t *testing.T) {
-	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") }))
+	other := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		t.Error("the redirect was followed")
+	}))
 	defer other.Close()
-	forge := httptest.NewServer(http.RedirectHandler(other.URL+"/a.git/info/refs?service=git-upload-pack", http.StatusFound))
+	forge := httptest.NewServer(http.RedirectHandler(other.URL+"/a.git/info/refs?service=git-upload-pack",
+		http.StatusFound))
 	defer forge.Close()
-	if _, err := Fetch(t.Context(), t.TempDir(), Remote{forge.URL + "/a.git", "Basic dummy"}, strings.Repeat("1", 40)); err == nil {
+	remote := Remote{forge.URL + "/a.git", "Basic dummy"}
+	if _, err := Fetch(t.Context(), t.TempDir(), remote, strings.Repeat("1", 40)); err == nil {
 		t.Error("the fetch succeeded")
 	}
 }

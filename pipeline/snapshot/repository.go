@@ -62,7 +62,8 @@ func openRepository(ctx context.Context, dir string) (*repository, error) {
 	}
 	facts := strings.Split(out, "\n")
 	if len(facts) != 5 {
-		return nil, fmt.Errorf("git rev-parse answered %q; use git 2.32 or newer, in a folder with no newline in its path", out)
+		return nil, fmt.Errorf("git rev-parse answered %q; "+
+			"use git 2.32 or newer, in a folder with no newline in its path", out)
 	}
 	r.shallow, r.format = facts[1] == "true", facts[2]
 	r.gitDir, r.commonDir = filepath.Clean(facts[3]), filepath.Clean(facts[4])

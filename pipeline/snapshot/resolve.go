@@ -12,7 +12,8 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/git"
 )
 
-const deepen = "this clone is shallow, so fetch its history with git fetch --unshallow (in GitHub Actions, set fetch-depth: 0)"
+const deepen = "this clone is shallow, " +
+	"so fetch its history with git fetch --unshallow (in GitHub Actions, set fetch-depth: 0)"
 
 // resolve sets both sides of the snapshot. It returns the untracked files that were kept out of the head.
 func (s *Snapshot) resolve(ctx context.Context, t Target) ([]change, error) {
@@ -139,7 +140,8 @@ func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string)
 	case git.AnsweredNo(err) && s.repo.shallow:
 		return "", fmt.Errorf("%s and %s have no merge base: %s", base, headName, deepen)
 	case git.AnsweredNo(err):
-		return "", fmt.Errorf("%s and %s have no merge base, as they share no history; name another branch with --base", base, headName)
+		return "", fmt.Errorf("%s and %s have no merge base, as they share no history; name another branch with --base",
+			base, headName)
 	case err != nil:
 		return "", err
 	}
@@ -231,7 +233,8 @@ func (r *repository) defaultBranch(ctx context.Context, head string) (string, []
 		}
 		return shown, tips
 	}
-	for _, name := range []string{strings.TrimPrefix(refs[prefix+"HEAD"], prefix), "main", "master", "trunk", "develop"} {
+	remoteHead := strings.TrimPrefix(refs[prefix+"HEAD"], prefix)
+	for _, name := range []string{remoteHead, "main", "master", "trunk", "develop"} {
 		if shown, tips := find(name); tips != nil {
 			return shown, tips, nil
 		}

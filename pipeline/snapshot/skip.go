@@ -33,28 +33,35 @@ var (
 		deno.lock go.sum go.work.sum cargo.lock gemfile.lock composer.lock poetry.lock pipfile.lock uv.lock pdm.lock
 		pixi.lock conda-lock.yml mix.lock pubspec.lock podfile.lock package.resolved packages.lock.json paket.lock
 		gradle.lockfile flake.lock .terraform.lock.hcl module.bazel.lock chart.lock renv.lock`)
-	vendorFolders     = strings.Fields(`vendor node_modules bower_components third_party third-party .venv site-packages`)
+	vendorFolders = strings.Fields(`vendor node_modules bower_components third_party third-party .venv site-packages`)
+
 	generatedSuffixes = strings.Fields(`.pb.go .pb.gw.go .pb.cc .pb.h _pb2.py _pb2.pyi _pb2_grpc.py _pb.js _pb.d.ts
 		.min.js .min.mjs .min.css .js.map .mjs.map .css.map .designer.cs .g.cs .g.dart .freezed.dart`)
 
 	secretNames = strings.Fields(`.envrc .netrc _netrc .npmrc .pypirc .pgpass .htpasswd .git-credentials .dev.vars
 		id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk kubeconfig credentials credentials.json
 		secrets.json secrets.yaml secrets.yml secrets.toml`)
-	secretSuffixes = strings.Fields(`.env .pem .key .p8 .p12 .pfx .ppk .jks .keystore .kdbx .tfvars .tfstate .tfstate.backup`)
-	sampleWords    = strings.Fields(`example sample template dist defaults`)
+	secretSuffixes = strings.Fields(`.env .pem .key .p8 .p12 .pfx .ppk .jks .keystore .kdbx
+		.tfvars .tfstate .tfstate.backup`)
+	sampleWords = strings.Fields(`example sample template dist defaults`)
 )
 
 // generatedHeader wants a comment that opens with the claim, so that prose about generated code passes.
-var generatedHeader = regexp.MustCompile(`(?im)^[ \t]*(//+|#|/\*+| \*|<!--|--|;+|%+|""")[ \t]*(@generated\b|<auto-?generated|` +
+var generatedHeader = regexp.MustCompile(`(?im)^[ \t]*(//+|#|/\*+| \*|<!--|--|;+|%+|""")[ \t]*` +
+	`(@generated\b|<auto-?generated|` +
 	`(code |this (file|code) (is|was) )?(auto-?|automatically )?generated\b.*\bdo not (edit|modify))`)
 
 func looksSecret(name string) bool {
 	name = strings.ToLower(path.Base(name))
 	if strings.HasPrefix(name, ".env.") || strings.HasPrefix(name, ".env-") || strings.HasSuffix(name, ".env") {
 		words := strings.FieldsFunc(name, func(r rune) bool { return r == '.' || r == '-' })
-		return !slices.ContainsFunc(words, func(word string) bool { return slices.Contains(sampleWords, word) })
+		return !hasAny(words, sampleWords)
 	}
 	return slices.Contains(secretNames, name) || hasSuffix(name, secretSuffixes)
+}
+
+func hasAny(words, wanted []string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(wanted, word) })
 }
 
 func hasSuffix(name string, suffixes []string) bool {
@@ -149,7 +156,7 @@ func (j judge) byName(file string) (side, error) {
 	}
 	vendored, decided := set[attrVendored]
 	if !decided {
-		vendored = slices.ContainsFunc(strings.Split(dir, "/"), func(d string) bool { return slices.Contains(vendorFolders, d) })
+		vendored = hasAny(strings.Split(dir, "/"), vendorFolders)
 	}
 	switch {
 	case vendored:

@@ -25,7 +25,8 @@ func TestTargets(t *testing.T) {
 	l.write(files{"staged": "4\n"})
 	l.git("add", "staged")
 	l.write(files{"staged": "edited since\n", "a": "one\n", "sub/new": "5\n", "ignored": "6\n"})
-	dirty := l.expect(Target{Dir: "sub"}, files{"a": "modified", "b": "added", "feature": "added", "c": "added", "staged": "added", "sub/new": "added"})
+	dirty := l.expect(Target{Dir: "sub"},
+		files{"a": "modified", "b": "added", "feature": "added", "c": "added", "staged": "added", "sub/new": "added"})
 	l.equal(dirty.Description, "work since main ("+base[:7]+"), with uncommitted changes")
 	l.equal([]any{dirty.HeadCommit, dirty.ID == clean.ID}, []any{"", false})
 
@@ -163,14 +164,16 @@ func TestPatch(t *testing.T) {
 	l.commit("work", files{"dir/a": "1\ntwo\n", "dir/new": "3\n", "dos": "x\r\nz\r\n"})
 	head := l.git("rev-parse", "HEAD^{tree}")
 	patch := l.git("diff", "main") + "\n"
-	exact := []string{patch, "\uFEFF" + patch, strings.TrimSuffix(patch, "\n"), l.git("diff", "--no-prefix", "main"), l.git("format-patch", "--stdout", "main")}
+	exact := []string{patch, "\uFEFF" + patch, strings.TrimSuffix(patch, "\n"),
+		l.git("diff", "--no-prefix", "main"), l.git("format-patch", "--stdout", "main")}
 	l.git("checkout", "-q", "main")
 	l.write(files{"untracked": "left out\n"})
 	for _, patch := range exact {
 		l.equal(l.take(Target{Dir: "dir", Patch: []byte(patch)}).Head.ID(), head)
 	}
 	saved := strings.ReplaceAll(strings.ReplaceAll(patch, "\r", ""), "\n", "\r\n")
-	s := l.expect(Target{Patch: []byte(saved)}, files{"dir/a": "modified", "dir/new": "added", "c": "renamed", "dos": "modified"})
+	s := l.expect(Target{Patch: []byte(saved)},
+		files{"dir/a": "modified", "dir/new": "added", "c": "renamed", "dos": "modified"})
 	l.equal(string(must(s.Head.ReadFile("dir/a"))), "1\ntwo\n")
 
 	l.refuses(Target{Patch: []byte{}}, "holds no diff")
@@ -244,11 +247,13 @@ func TestRepositoryIsOnlyRead(t *testing.T) {
 	l.write(files{"staged": "4\n"})
 	l.git("add", "staged")
 	l.remove("b")
-	l.write(files{"a": "one\n", "new": "5\n", "touched": "3\n", ".git/hooks/post-index-change": "#!/bin/sh\necho >.git/hook-ran\n"})
+	l.write(files{"a": "one\n", "new": "5\n", "touched": "3\n",
+		".git/hooks/post-index-change": "#!/bin/sh\necho >.git/hook-ran\n"})
 	check(os.Chmod(l.path(".git/hooks/post-index-change"), 0o755))
 	l.git("config", "core.fsmonitor", l.path(".git/hooks/post-index-change"))
 	before := contents(l.dir)
-	for _, target := range []Target{{}, {Staged: true}, {Commit: "HEAD"}, {Patch: []byte("--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+2\n")}} {
+	for _, target := range []Target{{}, {Staged: true}, {Commit: "HEAD"},
+		{Patch: []byte("--- a/a\n+++ b/a\n@@ -1 +1 @@\n-1\n+2\n")}} {
 		s := l.take(target)
 		l.equal(len(l.files(s, Rules{})) > 0, true)
 		must(s.Root(t.Context()))

@@ -28,7 +28,8 @@ type status struct {
 
 func (s *Snapshot) status(ctx context.Context) (status, error) {
 	var st status
-	out, err := s.repo.Run(ctx, "status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
+	out, err := s.repo.Run(ctx, "status", "--porcelain=v2", "-z",
+		"--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
 	if err != nil {
 		return st, err
 	}
@@ -45,7 +46,8 @@ func (s *Snapshot) status(ctx context.Context) (status, error) {
 			st.tracked(fields[10], true, fields[6])
 		}
 		if len(st.update) > maxUncommitted {
-			return st, fmt.Errorf("more than %d files are uncommitted, such as %q; add build output and dependencies to .gitignore",
+			return st, fmt.Errorf("more than %d files are uncommitted, such as %q; "+
+				"add build output and dependencies to .gitignore",
 				maxUncommitted, st.update[maxUncommitted/2])
 		}
 	}
@@ -100,7 +102,8 @@ func (s *Snapshot) workTree(ctx context.Context) (tree string, withheld []change
 		}
 	}
 	if len(st.update) > 0 {
-		if _, err := g.Pipe(ctx, nulList(st.update), "update-index", "--add", "--remove", "--replace", "-z", "--stdin"); err != nil {
+		_, err := g.Pipe(ctx, nulList(st.update), "update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+		if err != nil {
 			return "", nil, err
 		}
 	}
@@ -126,7 +129,8 @@ func (s *Snapshot) stagedTree(ctx context.Context) (string, error) {
 	defer done()
 	tree, err := g.Run(ctx, "write-tree", "--missing-ok")
 	if err != nil && strings.Contains(err.Error(), "unmerged") {
-		return "", errors.New("the index has unresolved conflicts; resolve them and git add the files, or leave out --staged")
+		return "", errors.New("the index has unresolved conflicts; " +
+			"resolve them and git add the files, or leave out --staged")
 	}
 	return tree, err
 }

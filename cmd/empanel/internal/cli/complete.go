@@ -34,10 +34,10 @@ func (a *app) addCompletions(cmd *cobra.Command) {
 			return report.Formats()
 		},
 	} {
-		_ = cmd.RegisterFlagCompletionFunc(flag, a.completion(values)) // It fails for a flag that the command lacks.
+		_ = cmd.RegisterFlagCompletionFunc(flag, completion(values)) // It fails for a flag that the command lacks.
 	}
 	if cmd.Name() == "show" && cmd.Parent() == cmd.Root() {
-		cmd.ValidArgsFunction = a.completion(func(*cobra.Command) []string {
+		cmd.ValidArgsFunction = completion(func(*cobra.Command) []string {
 			ids, _ := pipeline.Runs(a.stateDir)
 			return ids[:min(len(ids), 50)]
 		})
@@ -47,7 +47,7 @@ func (a *app) addCompletions(cmd *cobra.Command) {
 	}
 }
 
-func (*app) completion(values func(*cobra.Command) []string) cobra.CompletionFunc {
+func completion(values func(*cobra.Command) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
 		return values(cmd), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 	}
@@ -58,7 +58,8 @@ func (a *app) executorNames(cmd *cobra.Command) (names []string) {
 	if cfg, err := config.Load(cmd.Context(), a.optionsHere(cmd.Context(), configFlags{})); err == nil {
 		names = slices.Collect(maps.Keys(cfg.Executors))
 	}
-	for _, p := range pipeline.Plugins(cmd.Context(), pipeline.Request{Config: &config.Config{}, Builtins: a.builtins}) {
+	builtIn := pipeline.Request{Config: &config.Config{}, Builtins: a.builtins}
+	for _, p := range pipeline.Plugins(cmd.Context(), builtIn) {
 		if p.Description.Kind == sdk.KindExecutor {
 			names = append(names, p.Name)
 		}

@@ -50,12 +50,7 @@ func (a *app) configCommand() *cobra.Command {
 	}
 	f.register(check)
 	f.register(show)
-	cmd := &cobra.Command{
-		Use: "config", Short: "Check or show the config", Example: "  empanel config check",
-		Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(check, show, schema)
-	return cmd
+	return commandGroup("config", "Check or show the config", "  empanel config check", check, show, schema)
 }
 
 // optionsHere is configOptions for a command that also works outside a repository.
@@ -83,8 +78,12 @@ func (a *app) checkConfig(ctx context.Context, f configFlags) error {
 	for _, note := range notes {
 		fmt.Println(report.Line(pipeline.Mask(note)))
 	}
-	fmt.Println(report.Line(fmt.Sprintf("The config is valid: pipeline %s, from %s.", cfg.Pipeline, cmp.Or(strings.Join(cfg.Files, ", "), "the preset alone"))))
+	fmt.Println(report.Line("The config is valid: " + describeConfig(cfg) + "."))
 	return nil
+}
+
+func describeConfig(cfg *config.Config) string {
+	return fmt.Sprintf("pipeline %s, from %s", cfg.Pipeline, cmp.Or(strings.Join(cfg.Files, ", "), "the preset alone"))
 }
 
 func (a *app) showConfig(ctx context.Context, f configFlags) error {
@@ -134,6 +133,7 @@ func annotate(cfg *config.Config, node *yaml.Node, key []string) {
 	case node.Tag == "!!str" && secretKey.MatchString(key[len(key)-1]):
 		node.Value, node.LineComment = secret.Mark, source
 	default:
-		node.Value, node.LineComment = secretSetting.ReplaceAllString(pipeline.Mask(node.Value), "${1}${2}"+secret.Mark), source
+		node.Value = secretSetting.ReplaceAllString(pipeline.Mask(node.Value), "${1}${2}"+secret.Mark)
+		node.LineComment = source
 	}
 }

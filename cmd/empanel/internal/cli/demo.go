@@ -15,9 +15,10 @@ import (
 func (a *app) demoCommand() *cobra.Command {
 	var f outputFlags
 	cmd := &cobra.Command{
-		Use:     "demo",
-		Short:   "Watch a review with scripted answers; needs no key and no network",
-		Long:    "Make a small repository and run the real five-reviewer pipeline on it, with one failure and its\nrecovery. The answers come from a script, not from a model.",
+		Use:   "demo",
+		Short: "Watch a review with scripted answers; needs no key and no network",
+		Long: `Make a small repository and run the real five-reviewer pipeline on it, with one failure and its
+recovery. The answers come from a script, not from a model.`,
 		Example: "  empanel demo\n  empanel demo --format html --output demo.html",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -49,7 +50,8 @@ func (a *app) demoCommand() *cobra.Command {
 				return err
 			}
 			fmt.Fprintln(os.Stderr, "This is a demo. The pipeline is real; the answers and costs are scripted.")
-			result, err := pipeline.Run(ctx, pipeline.Request{Snapshot: snap, Config: cfg, Builtins: a.builtins, StateDir: a.stateDir, Fresh: true, Events: out.event, Log: a.log})
+			result, err := pipeline.Run(ctx, pipeline.Request{Snapshot: snap, Config: cfg,
+				Builtins: a.builtins, StateDir: a.stateDir, Fresh: true, Events: out.event, Log: a.log})
 			if err != nil {
 				return err
 			}
@@ -59,7 +61,8 @@ func (a *app) demoCommand() *cobra.Command {
 			if result.Status != pipeline.Complete {
 				return exitIncomplete
 			}
-			fmt.Fprintf(os.Stderr, "\nNext: empanel show %s --calls\n  or: empanel review, in a repository\n", result.RunID)
+			fmt.Fprintf(os.Stderr, "\nNext: empanel show %s --calls\n  or: empanel review, in a repository\n",
+				result.RunID)
 			return nil
 		},
 	}

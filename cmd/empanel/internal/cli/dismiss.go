@@ -94,7 +94,8 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 	}
 	known, missing := maps.Clone(set), "no dismissed finding has the id %q; see `empanel dismiss --list`"
 	if !undo {
-		missing = "no saved review of this repository has a finding with the id %q; if it comes from CI, review the change here first"
+		missing = "no saved review of this repository has a finding with the id %q; " +
+			"if it comes from CI, review the change here first"
 		a.addSavedFindings(known, root, prefix)
 	}
 	ids := slices.DeleteFunc(known.IDs(), func(id string) bool { return !strings.HasPrefix(id, prefix) })
@@ -116,7 +117,8 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 	if err := set.Write(root); err != nil {
 		return err
 	}
-	fmt.Printf("%s %s\nCommit %s. A gate follows it once it is in the base of the change.\n", done, describeDismissal(known, id), dismissed.File)
+	fmt.Printf("%s %s\nCommit %s. A gate follows it once it is in the base of the change.\n",
+		done, describeDismissal(known, id), dismissed.File)
 	return nil
 }
 

@@ -68,7 +68,8 @@ func (r reader) run(program string, args ...string) string {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(r.t.Context(), filepath.Join(r.home, "bin", program), args...)
 	cmd.Dir, cmd.Stderr = filepath.Join(r.home, "shop"), &stderr
-	cmd.Env = []string{"HOME=" + r.home, "PATH=" + filepath.Join(r.home, "bin"), "GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0"}
+	cmd.Env = []string{"HOME=" + r.home, "PATH=" + filepath.Join(r.home, "bin"),
+		"GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0"}
 	out, err := cmd.Output()
 	if err != nil {
 		r.t.Fatalf("%s %q: %v\n%s%s", program, args, err, &stderr, out)
@@ -96,7 +97,8 @@ func TestTheDocsCommandsRun(t *testing.T) {
 			for _, args := range all {
 				if args[0] == "dismiss" && args[1][0] != '-' {
 					var last struct{ Findings []struct{ ID string } }
-					if err := json.Unmarshal([]byte(r.run("empanel", "show", "--format", "json")), &last); err != nil || len(last.Findings) == 0 {
+					err := json.Unmarshal([]byte(r.run("empanel", "show", "--format", "json")), &last)
+					if err != nil || len(last.Findings) == 0 {
 						t.Fatalf("there is no finding to dismiss: %v", err)
 					}
 					args[1] = last.Findings[0].ID

@@ -38,7 +38,8 @@ func pages(t *testing.T) (all []page) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			all = append(all, page{strings.TrimPrefix(filepath.ToSlash(name), checkout+"/"), strings.ReplaceAll(string(text), "\r\n", "\n")})
+			all = append(all, page{strings.TrimPrefix(filepath.ToSlash(name), checkout+"/"),
+				strings.ReplaceAll(string(text), "\r\n", "\n")})
 		}
 	}
 	return all
@@ -66,7 +67,8 @@ func invocations(shell string) (all [][]string) {
 		}
 		if start := slices.Index(words, "empanel"); start >= 0 {
 			args := words[start+1:]
-			if end := slices.IndexFunc(args, func(w string) bool { return slices.Contains([]string{"&&", "|", ">", "<"}, w) }); end >= 0 {
+			isOperator := func(w string) bool { return slices.Contains([]string{"&&", "|", ">", "<"}, w) }
+			if end := slices.IndexFunc(args, isOperator); end >= 0 {
 				args = args[:end]
 			}
 			all = append(all, args)
@@ -98,7 +100,8 @@ func parse(args []string) error {
 }
 
 func TestTheDocsCommandsParse(t *testing.T) {
-	for _, wrong := range invocations("empanel revue\nx && empanel review --stagd # a\nempanel config chek\nempanel show --call 'one'") {
+	for _, wrong := range invocations("empanel revue\nx && empanel review --stagd # a\n" +
+		"empanel config chek\nempanel show --call 'one'") {
 		if parse(wrong) == nil {
 			t.Errorf("%q parses", wrong)
 		}
@@ -132,7 +135,8 @@ func TestTheDocsLinksResolve(t *testing.T) {
 	all, anchors, linked := pages(t), map[string]bool{}, map[string]bool{"README.md": true}
 	for _, p := range all {
 		for _, title := range heading.FindAllStringSubmatch(p.prose(), -1) {
-			anchors[p.name+"#"+strings.ReplaceAll(notInID.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")] = true
+			id := strings.ReplaceAll(notInID.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")
+			anchors[p.name+"#"+id] = true
 		}
 	}
 	for _, p := range all {
@@ -146,7 +150,8 @@ func TestTheDocsLinksResolve(t *testing.T) {
 				name = filepath.ToSlash(filepath.Join(filepath.Dir(p.name), file))
 			}
 			linked[name] = linked[name] || p.name == "README.md"
-			if _, err := os.Stat(filepath.Join(checkout, name)); err != nil || anchor != "" && !anchors[name+"#"+anchor] {
+			_, err := os.Stat(filepath.Join(checkout, name))
+			if err != nil || anchor != "" && !anchors[name+"#"+anchor] {
 				t.Errorf("%s: the link to %s leads nowhere", p.name, target[1])
 			}
 		}

@@ -19,24 +19,27 @@ import (
 func (a *app) doctorCommand() *cobra.Command {
 	var f configFlags
 	cmd := &cobra.Command{
-		Use:     "doctor",
-		Short:   "Check git, the config and each executor, without spending tokens",
-		Long:    "Check git, the config and each executor with its version and model. No prompt is sent.\nThe exit code is 2 if a review could not run.",
+		Use:   "doctor",
+		Short: "Check git, the config and each executor, without spending tokens",
+		Long: `Check git, the config and each executor with its version and model. No prompt is sent.
+The exit code is 2 if a review could not run.`,
 		Example: "  empanel doctor\n  empanel doctor --executor api --model deepseek/deepseek-v4-pro",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var d diagnosis
-			root := d.git(cmd.Context())
+			ctx := cmd.Context()
+			root := d.git(ctx)
 			d.stateDir(a.stateDir)
-			if cfg, err := config.Load(cmd.Context(), a.configOptions(f, root)); d.check("config", err) {
-				d.row("ok", "config", fmt.Sprintf("pipeline %s, from %s", cfg.Pipeline, cmp.Or(strings.Join(cfg.Files, ", "), "the preset alone")))
-				d.executors(pipeline.Examine(cmd.Context(), pipeline.Request{Config: cfg, Builtins: a.builtins, Log: a.log}))
+			if cfg, err := config.Load(ctx, a.configOptions(f, root)); d.check("config", err) {
+				d.row("ok", "config", describeConfig(cfg))
+				d.executors(pipeline.Examine(ctx, pipeline.Request{Config: cfg, Builtins: a.builtins, Log: a.log}))
 			}
 			if d.failed {
 				fmt.Println("\nA review cannot run until each FAIL is mended.")
 				return exitUsage
 			}
-			fmt.Println("\nReady. No prompt was sent, so a key or login that the provider refuses shows only in a review.")
+			fmt.Println("\nReady. No prompt was sent, " +
+				"so a key or login that the provider refuses shows only in a review.")
 			return nil
 		},
 	}

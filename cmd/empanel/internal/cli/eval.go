@@ -50,11 +50,11 @@ Exit codes: 0 every case completed; 2 wrong usage, config or case; 3 a case is i
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.pipelines, "pipeline", nil, "score the preset `NAME` or .empanel/NAME.yaml; repeat it to compare")
-	flags.StringArrayVar(&f.files, "config", nil, "score the config in `FILE`, with each --pipeline; repeat it to compare")
-	flags.StringVar(&f.agent.Executor, "executor", "", "make the calls with the executor `NAME`")
-	flags.StringVar(&f.agent.Model, "model", "", "use the model `PROVIDER/ID`")
-	flags.StringVar(&f.agent.Thinking, "thinking", "", "think at `LEVEL`: off, minimal, low, medium, high, xhigh or max")
+	flags.StringArrayVar(&f.pipelines, "pipeline", nil,
+		"score the preset `NAME` or .empanel/NAME.yaml; repeat it to compare")
+	flags.StringArrayVar(&f.files, "config", nil,
+		"score the config in `FILE`, with each --pipeline; repeat it to compare")
+	registerAgent(cmd, &f.agent)
 	flags.StringArrayVar(&f.cases, "case", nil, "run only the cases whose name fits `GLOB`; may be repeated")
 	flags.StringVar(&f.clones, "clones", "", "find AACR-Bench's repositories in `DIR`, as OWNER/NAME or NAME")
 	flags.IntVar(&f.tolerance, "tolerance", 3, "match a finding to a defect within `N` lines")
@@ -77,7 +77,8 @@ func (a *app) eval(ctx context.Context, f *evalFlags, names []string) (err error
 		return errors.New("a --pipeline or --config is empty; give it a value, or leave it out")
 	}
 	options := eval.Options{
-		Request:   pipeline.Request{Builtins: a.builtins, StateDir: a.stateDir, Log: a.log, Fresh: f.fresh, DryRun: f.dryRun},
+		Request: pipeline.Request{Builtins: a.builtins, StateDir: a.stateDir, Log: a.log,
+			Fresh: f.fresh, DryRun: f.dryRun},
 		Tolerance: f.tolerance, Jobs: f.jobs,
 		Progress: func(line string) {
 			if !f.dryRun {
@@ -109,7 +110,8 @@ func (a *app) eval(ctx context.Context, f *evalFlags, names []string) (err error
 		_, err = os.Stdout.WriteString(scores.Text())
 	}
 	if err != nil {
-		complain(fmt.Errorf("the scores could not be written; without --fresh, the same command gives them again from the saved calls: %w", err))
+		complain(fmt.Errorf("the scores could not be written; "+
+			"without --fresh, the same command gives them again from the saved calls: %w", err))
 	}
 	if err != nil || scores.Status == pipeline.Incomplete {
 		return exitIncomplete

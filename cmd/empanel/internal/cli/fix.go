@@ -41,7 +41,9 @@ Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision
 				return a.fix(cmd.Context(), &f, paths)
 			}
 			alone := len(paths) == 0
-			cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) { alone = alone && (!flag.Changed || flag.Name == "undo") })
+			cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+				alone = alone && (!flag.Changed || flag.Name == "undo")
+			})
 			if !alone {
 				return errors.New("--undo takes back the whole last round; give it no path and no other flag")
 			}
@@ -58,10 +60,13 @@ Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision
 	f.config.register(cmd)
 	flags := cmd.Flags()
 	flags.Lookup("patch").Usage = "fix the files of the patch in `FILE`, which the work tree must hold; - is stdin"
-	flags.StringVar(&f.pr, "pr", "", "fix the pull or merge request with this number or `URL`, which must be checked out")
+	flags.StringVar(&f.pr, "pr", "",
+		"fix the pull or merge request with this number or `URL`, which must be checked out")
 	flags.StringVar(&f.job.Plan, "plan", "", "show the reviewers the plan in `FILE`")
-	flags.StringArrayVar(&f.job.Verify, "verify", nil, "run the shell command `CMD` after each round, in place of loop.verify (repeatable)")
-	flags.StringArrayVar(&f.job.Decisions, "decide", nil, "answer with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
+	flags.StringArrayVar(&f.job.Verify, "verify", nil,
+		"run the shell command `CMD` after each round, in place of loop.verify (repeatable)")
+	flags.StringArrayVar(&f.job.Decisions, "decide", nil,
+		"answer with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
 	f.format.register(cmd, "the result")
 	flags.BoolVar(&f.restart, "restart", false, "archive the loop's state and start anew")
 	flags.BoolVar(&f.undo, "undo", false, "take back the last round's edits")
@@ -81,7 +86,8 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 		defer pull.close(ctx)
 		defer snap.Close()
 		if snap.Dir == "" || askGit(ctx, "merge-base", snap.HeadCommit, "HEAD") != snap.HeadCommit {
-			return fmt.Errorf("fixes are made in the work tree, which does not hold %s (%.7s); check it out first", pull.ref, snap.HeadCommit)
+			return fmt.Errorf("fixes are made in the work tree, which does not hold %s (%.7s); check it out first",
+				pull.ref, snap.HeadCommit)
 		}
 		job.Target.Base, job.Target.Head = snap.BaseCommit, snap.HeadCommit
 		host.Config.Base, host.Request.Gate, host.Request.Context = snap.Base, true, pull.context()
@@ -96,7 +102,8 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 	} else if f.format.json {
 		return answerLoop(result)
 	}
-	if _, err := fmt.Printf("%s\n\n%s: %s\n", report.Printable(result.Notes), result.Status, report.Printable(result.NextStep)); err != nil {
+	notes, next := report.Printable(result.Notes), report.Printable(result.NextStep)
+	if _, err := fmt.Printf("%s\n\n%s: %s\n", notes, result.Status, next); err != nil {
 		complain(err)
 		return exitIncomplete
 	}

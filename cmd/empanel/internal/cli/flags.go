@@ -58,14 +58,21 @@ type configFlags struct {
 func (f *configFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
-	flags.StringVar(&f.pipeline, "pipeline", "", "run the preset `NAME` (default, quick, team, checks) or .empanel/NAME.yaml")
-	flags.StringVar(&f.agent.Executor, "executor", "", "make the calls with the executor `NAME`")
-	flags.StringVar(&f.agent.Model, "model", "", "use the model `PROVIDER/ID`")
-	flags.StringVar(&f.agent.Thinking, "thinking", "", "think at `LEVEL`: off, minimal, low, medium, high, xhigh or max")
+	flags.StringVar(&f.pipeline, "pipeline", "",
+		"run the preset `NAME` (default, quick, team, checks) or .empanel/NAME.yaml")
+	registerAgent(cmd, &f.agent)
+}
+
+func registerAgent(cmd *cobra.Command, agent *config.Agent) {
+	flags := cmd.Flags()
+	flags.StringVar(&agent.Executor, "executor", "", "make the calls with the executor `NAME`")
+	flags.StringVar(&agent.Model, "model", "", "use the model `PROVIDER/ID`")
+	flags.StringVar(&agent.Thinking, "thinking", "", "think at `LEVEL`: off, minimal, low, medium, high, xhigh or max")
 }
 
 // configOptions says where the layers of config are. The root is the repository's, or "" outside one.
 func (a *app) configOptions(f configFlags, root string) config.Options {
 	dir, _ := os.Getwd()
-	return config.Options{Dir: dir, File: f.file, Pipeline: f.pipeline, UserDir: a.userDir, Root: root, StateDir: a.stateDir, Env: os.Environ(), Flags: f.agent}
+	return config.Options{Dir: dir, File: f.file, Pipeline: f.pipeline, UserDir: a.userDir,
+		Root: root, StateDir: a.stateDir, Env: os.Environ(), Flags: f.agent}
 }

@@ -21,26 +21,33 @@ import (
 // language is what init knows of a kind of repository.
 type language struct {
 	Name, Glob, Advice, Lint, Verify string
-	markers                          []string
+	markers                          string // the files that give it away, with spaces between
 }
+
+const javaAdvice = "Look hard at resources that are not closed, and state shared between threads."
 
 var languages = []language{
 	{"Go", "*.go", "Look hard at dropped errors, leaked goroutines and contexts that are not passed on.",
-		`{command: [go, vet, ./...], format: errorformat, errorformat: ["%f:%l:%c: %m"]}`, "go test ./...", []string{"go.mod"}},
-	{"Rust", "*.rs", "Look hard at unwrap on outside input, unsafe blocks and locks held across await.", "", "cargo test", []string{"Cargo.toml"}},
+		`{command: [go, vet, ./...], format: errorformat, errorformat: ["%f:%l:%c: %m"]}`, "go test ./...", "go.mod"},
+	{"Rust", "*.rs", "Look hard at unwrap on outside input, unsafe blocks and locks held across await.",
+		"", "cargo test", "Cargo.toml"},
 	{"Python", "*.py", "Look hard at mutable defaults, broad except clauses and coroutines that are never awaited.",
-		"{command: [ruff, check, --output-format, sarif], format: sarif}", "python -m pytest", []string{"pyproject.toml", "setup.py", "requirements.txt"}},
-	{"TypeScript", "*.{ts,tsx}", "Look hard at promises that are not awaited, and casts that hide a wrong type.", "", "npm test", []string{"tsconfig.json"}},
-	{"JavaScript", "*.{js,jsx,mjs}", "Look hard at promises that are not awaited, and values that may be undefined.", "", "npm test", []string{"package.json"}},
-	{"Java", "*.{java,kt}", "Look hard at resources that are not closed, and state shared between threads.", "", "mvn test", []string{"pom.xml"}},
-	{"Java", "*.{java,kt}", "Look hard at resources that are not closed, and state shared between threads.", "", "./gradlew test", []string{"build.gradle", "build.gradle.kts"}},
-	{"Ruby", "*.rb", "Look hard at values that may be nil, and queries inside loops.", "", "bundle exec rake test", []string{"Gemfile"}},
+		"{command: [ruff, check, --output-format, sarif], format: sarif}", "python -m pytest",
+		"pyproject.toml setup.py requirements.txt"},
+	{"TypeScript", "*.{ts,tsx}", "Look hard at promises that are not awaited, and casts that hide a wrong type.",
+		"", "npm test", "tsconfig.json"},
+	{"JavaScript", "*.{js,jsx,mjs}", "Look hard at promises that are not awaited, and values that may be undefined.",
+		"", "npm test", "package.json"},
+	{"Java", "*.{java,kt}", javaAdvice, "", "mvn test", "pom.xml"},
+	{"Java", "*.{java,kt}", javaAdvice, "", "./gradlew test", "build.gradle build.gradle.kts"},
+	{"Ruby", "*.rb", "Look hard at values that may be nil, and queries inside loops.",
+		"", "bundle exec rake test", "Gemfile"},
 }
 
 // languageOf returns the zero value for a repository of no known kind.
 func languageOf(root string) language {
 	for _, l := range languages {
-		for _, marker := range l.markers {
+		for marker := range strings.FieldsSeq(l.markers) {
 			if _, err := os.Stat(filepath.Join(root, marker)); err == nil {
 				return l
 			}
@@ -50,7 +57,8 @@ func languageOf(root string) language {
 }
 
 // All that needs trust is commented out, so that the file works at once for the whole team.
-const starter = `# empanel's settings{{with .Name}} for this {{.}} repository{{end}}. "empanel config show" lists them all.
+const starter = `# empanel's settings{{with .Name}} for this {{.}} repository{{end}}. ` +
+	`"empanel config show" lists them all.
 version: 1
 extends: default   # five reviewers; or quick (one), team (three), checks (no model)
 
@@ -94,10 +102,11 @@ func (a *app) initConfig(ctx context.Context, f configFlags) error {
 		return err
 	}
 	entries, _ := os.ReadDir(root)
-	if i := slices.IndexFunc(entries, func(e os.DirEntry) bool {
-		return slices.Contains([]string{".empanel.yaml", ".empanel.yml", ".empanel.json", ".empanel.toml"}, strings.ToLower(e.Name()))
-	}); i >= 0 {
-		return fmt.Errorf("%s exists, and was left as it is; remove it first to start anew", entries[i].Name())
+	for _, e := range entries {
+		switch strings.ToLower(e.Name()) {
+		case ".empanel.yaml", ".empanel.yml", ".empanel.json", ".empanel.toml":
+			return fmt.Errorf("%s exists, and was left as it is; remove it first to start anew", e.Name())
+		}
 	}
 	cfg, err := config.Load(ctx, a.configOptions(f, ""))
 	if err != nil {

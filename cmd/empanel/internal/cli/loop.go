@@ -18,7 +18,8 @@ func (a *app) loopCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "loop --input FILE",
 		Short: "Take one turn of the review loop, for a coding agent that makes the fixes",
-		Long: `Review, triage and say what to fix next. It edits no code. Whatever happens, stdout holds one JSON object.
+		Long: `Review, triage and say what to fix next. It edits no code. ` +
+			`Whatever happens, stdout holds one JSON object.
 
 Exit codes: 0 clean; 1 fix_required; 3 blocked; 5 user_decision_required; 130 interrupted.`,
 		Example: "  empanel loop --input request.json\n  empanel loop --input - --restart < request.json",
@@ -45,7 +46,8 @@ Exit codes: 0 clean; 1 fix_required; 3 blocked; 5 user_decision_required; 130 in
 }
 
 func (a *app) loopHost(f configFlags, restart bool) loop.Host {
-	return loop.Host{Request: pipeline.Request{Builtins: a.builtins, StateDir: a.stateDir, Log: a.log, Events: a.progress()}, Config: a.configOptions(f, ""), Restart: restart}
+	request := pipeline.Request{Builtins: a.builtins, StateDir: a.stateDir, Log: a.log, Events: a.progress()}
+	return loop.Host{Request: request, Config: a.configOptions(f, ""), Restart: restart}
 }
 
 // answerLoop prints the result and returns its exit code.
@@ -58,5 +60,7 @@ func answerLoop(result loop.Result) error {
 }
 
 func loopExit(status loop.Status) error {
-	return map[loop.Status]error{loop.FixRequired: exitFindings, loop.Blocked: exitIncomplete, loop.UserDecisionRequired: exitDecision}[status]
+	return map[loop.Status]error{
+		loop.FixRequired: exitFindings, loop.Blocked: exitIncomplete, loop.UserDecisionRequired: exitDecision,
+	}[status]
 }

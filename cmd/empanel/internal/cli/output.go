@@ -63,7 +63,8 @@ func (f *outputFlags) check(ctx context.Context, inputs ...string) (err error) {
 	paths := f.written()
 	for i, path := range paths {
 		if path != os.DevNull && slices.Contains(paths[:i], path) {
-			return fmt.Errorf("%s would be written twice; give --output, --events and each --report a file of its own", path)
+			return fmt.Errorf("%s would be written twice; "+
+				"give --output, --events and each --report a file of its own", path)
 		}
 		info, err := os.Stat(path)
 		if err != nil || !info.Mode().IsRegular() {
@@ -75,15 +76,18 @@ func (f *outputFlags) check(ctx context.Context, inputs ...string) (err error) {
 			}
 		}
 		if askGit(ctx, "--literal-pathspecs", "ls-files", "--", path) != "" {
-			return fmt.Errorf("%s is tracked by git, and would be written over; name another file for the report, and give paths to review without a flag", path)
+			return fmt.Errorf("%s is tracked by git, and would be written over; "+
+				"name another file for the report, and give paths to review without a flag", path)
 		}
 	}
 	return nil
 }
 
 func knownFormat(flag, format string) (string, error) {
-	if format = strings.ToLower(format); !slices.Contains(report.Formats(), format) {
-		return "", fmt.Errorf("%s %q%s is not one of %s", flag, format, config.Suggest(format, report.Formats()), strings.Join(report.Formats(), ", "))
+	format, known := strings.ToLower(format), report.Formats()
+	if !slices.Contains(known, format) {
+		return "", fmt.Errorf("%s %q%s is not one of %s",
+			flag, format, config.Suggest(format, known), strings.Join(known, ", "))
 	}
 	return format, nil
 }

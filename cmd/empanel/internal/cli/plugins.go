@@ -16,26 +16,24 @@ import (
 )
 
 func (a *app) pluginsCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use: "plugins", Example: "  empanel plugins list\n  empanel plugins new licences", Short: "List, check and write plugins", Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-	}
-	cmd.AddCommand(a.pluginsListCommand(), a.pluginsCheckCommand(), a.pluginsNewCommand())
-	return cmd
+	const example = "  empanel plugins list\n  empanel plugins new licences"
+	return commandGroup("plugins", "List, check and write plugins", example,
+		a.pluginsListCommand(), a.pluginsCheckCommand(), a.pluginsNewCommand())
 }
 
 func (a *app) pluginsListCommand() *cobra.Command {
 	var file string
 	var format textOrJSON
 	cmd := &cobra.Command{
-		Use:     "list",
-		Example: "  empanel plugins list", Short: "List the plugins that are built in, in config or on PATH", Args: cobra.NoArgs,
+		Use: "list", Short: "List the plugins that are built in, in config or on PATH", Args: cobra.NoArgs,
+		Example: "  empanel plugins list",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cfg, err := config.Load(cmd.Context(), a.optionsHere(cmd.Context(), configFlags{file: file}))
+			ctx := cmd.Context()
+			cfg, err := config.Load(ctx, a.optionsHere(ctx, configFlags{file: file}))
 			if err != nil {
 				return err
 			}
-			installed := pipeline.Plugins(cmd.Context(), pipeline.Request{Config: cfg, Builtins: a.builtins, Log: a.log})
+			installed := pipeline.Plugins(ctx, pipeline.Request{Config: cfg, Builtins: a.builtins, Log: a.log})
 			if format.json {
 				return printJSON(map[string]any{"schema_version": 1, "plugins": installed})
 			}
@@ -95,6 +93,7 @@ plugins:
 		},
 	}
 	cmd.Flags().StringVar(&p.Kind, "kind", "reviewer", "write a plugin of `KIND`: reviewer or executor")
-	cmd.Flags().StringVar(&p.SDK, "sdk", "", "build against empanel's source in `DIR`, in place of where this program was built")
+	cmd.Flags().StringVar(&p.SDK, "sdk", "",
+		"build against empanel's source in `DIR`, in place of where this program was built")
 	return cmd
 }

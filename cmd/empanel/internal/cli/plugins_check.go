@@ -34,10 +34,13 @@ type pluginCheck struct {
 func (a *app) pluginsCheckCommand() *cobra.Command {
 	var c pluginCheck
 	cmd := &cobra.Command{
-		Use: "check NAME|PATH", Short: "Describe a plugin and try it, without spending tokens", Args: cobra.ExactArgs(1),
+		Use:   "check NAME|PATH",
+		Short: "Describe a plugin and try it, without spending tokens",
+		Args:  cobra.ExactArgs(1),
 		Long: `Describe a plugin and check its schema. A reviewer then reviews a small built-in change, and its
 calls get scripted answers. An executor is opened and sent no prompt. The exit code is 2 if it fails.`,
-		Example: "  empanel plugins check ./empanel-plugin-licences\n" + `  empanel plugins check script --options '{"file": "script.yaml"}'`,
+		Example: `  empanel plugins check ./empanel-plugin-licences
+  empanel plugins check script --options '{"file": "script.yaml"}'`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if c.dir, err = os.MkdirTemp("", "empanel-"); err != nil {
 				return err
@@ -78,7 +81,8 @@ func (a *app) checkPlugin(ctx context.Context, c *pluginCheck, target string) er
 	installed := pipeline.Plugins(ctx, c.request)
 	i := slices.IndexFunc(installed, func(p pipeline.Installed) bool { return p.Name == c.name })
 	if i < 0 {
-		return fmt.Errorf("there is no plugin %q; see `empanel plugins list`, or give a program's path with a slash, such as ./%s", target, target)
+		return fmt.Errorf("there is no plugin %q; "+
+			"see `empanel plugins list`, or give a program's path with a slash, such as ./%s", target, target)
 	}
 	if installed[i].Problem != "" {
 		c.row("FAIL", "start", installed[i].Problem)
@@ -149,7 +153,9 @@ func (c *pluginCheck) trialConfig(ctx context.Context, kind sdk.Kind) (*config.C
 	if kind == sdk.KindExecutor {
 		reviewer, agent = "prompt", config.Agent{Executor: c.name, Model: c.model}
 	}
-	text := fmt.Sprintf("extends: none\ntimeout: 2m\nreviewers: {trial: {plugin: %q, prompt: Look for bugs., validate: false}}\nstages: [{kind: review}]\n", reviewer)
+	text := fmt.Sprintf("extends: none\ntimeout: 2m\n"+
+		"reviewers: {trial: {plugin: %q, prompt: Look for bugs., validate: false}}\nstages: [{kind: review}]\n",
+		reviewer)
 	if err := os.WriteFile(filepath.Join(c.dir, "check.yaml"), []byte(text), 0o600); err != nil {
 		return nil, err
 	}
@@ -188,7 +194,8 @@ func (c *pluginCheck) review(ctx context.Context) (err error) {
 		c.row("FAIL", "review", text)
 		return nil
 	}
-	text := fmt.Sprintf("a sample change of %d files is complete; scripted calls: %d, findings: %d", len(result.Files), len(result.Executions), len(result.Findings))
+	text := fmt.Sprintf("a sample change of %d files is complete; scripted calls: %d, findings: %d",
+		len(result.Files), len(result.Executions), len(result.Findings))
 	for _, f := range slices.Concat(result.Findings, result.Dropped) {
 		text += fmt.Sprintf("\n%s:%d %s: %s", f.Path, f.Line, f.Severity, f.Title)
 		if f.Reason != "" {
@@ -204,13 +211,16 @@ func sampleChange(ctx context.Context, dir, stateDir string) (*snapshot.Snapshot
 	const head = "package pay\n\n// Total adds up the prices.\nfunc Total(prices []int) (sum int) {\n"
 	const tail = "\tfor _, price := range prices {\n\t\tsum += price\n\t}\n\treturn sum\n}\n"
 	write := func(name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600) }
-	if err := errors.Join(os.Mkdir(dir, 0o700), write("go.mod", "module pay\n\ngo 1.22\n"), write("pay.go", head+tail), write("old.txt", "Gone.\n")); err != nil {
+	err := errors.Join(os.Mkdir(dir, 0o700),
+		write("go.mod", "module pay\n\ngo 1.22\n"), write("pay.go", head+tail), write("old.txt", "Gone.\n"))
+	if err != nil {
 		return nil, err
 	}
 	if err := demo.Commit(ctx, dir, "Start"); err != nil {
 		return nil, err
 	}
-	err := errors.Join(write("pay.go", head+"\t// TODO: take off the discount.\n"+tail), write("release notes.md", "# Café\r\nNo line end"), os.Remove(filepath.Join(dir, "old.txt")))
+	err = errors.Join(write("pay.go", head+"\t// TODO: take off the discount.\n"+tail),
+		write("release notes.md", "# Café\r\nNo line end"), os.Remove(filepath.Join(dir, "old.txt")))
 	if err != nil {
 		return nil, err
 	}

@@ -50,11 +50,14 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 	f.output.register(cmd)
 	f.pr.register(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.failOn, "fail-on", "", "exit 1 on a finding at or above `SEVERITY`: critical, high, medium or low")
+	flags.StringVar(&f.failOn, "fail-on", "",
+		"exit 1 on a finding at or above `SEVERITY`: critical, high, medium or low")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the files, stages and estimated tokens, and call no model")
 	flags.BoolVar(&f.fresh, "fresh", false, "ignore saved calls")
-	flags.BoolVar(&f.incremental, "incremental", false, "review only the files whose change differs from that of an earlier run")
-	flags.BoolVar(&f.trustBase, "trust-base", false, "take the repository's config from the base commit, and trust it (for CI)")
+	flags.BoolVar(&f.incremental, "incremental", false,
+		"review only the files whose change differs from that of an earlier run")
+	flags.BoolVar(&f.trustBase, "trust-base", false,
+		"take the repository's config from the base commit, and trust it (for CI)")
 	return cmd
 }
 
@@ -91,7 +94,8 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 		return err
 	}
 	if err := out.finish(result); err != nil {
-		complain(fmt.Errorf("the report could not be written; the same command gives it again from the saved calls: %w", err))
+		complain(fmt.Errorf("the report could not be written; "+
+			"the same command gives it again from the saved calls: %w", err))
 		return exitIncomplete
 	}
 	switch published := pull.finish(ctx, result, failOn); {
@@ -125,13 +129,15 @@ func (a *app) request(ctx context.Context, f *reviewFlags, snap *snapshot.Snapsh
 }
 
 // checksOnly runs the checks that need no model, for a user who has set nothing up.
-func (a *app) checksOnly(ctx context.Context, f *reviewFlags, request pipeline.Request, missing *pipeline.NoAgentError) (*pipeline.Result, error) {
+func (a *app) checksOnly(ctx context.Context, f *reviewFlags, request pipeline.Request,
+	missing *pipeline.NoAgentError) (*pipeline.Result, error) {
 	if cfg := request.Config; len(cfg.Files) > 0 || cfg.Model != "" || cfg.Pipeline != "default" {
 		return nil, missing
 	}
 	if f.gate() {
-		return nil, fmt.Errorf("%w\nA gate takes the repository's config from the base commit, which has none; --config names a file in its place.\n"+
-			"A gate never falls back to the checks that need no model. To gate on those alone, pass --pipeline checks", missing)
+		return nil, fmt.Errorf("%w\nA gate takes the repository's config from the base commit, which has none; "+
+			"--config names a file in its place.\nA gate never falls back to the checks that need no model. "+
+			"To gate on those alone, pass --pipeline checks", missing)
 	}
 	options := a.configOptions(configFlags{pipeline: "checks"}, request.Snapshot.Dir)
 	cfg, err := config.Load(ctx, options)

@@ -81,9 +81,11 @@ func (a *app) root() *cobra.Command {
 	var dirs []string
 	var level string
 	root := &cobra.Command{
-		Use:           "empanel",
-		Short:         "Put a git change before a panel of independent AI reviewers",
-		Example:       "  empanel demo     watch a review, with no key\n  empanel doctor   check the set-up\n  empanel review   review this branch",
+		Use:   "empanel",
+		Short: "Put a git change before a panel of independent AI reviewers",
+		Example: `  empanel demo     watch a review, with no key
+  empanel doctor   check the set-up
+  empanel review   review this branch`,
 		Version:       versionText(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -101,7 +103,8 @@ func (a *app) root() *cobra.Command {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.PersistentFlags().StringArrayVarP(&dirs, "directory", "C", nil, "run as if started in `DIR`")
-	root.PersistentFlags().StringVar(&level, "log-level", "warn", "log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
+	root.PersistentFlags().StringVar(&level, "log-level", "warn",
+		"log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
 	root.AddCommand(
 		a.reviewCommand(),
 		a.loopCommand(),
@@ -122,11 +125,20 @@ func (a *app) root() *cobra.Command {
 	return root
 }
 
+// commandGroup is a command that only holds others.
+func commandGroup(name, short, example string, commands ...*cobra.Command) *cobra.Command {
+	help := func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	group := &cobra.Command{Use: name, Short: short, Example: example, Args: cobra.NoArgs, RunE: help}
+	group.AddCommand(commands...)
+	return group
+}
+
 func (a *app) setUp(dirs []string, level string) (err error) {
-	if hclog.LevelFromString(level) == hclog.NoLevel {
+	options := &hclog.LoggerOptions{Name: "empanel", Level: hclog.LevelFromString(level), Output: logWriter{os.Stderr}}
+	if options.Level == hclog.NoLevel {
 		return fmt.Errorf("--log-level %q is not one of trace, debug, info, warn, error and off", level)
 	}
-	a.log = hclog.New(&hclog.LoggerOptions{Name: "empanel", Level: hclog.LevelFromString(level), Output: logWriter{os.Stderr}})
+	a.log = hclog.New(options)
 	for _, dir := range dirs {
 		if err := os.Chdir(dir); err != nil {
 			return fmt.Errorf("-C: %w", err)

@@ -48,7 +48,8 @@ func (a *app) findRun(ctx context.Context, part string) (*pipeline.Result, error
 		return nil, errors.New("no run is saved for this repository; `empanel runs --all` lists those of others")
 	}
 	ids, err := pipeline.Runs(a.stateDir)
-	if ids = slices.DeleteFunc(ids, func(id string) bool { return !strings.Contains(id, part) }); err != nil || len(ids) != 1 {
+	ids = slices.DeleteFunc(ids, func(id string) bool { return !strings.Contains(id, part) })
+	if err != nil || len(ids) != 1 {
 		return nil, cmp.Or(err, fmt.Errorf("%q names %d saved runs; `empanel runs --all` lists them", part, len(ids)))
 	}
 	return pipeline.LoadRun(a.stateDir, ids[0])
@@ -81,7 +82,9 @@ func (a *app) runsCommand() *cobra.Command {
 			}
 			rows := []runRow{}
 			for r := range a.savedRuns(root) {
-				if rows = append(rows, runRow{r.RunID, r.StartedAt, r.Status, r.Scripted, r.Pipeline, len(r.Findings), r.Usage, r.Change}); len(rows) == limit {
+				rows = append(rows,
+					runRow{r.RunID, r.StartedAt, r.Status, r.Scripted, r.Pipeline, len(r.Findings), r.Usage, r.Change})
+				if len(rows) == limit {
 					break
 				}
 			}
@@ -115,7 +118,8 @@ func printRuns(rows []runRow, withDir bool) error {
 		if withDir {
 			change = r.Change.Dir + ": " + change
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", report.Line(r.RunID), report.Line(result), report.Line(r.Pipeline), report.Spent(r.Usage), report.Line(change))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", report.Line(r.RunID), report.Line(result),
+			report.Line(r.Pipeline), report.Spent(r.Usage), report.Line(change))
 	}
 	return table.Flush()
 }

@@ -23,7 +23,8 @@ func (a *app) showCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show [RUN]",
 		Short: "Show a saved run, its calls, or why its findings were dropped",
-		Long:  "Show a saved run in any format. RUN is an id or a part of one; the default is this repository's last.\nThe exit code is 3 if that run was incomplete.",
+		Long: `Show a saved run in any format. RUN is an id or a part of one; the default is this repository's last.
+The exit code is 3 if that run was incomplete.`,
 		Example: `  empanel show
   empanel show --format html --output review.html
   empanel show --dropped
@@ -41,7 +42,8 @@ func (a *app) showCommand() *cobra.Command {
 			one := cmd.Flags().Changed("call")
 			switch {
 			case (one || calls || dropped) && (f.file != "" || f.format != "text" && (!one || f.format != "json")):
-				return errors.New("--calls and --dropped print text, and --call text or json, to stdout; the whole run's JSON has their data")
+				return errors.New("--calls and --dropped print text, and --call text or json, to stdout; " +
+					"the whole run's JSON has their data")
 			case one:
 				return a.showCall(run, call, f.format == "json")
 			case calls:
@@ -79,7 +81,8 @@ func listCalls(run *pipeline.Result) error {
 			spent = "saved from an earlier run"
 		}
 		elapsed := (time.Duration(e.DurationMS) * time.Millisecond).Round(100 * time.Millisecond)
-		fmt.Fprintf(table, "%d\t%s\t%s\t%d\t%s\t%s\t%s\n", i+1, report.Line(label), e.Purpose, e.Attempt, e.StopReason, elapsed, spent)
+		fmt.Fprintf(table, "%d\t%s\t%s\t%d\t%s\t%s\t%s\n",
+			i+1, report.Line(label), e.Purpose, e.Attempt, e.StopReason, elapsed, spent)
 	}
 	if run.Scripted {
 		fmt.Fprintln(table, "The answers were scripted.")
@@ -111,7 +114,10 @@ func (a *app) showCall(run *pipeline.Result, n int, asJSON bool) error {
 	if whole.System, whole.Prompt, whole.Answer = text(e.SystemID), text(e.PromptID), text(e.AnswerID); asJSON {
 		return printJSON(whole)
 	}
-	for _, part := range [][2]string{{"diagnostics", string(diagnostics)}, {"system prompt", whole.System}, {"prompt", whole.Prompt}, {"answer", whole.Answer}} {
+	for _, part := range [][2]string{
+		{"diagnostics", string(diagnostics)},
+		{"system prompt", whole.System}, {"prompt", whole.Prompt}, {"answer", whole.Answer},
+	} {
 		fmt.Printf("===== %s\n%s\n\n", part[0], report.Printable(cmp.Or(part[1], "(none)")))
 	}
 	return err

@@ -34,7 +34,8 @@ func surface(t *testing.T) (names []string) {
 	commands = func(cmd *cobra.Command) {
 		names = append(names, cmd.CommandPath())
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
-			names = append(names, strings.TrimSuffix(fmt.Sprintf("%s --%s -%s", cmd.CommandPath(), f.Name, f.Shorthand), " -"))
+			names = append(names,
+				strings.TrimSuffix(fmt.Sprintf("%s --%s -%s", cmd.CommandPath(), f.Name, f.Shorthand), " -"))
 		})
 		for _, sub := range cmd.Commands() {
 			commands(sub)
@@ -62,8 +63,10 @@ func surface(t *testing.T) (names []string) {
 	}
 	result, _ := os.ReadFile("../../../../docs/result.schema.json")
 	schemas := map[string]string{
-		"config ": string(config.Schema()), "result ": string(result), "loop ": sdk.Schema[loop.Result](), "eval ": sdk.Schema[eval.Report](),
-		"event ": sdk.Schema[pipeline.Event](), "runs ": sdk.Schema[runRow](), "plugins ": sdk.Schema[pipeline.Installed](),
+		"config ": string(config.Schema()), "result ": string(result),
+		"loop ": sdk.Schema[loop.Result](), "eval ": sdk.Schema[eval.Report](),
+		"event ": sdk.Schema[pipeline.Event](), "runs ": sdk.Schema[runRow](),
+		"plugins ": sdk.Schema[pipeline.Installed](),
 	}
 	for _, p := range pipeline.Plugins(t.Context(), pipeline.Request{Config: &config.Config{}, Builtins: builtins}) {
 		if p.Source == "built-in" {

@@ -34,11 +34,13 @@ terminal it asks first. An edit to those settings needs trust again.`,
 				fmt.Println("Nothing in this repository's config is waiting for trust.")
 				return nil
 			}
-			fmt.Println("These settings can run programs as you, send your code and keys elsewhere, or prune saved work:")
+			fmt.Println("These settings can run programs as you, " +
+				"send your code and keys elsewhere, or prune saved work:")
 			for _, setting := range settings {
 				fmt.Println(" ", report.Line(pipeline.Mask(setting)))
 			}
-			if dryRun || !yes && interactive() && !strings.HasPrefix(strings.ToLower(ask(cmd.Context(), "Allow them? [y/N] ")), "y") {
+			if dryRun || !yes && interactive() &&
+				!strings.HasPrefix(strings.ToLower(ask(cmd.Context(), "Allow them? [y/N] ")), "y") {
 				fmt.Println("Nothing was recorded.")
 				return nil
 			}

@@ -18,7 +18,8 @@ func versionText() string {
 	if info, ok := debug.ReadBuildInfo(); ok && name == "" {
 		name = info.Main.Version
 	}
-	return fmt.Sprintf("%s (plugin protocol %d, %s, %s/%s)", name, proto.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+	return fmt.Sprintf("%s (plugin protocol %d, %s, %s/%s)",
+		name, proto.Version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
 func versionCommand() *cobra.Command {
