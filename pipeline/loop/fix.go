@@ -33,7 +33,7 @@ type Job struct {
 // driver is one run of [Fix].
 type driver struct {
 	Host
-	*desk
+	*workspace
 	job    Job
 	in     input
 	config *config.Config
@@ -49,12 +49,12 @@ type driver struct {
 //
 // An error means that the job, the config or git's state is wrong, and that no model was called.
 func Fix(ctx context.Context, host Host, job Job) (Result, error) {
-	desk, err := openDesk(ctx, host.Request.StateDir, job.Target.Dir)
+	w, err := openWorkspace(ctx, host.Request.StateDir, job.Target.Dir)
 	if err != nil {
 		return Result{}, err
 	}
-	defer desk.close()
-	d := &driver{Host: host, desk: desk, job: job}
+	defer w.close()
+	d := &driver{Host: host, workspace: w, job: job}
 	var result Result
 	switch err = d.prepare(ctx); {
 	case err == nil:

@@ -87,14 +87,14 @@ func (r *round) edits() (series []worktree.Edit) {
 	return series
 }
 
-// desk is the driver's folder for one work tree, locked for one run.
+// workspace is a work tree and the folder that records its fixes, locked for one run.
 //
 //	fix.json        what the loop is about
 //	state.json      the loop's state
 //	round-N.json    a round
 //	round-N.patch   its edits, to read
 //	scratch/        the fixers' copies
-type desk struct {
+type workspace struct {
 	dir, home string
 	work      *os.Root
 	lock      *flock.Flock
@@ -107,70 +107,70 @@ type desk struct {
 	last   *round
 }
 
-func openDesk(ctx context.Context, stateDir, dir string) (d *desk, err error) {
-	d = &desk{}
-	if d.dir, err = snapshot.TopLevel(ctx, dir); err != nil {
+func openWorkspace(ctx context.Context, stateDir, dir string) (w *workspace, err error) {
+	w = &workspace{}
+	if w.dir, err = snapshot.TopLevel(ctx, dir); err != nil {
 		return nil, err
 	}
-	d.home = filepath.Join(stateDir, "loops", "fix-"+store.Digest(d.dir)[:16])
-	if err := os.MkdirAll(d.home, 0o700); err != nil {
+	w.home = filepath.Join(stateDir, "loops", "fix-"+store.Digest(w.dir)[:16])
+	if err := os.MkdirAll(w.home, 0o700); err != nil {
 		return nil, fmt.Errorf("the state folder cannot be written; set EMPANEL_STATE_DIR to one that can: %w", err)
 	}
-	d.lock = flock.New(filepath.Join(d.home, "lock"))
-	if locked, err := d.lock.TryLock(); err != nil {
+	w.lock = flock.New(filepath.Join(w.home, "lock"))
+	if locked, err := w.lock.TryLock(); err != nil {
 		return nil, err
 	} else if !locked {
-		return nil, fmt.Errorf("another `empanel fix` is at work in %s; wait for it to end", d.dir)
+		return nil, fmt.Errorf("another `empanel fix` is at work in %s; wait for it to end", w.dir)
 	}
-	if d.work, err = os.OpenRoot(d.dir); err != nil {
-		return nil, errors.Join(err, d.lock.Unlock())
+	if w.work, err = os.OpenRoot(w.dir); err != nil {
+		return nil, errors.Join(err, w.lock.Unlock())
 	}
-	return d, nil
+	return w, nil
 }
 
-func (d *desk) close() {
-	_ = os.RemoveAll(d.scratchPath())
-	_ = d.work.Close()
-	_ = d.lock.Unlock()
+func (w *workspace) close() {
+	_ = os.RemoveAll(w.scratchPath())
+	_ = w.work.Close()
+	_ = w.lock.Unlock()
 }
 
-func (d *desk) statePath() string   { return filepath.Join(d.home, "state.json") }
-func (d *desk) scratchPath() string { return filepath.Join(d.home, "scratch") }
-func (d *desk) recordPath() string  { return filepath.Join(d.home, "fix.json") }
-func (d *desk) roundPath(n int, extension string) string {
-	return filepath.Join(d.home, fmt.Sprint("round-", n, extension))
+func (w *workspace) statePath() string   { return filepath.Join(w.home, "state.json") }
+func (w *workspace) scratchPath() string { return filepath.Join(w.home, "scratch") }
+func (w *workspace) recordPath() string  { return filepath.Join(w.home, "fix.json") }
+func (w *workspace) roundPath(n int, extension string) string {
+	return filepath.Join(w.home, fmt.Sprint("round-", n, extension))
 }
 
 // load reads the records, and brings in the edits that a kill left pending.
-func (d *desk) load(restart bool) error {
-	for ; ; d.rounds++ {
-		if _, err := os.Stat(d.roundPath(d.rounds+1, ".json")); err != nil {
+func (w *workspace) load(restart bool) error {
+	for ; ; w.rounds++ {
+		if _, err := os.Stat(w.roundPath(w.rounds+1, ".json")); err != nil {
 			break
 		}
 	}
-	err := readRecord(d.recordPath(), &d.record)
+	err := readRecord(w.recordPath(), &w.record)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil
 	}
-	if err == nil && d.rounds > 0 {
-		d.last, err = d.round(d.rounds)
+	if err == nil && w.rounds > 0 {
+		w.last, err = w.round(w.rounds)
 	}
 	if err != nil && !restart {
 		return restartable("%w", err)
-	} else if err != nil && d.rounds > 0 {
+	} else if err != nil && w.rounds > 0 {
 		// An empty round on top keeps the damaged file, and keeps it from blocking the next run.
-		d.rounds++
-		return d.save(&round{Number: d.rounds, Phase: takenBack})
+		w.rounds++
+		return w.save(&round{Number: w.rounds, Phase: takenBack})
 	}
-	if d.last.underWay() {
-		return d.apply(d.last)
+	if w.last.underWay() {
+		return w.apply(w.last)
 	}
 	return nil
 }
 
-func (d *desk) round(n int) (*round, error) {
+func (w *workspace) round(n int) (*round, error) {
 	var r round
-	if err := readRecord(d.roundPath(n, ".json"), &r); err != nil {
+	if err := readRecord(w.roundPath(n, ".json"), &r); err != nil {
 		return nil, err
 	}
 	return &r, nil
@@ -206,45 +206,45 @@ func writeRecord(path string, record any) error {
 }
 
 // peek returns the loop's state, if there is one that can be read.
-func (d *desk) peek() *State {
-	data, _ := os.ReadFile(d.statePath())
+func (w *workspace) peek() *State {
+	data, _ := os.ReadFile(w.statePath())
 	state, _ := parseState(data)
 	return state
 }
 
-func (d *desk) saveRecord() error {
-	d.record.Version = roundVersion
-	return writeRecord(d.recordPath(), d.record)
+func (w *workspace) saveRecord() error {
+	w.record.Version = roundVersion
+	return writeRecord(w.recordPath(), w.record)
 }
 
-func (d *desk) save(r *round) error {
+func (w *workspace) save(r *round) error {
 	r.Version = roundVersion
-	if err := writeRecord(d.roundPath(r.Number, ".json"), r); err != nil || len(r.edits()) == 0 {
+	if err := writeRecord(w.roundPath(r.Number, ".json"), r); err != nil || len(r.edits()) == 0 {
 		return err
 	}
 	net, _ := worktree.Net(r.edits())
-	return atomic.WriteFile(d.roundPath(r.Number, ".patch"), bytes.NewReader(worktree.Patch(net)))
+	return atomic.WriteFile(w.roundPath(r.Number, ".patch"), bytes.NewReader(worktree.Patch(net)))
 }
 
-func (d *desk) startRound(s *State) error {
-	d.rounds++
-	d.last = &round{Number: d.rounds, Phase: fixing, Attempt: s.CurrentAttempt, Tree: s.Tree, Groups: s.FixGroups, Pass: 1}
-	return d.save(d.last)
+func (w *workspace) startRound(s *State) error {
+	w.rounds++
+	w.last = &round{Number: w.rounds, Phase: fixing, Attempt: s.CurrentAttempt, Tree: s.Tree, Groups: s.FixGroups, Pass: 1}
+	return w.save(w.last)
 }
 
-func (d *desk) advance(r *round, phase string) error {
+func (w *workspace) advance(r *round, phase string) error {
 	r.Phase = phase
-	return d.save(r)
+	return w.save(r)
 }
 
 // apply puts the pending edits into the work tree.
-func (d *desk) apply(r *round) error {
+func (w *workspace) apply(r *round) error {
 	for i := range r.Outcomes {
 		o := &r.Outcomes[i]
 		if !o.Pending {
 			continue
 		}
-		left, err := worktree.Apply(d.work, o.Edits)
+		left, err := worktree.Apply(w.work, o.Edits)
 		if err != nil {
 			return err
 		}
@@ -252,22 +252,22 @@ func (d *desk) apply(r *round) error {
 			o.Edits = slices.DeleteFunc(o.Edits, func(e worktree.Edit) bool { return slices.Contains(left, e.Path) })
 			o.Failure = "its edits to " + strings.Join(left, ", ") + " were discarded, since you changed them meanwhile"
 		}
-		if err := d.save(r); err != nil {
+		if err := w.save(r); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (d *desk) takeBack(r *round) error {
-	if err := d.advance(r, takingBack); err != nil {
+func (w *workspace) takeBack(r *round) error {
+	if err := w.advance(r, takingBack); err != nil {
 		return err
 	}
 	net, broken := worktree.Net(r.edits())
-	left, err := worktree.Apply(d.work, worktree.Reverse(net))
+	left, err := worktree.Apply(w.work, worktree.Reverse(net))
 	if err != nil {
 		return err
 	}
 	r.Left = slices.Compact(slices.Sorted(slices.Values(append(left, broken...))))
-	return d.advance(r, takenBack)
+	return w.advance(r, takenBack)
 }

@@ -13,33 +13,33 @@ import (
 // Undo takes back the newest round of [Fix] whose edits are still in the work tree that holds dir,
 // and says what it did. If any of those files has changed since, it changes nothing.
 func Undo(ctx context.Context, stateDir, dir string) (string, error) {
-	d, err := openDesk(ctx, stateDir, dir)
+	w, err := openWorkspace(ctx, stateDir, dir)
 	if err != nil {
 		return "", err
 	}
-	defer d.close()
-	if err := d.load(false); err != nil {
+	defer w.close()
+	if err := w.load(false); err != nil {
 		return "", err
 	}
-	for n := d.rounds; n > 0; n-- {
-		r, err := d.round(n)
+	for n := w.rounds; n > 0; n-- {
+		r, err := w.round(n)
 		if err != nil {
 			return "", err
 		}
 		if net, _ := worktree.Net(r.edits()); r.Phase != takenBack && len(net) > 0 {
-			return d.undo(ctx, stateDir, r, net)
+			return w.undo(ctx, stateDir, r, net)
 		}
 	}
 	return "", errors.New("there is no round of fixes to undo in this work tree")
 }
 
-func (d *desk) undo(ctx context.Context, stateDir string, r *round, net []worktree.Edit) (string, error) {
-	patch := d.roundPath(r.Number, ".patch")
-	if changed := worktree.Changed(d.work, net); changed != nil {
+func (w *workspace) undo(ctx context.Context, stateDir string, r *round, net []worktree.Edit) (string, error) {
+	patch := w.roundPath(r.Number, ".patch")
+	if changed := worktree.Changed(w.work, net); changed != nil {
 		return "", fmt.Errorf("nothing was undone, since %s changed after the fix; put that back first, or reverse by hand what you need of %s", strings.Join(changed, ", "), patch)
 	}
 	// The state may hold these edits as verified fixes, so it goes first.
-	file, err := lockState(ctx, stateDir, d.statePath(), d.dir, "")
+	file, err := lockState(ctx, stateDir, w.statePath(), w.dir, "")
 	if err != nil {
 		return "", err
 	}
@@ -47,7 +47,7 @@ func (d *desk) undo(ctx context.Context, stateDir string, r *round, net []worktr
 	if err := file.archive(); err != nil {
 		return "", err
 	}
-	if err := d.takeBack(r); err != nil {
+	if err := w.takeBack(r); err != nil {
 		return "", err
 	}
 	return strings.Join(append([]string{"Took back the edits to " + paths(net) + ". They are in " + patch + ". The next `empanel fix` starts a new loop."}, r.leftOver()...), "\n"), nil
@@ -69,7 +69,7 @@ func (r *round) leftOver() []string {
 }
 
 // describe says what a round did, by group and not in the order in which the fixers ended.
-func (d *desk) describe(r *round) []string {
+func (w *workspace) describe(r *round) []string {
 	lines := []string{fmt.Sprintf("Round %d:", r.Attempt)}
 	for pass := 1; pass <= r.Pass; pass++ {
 		if pass > 1 {
@@ -84,8 +84,8 @@ func (d *desk) describe(r *round) []string {
 	if len(r.Verified) > 0 {
 		lines = append(lines, "Verification passed: "+strings.Join(r.Verified, "; "))
 	}
-	if _, err := os.Stat(d.roundPath(r.Number, ".patch")); err == nil {
-		lines = append(lines, "The patch is "+d.roundPath(r.Number, ".patch"))
+	if _, err := os.Stat(w.roundPath(r.Number, ".patch")); err == nil {
+		lines = append(lines, "The patch is "+w.roundPath(r.Number, ".patch"))
 	}
 	return append(lines, r.leftOver()...)
 }

@@ -25,8 +25,8 @@ var builtinPlugins = plugins.Init()
 
 type object = map[string]any
 
-// desk is a repository with a change, a plan, and a scripted model behind the api executor.
-type desk struct {
+// lab is a repository with a change, a plan, and a scripted model behind the api executor.
+type lab struct {
 	*testing.T
 	dir, repo string
 	model     *mockmodel.Server
@@ -41,49 +41,49 @@ type desk struct {
 	down     bool
 }
 
-func newDesk(t *testing.T) *desk {
+func newLab(t *testing.T) *lab {
 	t.Parallel()
 	dir, _ := filepath.EvalSymlinks(t.TempDir())
-	d := &desk{T: t, dir: dir, repo: filepath.Join(dir, "repo"), config: object{}}
-	d.model = mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
+	l := &lab{T: t, dir: dir, repo: filepath.Join(dir, "repo"), config: object{}}
+	l.model = mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
 		switch {
-		case d.down:
+		case l.down:
 			return mockmodel.Reply{Status: 500}
 		case r.Task.Kind == "review":
-			return mockmodel.Review(r, d.found...)
+			return mockmodel.Review(r, l.found...)
 		case r.Task.Kind == "summary":
 			return mockmodel.Agree(r)
 		}
 		return mockmodel.Verdicts(r, func(c mockmodel.Candidate) object {
-			verdict := object{"confidence": 90, "fixed": d.fixed}
-			maps.Copy(verdict, d.verdicts[c.Title])
+			verdict := object{"confidence": 90, "fixed": l.fixed}
+			maps.Copy(verdict, l.verdicts[c.Title])
 			return verdict
 		})
 	})
-	d.write("../plan.md", "THE-PLAN")
-	d.write("a.py", "a = 0\n")
-	d.write("same.py", "same = 0\n")
-	d.git("init", "-qb", "main")
-	d.git("add", "-A")
-	d.git("commit", "-qm", "First")
-	d.write("a.py", "a = 1\nb = 1\n")
-	return d
+	l.write("../plan.md", "THE-PLAN")
+	l.write("a.py", "a = 0\n")
+	l.write("same.py", "same = 0\n")
+	l.git("init", "-qb", "main")
+	l.git("add", "-A")
+	l.git("commit", "-qm", "First")
+	l.write("a.py", "a = 1\nb = 1\n")
+	return l
 }
 
-func (d *desk) git(args ...string) {
-	d.Helper()
-	cmd := exec.Command("git", append([]string{"-C", d.repo, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
+func (l *lab) git(args ...string) {
+	l.Helper()
+	cmd := exec.Command("git", append([]string{"-C", l.repo, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
 	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 	if out, err := cmd.CombinedOutput(); err != nil {
-		d.Fatalf("git %v: %v\n%s", args, err, out)
+		l.Fatalf("git %v: %v\n%s", args, err, out)
 	}
 }
 
-func (d *desk) write(name, text string) {
-	name = filepath.Join(d.repo, name)
+func (l *lab) write(name, text string) {
+	name = filepath.Join(l.repo, name)
 	_ = os.MkdirAll(filepath.Dir(name), 0o755)
 	if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
-		d.Fatal(err)
+		l.Fatal(err)
 	}
 }
 
@@ -98,28 +98,28 @@ func decide(id, decision string) object {
 }
 
 // enter takes a turn and checks its status. The state lies inside the repository.
-func (d *desk) enter(want loop.Status, more ...object) loop.Result {
-	d.Helper()
+func (l *lab) enter(want loop.Status, more ...object) loop.Result {
+	l.Helper()
 	settings := object{
 		"executor": "api", "model": "mock/rev-pro", "loop": object{"pipeline": "quick"},
-		"executors": object{"api": object{"options": object{"base_url": d.model.URL + "/v1", "max_retries": 0}}},
+		"executors": object{"api": object{"options": object{"base_url": l.model.URL + "/v1", "max_retries": 0}}},
 	}
-	maps.Copy(settings, d.config)
-	d.write("../config.json", encode(settings))
+	maps.Copy(settings, l.config)
+	l.write("../config.json", encode(settings))
 	input := object{
-		"plan_path": filepath.Join(d.dir, "plan.md"), "execution_root": d.repo, "changed_files": []string{"a.py"}, "language": "python",
-		"recipe_list": []string{}, "skip_code_review": false, "prior_review_notes": "", "review_state_path": filepath.Join(d.repo, "state.json"),
+		"plan_path": filepath.Join(l.dir, "plan.md"), "execution_root": l.repo, "changed_files": []string{"a.py"}, "language": "python",
+		"recipe_list": []string{}, "skip_code_review": false, "prior_review_notes": "", "review_state_path": filepath.Join(l.repo, "state.json"),
 	}
 	for _, fields := range more {
 		maps.Copy(input, fields)
 	}
-	state := filepath.Join(d.dir, "state")
-	result := loop.Enter(d.Context(), loop.Host{
-		Request: pipeline.Request{Builtins: builtinPlugins, StateDir: state}, Restart: d.restart,
-		Config: config.Options{File: filepath.Join(d.dir, "config.json"), StateDir: state, Flags: d.flags},
+	state := filepath.Join(l.dir, "state")
+	result := loop.Enter(l.Context(), loop.Host{
+		Request: pipeline.Request{Builtins: builtinPlugins, StateDir: state}, Restart: l.restart,
+		Config: config.Options{File: filepath.Join(l.dir, "config.json"), StateDir: state, Flags: l.flags},
 	}, []byte(encode(input)))
-	if d.restart = false; result.Status != want || result.NextStep == "" {
-		d.Fatalf("the status is %s, want %s:\n%s", result.Status, want, result.Notes)
+	if l.restart = false; result.Status != want || result.NextStep == "" {
+		l.Fatalf("the status is %s, want %s:\n%s", result.Status, want, result.Notes)
 	}
 	return result
 }
@@ -129,12 +129,12 @@ func encode(value any) string {
 	return string(text)
 }
 
-func (d *desk) lastReview() mockmodel.Request {
-	all := d.model.Requests("review", "")
+func (l *lab) lastReview() mockmodel.Request {
+	all := l.model.Requests("review", "")
 	return all[len(all)-1]
 }
 
-func (d *desk) calls() int { return len(d.model.Requests("", "")) }
+func (l *lab) calls() int { return len(l.model.Requests("", "")) }
 
 func triages(result loop.Result) map[string]string {
 	all := map[string]string{}
@@ -144,18 +144,18 @@ func triages(result loop.Result) map[string]string {
 	return all
 }
 
-func (d *desk) equal(got, want any) {
-	d.Helper()
+func (l *lab) equal(got, want any) {
+	l.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
-		d.Errorf("(-want +got)\n%s", diff)
+		l.Errorf("(-want +got)\n%s", diff)
 	}
 }
 
-func (d *desk) contains(text string, parts ...string) {
-	d.Helper()
+func (l *lab) contains(text string, parts ...string) {
+	l.Helper()
 	for _, part := range parts {
 		if !strings.Contains(text, part) {
-			d.Errorf("no %q in:\n%s", part, text)
+			l.Errorf("no %q in:\n%s", part, text)
 		}
 	}
 }

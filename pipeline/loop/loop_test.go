@@ -12,10 +12,10 @@ import (
 )
 
 func TestBadInputIsBlockedWithAllThatIsWrong(t *testing.T) {
-	d := newDesk(t)
-	d.contains(loop.Enter(t.Context(), loop.Host{}, []byte("\uFEFF{}")).Notes,
+	l := newLab(t)
+	l.contains(loop.Enter(t.Context(), loop.Host{}, []byte("\uFEFF{}")).Notes,
 		"plan_path, execution_root, changed_files, language, recipe_list, skip_code_review, prior_review_notes")
-	d.contains(loop.Enter(t.Context(), loop.Host{}, []byte("[")).Notes, "not a JSON object")
+	l.contains(loop.Enter(t.Context(), loop.Host{}, []byte("[")).Notes, "not a JSON object")
 	for want, fields := range map[string]object{
 		"skip_code_review is true":     {"skip_code_review": true},
 		"not an absolute path":         {"plan_path": "plan.md"},
@@ -26,212 +26,212 @@ func TestBadInputIsBlockedWithAllThatIsWrong(t *testing.T) {
 		`there is no finding "x"`:      decide("x", "fix"),
 		"review_state cannot be used":  {"review_state": object{"current_phase": "clean"}},
 	} {
-		d.contains(d.enter(loop.Blocked, fields).Notes, want)
+		l.contains(l.enter(loop.Blocked, fields).Notes, want)
 	}
-	d.equal(d.calls(), 0)
+	l.equal(l.calls(), 0)
 }
 
 func TestTheBackgroundReachesTheReviewers(t *testing.T) {
-	d := newDesk(t)
-	d.config = object{"loop": object{"pipeline": "team", "recipes": object{"named": "named.md"}}}
-	d.write("../named.md", "NAMED-RECIPE")
-	d.write("../file.md", "FILE-RECIPE")
-	d.write("unlisted.py", "x = 1\n")
-	result := d.enter(loop.Clean, object{
-		"changed_files": []string{filepath.Join(d.repo, "a.py"), "same.py"}, "recipe_list": []string{"Named", "../file.md", "absent"},
+	l := newLab(t)
+	l.config = object{"loop": object{"pipeline": "team", "recipes": object{"named": "named.md"}}}
+	l.write("../named.md", "NAMED-RECIPE")
+	l.write("../file.md", "FILE-RECIPE")
+	l.write("unlisted.py", "x = 1\n")
+	result := l.enter(loop.Clean, object{
+		"changed_files": []string{filepath.Join(l.repo, "a.py"), "same.py"}, "recipe_list": []string{"Named", "../file.md", "absent"},
 		"prior_review_notes": "PRIOR", "deviation_journal_path": "/some/journal.jsonl", "deviation_digest": "- DIGEST\n  verbatim", "languages": "x",
 	})
-	d.contains(d.lastReview().Text(), "THE-PLAN", "python", "NAMED-RECIPE", "FILE-RECIPE", "PRIOR", "1+ same = 0",
+	l.contains(l.lastReview().Text(), "THE-PLAN", "python", "NAMED-RECIPE", "FILE-RECIPE", "PRIOR", "1+ same = 0",
 		"deviation_journal_path", "/some/journal.jsonl", "deviation_digest", "- DIGEST\n  verbatim")
-	d.contains(result.Notes, "bug-review, guideline-review, security-review", "(3/3)", "Attempt 1 of 3", `recipe "absent" was not found`, "leaves them out: unlisted.py", `did you mean "language"`)
+	l.contains(result.Notes, "bug-review, guideline-review, security-review", "(3/3)", "Attempt 1 of 3", `recipe "absent" was not found`, "leaves them out: unlisted.py", `did you mean "language"`)
 }
 
 func TestOnlyARecheckClosesAFindingAndHistoryIsKept(t *testing.T) {
-	d := newDesk(t)
-	d.found = []sdk.Finding{defect("Real", 1, sdk.High), defect("Minor", 2, sdk.Low), defect("False", 2, sdk.High)}
-	d.verdicts = map[string]object{"False": {"confidence": 10}}
-	first := d.enter(loop.FixRequired)
-	d.equal(triages(first), map[string]string{"Real": "FIX_REQUIRED", "Minor": "DEFERRED", "False": "REJECTED"})
-	d.contains(first.State.FixGroups[0].Prompt, "Real", `"a.py"`, "no unrelated edit", "REJECTED", "DEFERRED")
-	calls := d.calls()
-	d.equal(encode(d.enter(loop.FixRequired)), encode(first))
+	l := newLab(t)
+	l.found = []sdk.Finding{defect("Real", 1, sdk.High), defect("Minor", 2, sdk.Low), defect("False", 2, sdk.High)}
+	l.verdicts = map[string]object{"False": {"confidence": 10}}
+	first := l.enter(loop.FixRequired)
+	l.equal(triages(first), map[string]string{"Real": "FIX_REQUIRED", "Minor": "DEFERRED", "False": "REJECTED"})
+	l.contains(first.State.FixGroups[0].Prompt, "Real", `"a.py"`, "no unrelated edit", "REJECTED", "DEFERRED")
+	calls := l.calls()
+	l.equal(encode(l.enter(loop.FixRequired)), encode(first))
 
 	// An edit needs verification. Neither its lack, its failure nor a failed review uses an attempt.
-	d.write("a.py", "a = 2\nb = 1\n")
-	d.contains(d.enter(loop.Blocked).Notes, "nothing verifies it")
-	d.contains(d.enter(loop.Blocked, object{"verification": object{"passed": false, "summary": "RED"}}).Notes, "RED")
-	d.equal(d.calls(), calls)
-	d.down = true
-	blocked := d.enter(loop.Blocked, passed)
-	d.contains(blocked.Notes, "Review incomplete during recheck", "- stop reason: error")
-	d.equal(blocked.State.CurrentAttempt, 1)
+	l.write("a.py", "a = 2\nb = 1\n")
+	l.contains(l.enter(loop.Blocked).Notes, "nothing verifies it")
+	l.contains(l.enter(loop.Blocked, object{"verification": object{"passed": false, "summary": "RED"}}).Notes, "RED")
+	l.equal(l.calls(), calls)
+	l.down = true
+	blocked := l.enter(loop.Blocked, passed)
+	l.contains(blocked.Notes, "Review incomplete during recheck", "- stop reason: error")
+	l.equal(blocked.State.CurrentAttempt, 1)
 
 	// Nobody mentions the real one again, and the rejected one now passes with no new evidence.
-	d.down, d.verdicts, d.found = false, nil, []sdk.Finding{defect("False", 2, sdk.High)}
-	second := d.enter(loop.FixRequired, passed)
-	d.equal(triages(second), triages(first))
-	d.contains(second.Notes, "it stays so, as there is no new evidence")
-	d.contains(d.lastReview().Text(), "REJECTED "+first.State.Findings[2].ID)
+	l.down, l.verdicts, l.found = false, nil, []sdk.Finding{defect("False", 2, sdk.High)}
+	second := l.enter(loop.FixRequired, passed)
+	l.equal(triages(second), triages(first))
+	l.contains(second.Notes, "it stays so, as there is no new evidence")
+	l.contains(l.lastReview().Text(), "REJECTED "+first.State.Findings[2].ID)
 
 	// The fix is committed, and touches a file that was never listed.
-	d.write("a.py", "a = 3\nb = 1\n")
-	d.write("helper.py", "h = 1\n")
-	d.git("add", "a.py", "helper.py")
-	d.git("commit", "-qm", "Fix")
-	d.found, d.fixed = nil, true
-	clean := d.enter(loop.Clean, passed)
-	d.equal([]any{clean.State.Findings[0].ID, clean.State.Findings[0].Triage, clean.State.CurrentAttempt}, []any{first.State.Findings[0].ID, "VERIFIED_FIX", 3})
-	d.equal(d.lastReview().Task.Files, []string{"a.py", "helper.py"})
-	calls = d.calls()
-	d.equal([]any{encode(d.enter(loop.Clean)), d.calls()}, []any{encode(clean), calls})
+	l.write("a.py", "a = 3\nb = 1\n")
+	l.write("helper.py", "h = 1\n")
+	l.git("add", "a.py", "helper.py")
+	l.git("commit", "-qm", "Fix")
+	l.found, l.fixed = nil, true
+	clean := l.enter(loop.Clean, passed)
+	l.equal([]any{clean.State.Findings[0].ID, clean.State.Findings[0].Triage, clean.State.CurrentAttempt}, []any{first.State.Findings[0].ID, "VERIFIED_FIX", 3})
+	l.equal(l.lastReview().Task.Files, []string{"a.py", "helper.py"})
+	calls = l.calls()
+	l.equal([]any{encode(l.enter(loop.Clean)), l.calls()}, []any{encode(clean), calls})
 
-	d.write("a.py", "a = 4\n")
-	anew := d.enter(loop.Clean).State
-	_, err := os.Stat(filepath.Join(d.repo, "state.json.1.archived"))
-	d.equal([]any{anew.CurrentAttempt, len(anew.Findings), err}, []any{1, 0, nil})
+	l.write("a.py", "a = 4\n")
+	anew := l.enter(loop.Clean).State
+	_, err := os.Stat(filepath.Join(l.repo, "state.json.1.archived"))
+	l.equal([]any{anew.CurrentAttempt, len(anew.Findings), err}, []any{1, 0, nil})
 }
 
 func TestTheCapAsksTheUser(t *testing.T) {
-	d := newDesk(t)
-	d.config = object{"loop": object{"pipeline": "quick", "max_attempts": 2}}
-	d.found, d.fixed = []sdk.Finding{defect("Stubborn", 1, sdk.High)}, true // Found again, it is not fixed.
-	id := d.enter(loop.FixRequired).State.Findings[0].ID
-	d.write("a.py", "a = 2\n")
-	capped := d.enter(loop.UserDecisionRequired, passed)
-	d.contains(capped.Notes, "Attempt 2 of 2", id, "attempts are used up")
-	d.equal(len(capped.State.Findings), 1)
+	l := newLab(t)
+	l.config = object{"loop": object{"pipeline": "quick", "max_attempts": 2}}
+	l.found, l.fixed = []sdk.Finding{defect("Stubborn", 1, sdk.High)}, true // Found again, it is not fixed.
+	id := l.enter(loop.FixRequired).State.Findings[0].ID
+	l.write("a.py", "a = 2\n")
+	capped := l.enter(loop.UserDecisionRequired, passed)
+	l.contains(capped.Notes, "Attempt 2 of 2", id, "attempts are used up")
+	l.equal(len(capped.State.Findings), 1)
 
-	d.write("a.py", "a = 3\n")
-	calls := d.calls()
-	d.enter(loop.UserDecisionRequired, passed)
-	d.equal(d.calls(), calls)
-	d.equal(d.enter(loop.UserDecisionRequired, passed, decide(id, "fix")).State.CurrentAttempt, 3)
-	d.contains(d.enter(loop.FixRequired, decide(id, "Fix")).State.FixGroups[0].Prompt, "MY-REASON")
-	d.contains(d.enter(loop.Blocked, decide(id, "maybe")).Notes, "not fix, defer or reject")
-	d.equal(triages(d.enter(loop.Clean, decide(id, "defer"))), map[string]string{"Stubborn": "DEFERRED"})
+	l.write("a.py", "a = 3\n")
+	calls := l.calls()
+	l.enter(loop.UserDecisionRequired, passed)
+	l.equal(l.calls(), calls)
+	l.equal(l.enter(loop.UserDecisionRequired, passed, decide(id, "fix")).State.CurrentAttempt, 3)
+	l.contains(l.enter(loop.FixRequired, decide(id, "Fix")).State.FixGroups[0].Prompt, "MY-REASON")
+	l.contains(l.enter(loop.Blocked, decide(id, "maybe")).Notes, "not fix, defer or reject")
+	l.equal(triages(l.enter(loop.Clean, decide(id, "defer"))), map[string]string{"Stubborn": "DEFERRED"})
 }
 
 func TestAQuestionWaitsForTheUserAndNewEvidenceReopensOpenly(t *testing.T) {
-	d := newDesk(t)
-	d.found = []sdk.Finding{defect("Choice", 1, sdk.High), defect("Other", 2, sdk.High)}
-	d.found[0].Evidence, d.verdicts = "a = 1", map[string]object{"Choice": {"needs_decision": "Round up or down?"}}
-	asked := d.enter(loop.UserDecisionRequired)
-	d.contains(asked.Notes, "Round up or down?")
-	d.equal(triages(d.enter(loop.FixRequired, decide(asked.State.Findings[0].ID, "reject")))["Choice"], "REJECTED")
+	l := newLab(t)
+	l.found = []sdk.Finding{defect("Choice", 1, sdk.High), defect("Other", 2, sdk.High)}
+	l.found[0].Evidence, l.verdicts = "a = 1", map[string]object{"Choice": {"needs_decision": "Round up or down?"}}
+	asked := l.enter(loop.UserDecisionRequired)
+	l.contains(asked.Notes, "Round up or down?")
+	l.equal(triages(l.enter(loop.FixRequired, decide(asked.State.Findings[0].ID, "reject")))["Choice"], "REJECTED")
 
-	d.write("a.py", "a = 2\nb = 1\n")
-	d.found[0].Evidence, d.verdicts = "a = 2", nil
-	again := d.enter(loop.FixRequired, passed)
-	d.equal(triages(again), map[string]string{"Choice": "FIX_REQUIRED", "Other": "FIX_REQUIRED"})
-	d.contains(again.Notes, "it is reopened")
+	l.write("a.py", "a = 2\nb = 1\n")
+	l.found[0].Evidence, l.verdicts = "a = 2", nil
+	again := l.enter(loop.FixRequired, passed)
+	l.equal(triages(again), map[string]string{"Choice": "FIX_REQUIRED", "Other": "FIX_REQUIRED"})
+	l.contains(again.Notes, "it is reopened")
 }
 
 func TestTheFirstAttemptsConfigAndItsVerificationHold(t *testing.T) {
-	d := newDesk(t)
-	d.config = object{"loop": object{"pipeline": "quick", "verify": []string{"echo SAID; test -f ../ok"}}}
-	d.found = []sdk.Finding{defect("Real", 1, sdk.High)}
-	d.contains(d.enter(loop.FixRequired).State.FixGroups[0].Prompt, "test -f ../ok")
+	l := newLab(t)
+	l.config = object{"loop": object{"pipeline": "quick", "verify": []string{"echo SAID; test -f ../ok"}}}
+	l.found = []sdk.Finding{defect("Real", 1, sdk.High)}
+	l.contains(l.enter(loop.FixRequired).State.FixGroups[0].Prompt, "test -f ../ok")
 
-	d.write("a.py", "a = 2\n")
-	d.config = object{"exclude": []string{"*.py"}}
-	d.contains(d.enter(loop.Blocked, passed).Notes, "verification failed", "SAID")
-	d.write("../ok", "")
-	d.contains(d.enter(loop.FixRequired).Notes, "keeps the settings of its first attempt")
+	l.write("a.py", "a = 2\n")
+	l.config = object{"exclude": []string{"*.py"}}
+	l.contains(l.enter(loop.Blocked, passed).Notes, "verification failed", "SAID")
+	l.write("../ok", "")
+	l.contains(l.enter(loop.FixRequired).Notes, "keeps the settings of its first attempt")
 
-	d.config = object{"loop": object{"pipeline": "team"}}
-	d.contains(d.enter(loop.Blocked).Notes, "reviewer set", "--restart")
+	l.config = object{"loop": object{"pipeline": "team"}}
+	l.contains(l.enter(loop.Blocked).Notes, "reviewer set", "--restart")
 }
 
 func TestTheStateIsTheLoopsOwn(t *testing.T) {
-	d := newDesk(t)
-	path := filepath.Join(d.repo, "state.json")
-	d.found = []sdk.Finding{defect("Real", 1, sdk.High)}
-	first := d.enter(loop.FixRequired)
+	l := newLab(t)
+	path := filepath.Join(l.repo, "state.json")
+	l.found = []sdk.Finding{defect("Real", 1, sdk.High)}
+	first := l.enter(loop.FixRequired)
 
 	claim := *first.State
 	claim.CurrentPhase, claim.Findings = loop.Clean, []loop.Finding{first.State.Findings[0]}
-	claim.Findings[0].Triage, d.found = "VERIFIED_FIX", nil
-	d.equal(encode(d.enter(loop.FixRequired, object{"review_state": claim})), encode(first))
+	claim.Findings[0].Triage, l.found = "VERIFIED_FIX", nil
+	l.equal(encode(l.enter(loop.FixRequired, object{"review_state": claim})), encode(first))
 	_ = os.Remove(path)
-	d.equal(encode(d.enter(loop.FixRequired, object{"review_state": first.State})), encode(first))
+	l.equal(encode(l.enter(loop.FixRequired, object{"review_state": first.State})), encode(first))
 	_ = os.Remove(path)
-	d.equal(d.enter(loop.FixRequired, object{"review_state": claim}).State.CurrentAttempt, 2)
+	l.equal(l.enter(loop.FixRequired, object{"review_state": claim}).State.CurrentAttempt, 2)
 
-	d.write("../other.md", "")
-	d.contains(d.enter(loop.Blocked, object{"plan_path": filepath.Join(d.dir, "other.md")}).Notes, "belongs to the plan", "--restart")
+	l.write("../other.md", "")
+	l.contains(l.enter(loop.Blocked, object{"plan_path": filepath.Join(l.dir, "other.md")}).Notes, "belongs to the plan", "--restart")
 	other := flock.New(path + ".lock")
 	_ = other.Lock()
-	d.contains(d.enter(loop.Blocked).Notes, "another loop")
+	l.contains(l.enter(loop.Blocked).Notes, "another loop")
 	_ = other.Unlock()
 	for _, damaged := range []string{"", `{"version":1`, `{"version":2}`} {
-		d.write("state.json", damaged)
-		d.contains(d.enter(loop.Blocked).Notes, "--restart")
+		l.write("state.json", damaged)
+		l.contains(l.enter(loop.Blocked).Notes, "--restart")
 	}
-	d.restart = true
-	d.equal(d.enter(loop.FixRequired).State.CurrentAttempt, 1) // from the saved calls
+	l.restart = true
+	l.equal(l.enter(loop.FixRequired).State.CurrentAttempt, 1) // from the saved calls
 	archived, _ := os.ReadFile(path + ".1.archived")
-	d.equal(string(archived), `{"version":2}`)
+	l.equal(string(archived), `{"version":2}`)
 }
 
 func TestAFailedVerificationIsNeverClean(t *testing.T) {
-	d := newDesk(t)
+	l := newLab(t)
 	red := object{"verification": object{"passed": false, "summary": "RED"}}
-	d.contains(d.enter(loop.Blocked, red).Notes, "RED")
-	d.equal(d.calls(), 0)
-	d.enter(loop.Clean)
-	d.contains(d.enter(loop.Blocked, red).Notes, "RED")
+	l.contains(l.enter(loop.Blocked, red).Notes, "RED")
+	l.equal(l.calls(), 0)
+	l.enter(loop.Clean)
+	l.contains(l.enter(loop.Blocked, red).Notes, "RED")
 }
 
 func TestADecisionOutlivesABlockedTurn(t *testing.T) {
-	d := newDesk(t)
-	d.found = []sdk.Finding{defect("Real", 1, sdk.High)}
-	id := d.enter(loop.FixRequired).State.Findings[0].ID
-	d.write("a.py", "a = 1\nb = 2\n")
-	if phase := d.enter(loop.Blocked, decide(id, "reject")).State.CurrentPhase; phase == loop.Clean {
+	l := newLab(t)
+	l.found = []sdk.Finding{defect("Real", 1, sdk.High)}
+	id := l.enter(loop.FixRequired).State.Findings[0].ID
+	l.write("a.py", "a = 1\nb = 2\n")
+	if phase := l.enter(loop.Blocked, decide(id, "reject")).State.CurrentPhase; phase == loop.Clean {
 		t.Error("a tree that was not reviewed is clean")
 	}
-	result := d.enter(loop.Clean, passed)
-	d.equal([]any{triages(result), result.State.CurrentAttempt}, []any{map[string]string{"Real": "REJECTED"}, 2})
+	result := l.enter(loop.Clean, passed)
+	l.equal([]any{triages(result), result.State.CurrentAttempt}, []any{map[string]string{"Real": "REJECTED"}, 2})
 }
 
 func TestADuplicatesPlaceReachesTheFixerAndTheRecheck(t *testing.T) {
-	d := newDesk(t)
-	d.found = []sdk.Finding{defect("First", 1, sdk.High)}
-	d.verdicts = map[string]object{"Second": {"duplicate_of": d.enter(loop.FixRequired).State.Findings[0].ID}}
-	d.found, d.restart = append(d.found, defect("Second", 2, sdk.High)), true
-	d.write("a.py", "a = 1\nb = 2\n")
-	d.contains(d.enter(loop.FixRequired).State.FixGroups[0].Prompt, "also reported at:\n- a.py:2 Second")
-	d.enter(loop.FixRequired, passed)
-	d.contains(d.model.Requests("recheck", "")[0].Text(), "a.py:2 Second")
+	l := newLab(t)
+	l.found = []sdk.Finding{defect("First", 1, sdk.High)}
+	l.verdicts = map[string]object{"Second": {"duplicate_of": l.enter(loop.FixRequired).State.Findings[0].ID}}
+	l.found, l.restart = append(l.found, defect("Second", 2, sdk.High)), true
+	l.write("a.py", "a = 1\nb = 2\n")
+	l.contains(l.enter(loop.FixRequired).State.FixGroups[0].Prompt, "also reported at:\n- a.py:2 Second")
+	l.enter(loop.FixRequired, passed)
+	l.contains(l.model.Requests("recheck", "")[0].Text(), "a.py:2 Second")
 }
 
 func TestAFolderIsNoRecipeAndARenameIsNotLeftOut(t *testing.T) {
-	d := newDesk(t)
-	d.write("python/other.py", "x = 1\n")
-	d.git("mv", "same.py", "moved.py")
-	result := d.enter(loop.Clean, object{"changed_files": []string{"a.py", "moved.py"}, "recipe_list": []string{"python", "a.py/x"}})
-	d.contains(result.Notes+"\n", `recipe "python" was not found`, `recipe "a.py/x" was not found`, "leaves them out: python/other.py\n")
+	l := newLab(t)
+	l.write("python/other.py", "x = 1\n")
+	l.git("mv", "same.py", "moved.py")
+	result := l.enter(loop.Clean, object{"changed_files": []string{"a.py", "moved.py"}, "recipe_list": []string{"python", "a.py/x"}})
+	l.contains(result.Notes+"\n", `recipe "python" was not found`, `recipe "a.py/x" was not found`, "leaves them out: python/other.py\n")
 }
 
 func TestCleanSpeaksOnlyForItsBaseAndModel(t *testing.T) {
-	d := newDesk(t)
-	d.git("checkout", "-qb", "work")
-	d.git("commit", "-qam", "Second")
-	d.write("a.py", "a = 1\nb = 1\nc = 1\n")
-	d.enter(loop.Clean, object{"base": "HEAD"})
-	calls := d.calls()
-	d.enter(loop.Clean, object{"base": "work"})
-	d.enter(loop.Clean)
-	d.equal(d.calls(), calls)
+	l := newLab(t)
+	l.git("checkout", "-qb", "work")
+	l.git("commit", "-qam", "Second")
+	l.write("a.py", "a = 1\nb = 1\nc = 1\n")
+	l.enter(loop.Clean, object{"base": "HEAD"})
+	calls := l.calls()
+	l.enter(loop.Clean, object{"base": "work"})
+	l.enter(loop.Clean)
+	l.equal(l.calls(), calls)
 
-	d.flags.Model = "mock/other"
-	d.enter(loop.Clean, object{"base": "HEAD"})
-	d.equal(d.lastReview().Model, "other")
-	d.flags.Model, d.config["model"] = "", "mock/edited"
-	d.enter(loop.Clean, object{"base": "HEAD"})
-	d.equal(d.lastReview().Model, "edited")
+	l.flags.Model = "mock/other"
+	l.enter(loop.Clean, object{"base": "HEAD"})
+	l.equal(l.lastReview().Model, "other")
+	l.flags.Model, l.config["model"] = "", "mock/edited"
+	l.enter(loop.Clean, object{"base": "HEAD"})
+	l.equal(l.lastReview().Model, "edited")
 
-	d.found = []sdk.Finding{defect("Committed", 1, sdk.High)}
-	d.equal(d.enter(loop.FixRequired, object{"base": "main"}).State.CurrentAttempt, 1)
-	d.contains(d.enter(loop.Blocked, object{"base": "HEAD"}).Notes, "base names another commit", "--restart")
+	l.found = []sdk.Finding{defect("Committed", 1, sdk.High)}
+	l.equal(l.enter(loop.FixRequired, object{"base": "main"}).State.CurrentAttempt, 1)
+	l.contains(l.enter(loop.Blocked, object{"base": "HEAD"}).Notes, "base names another commit", "--restart")
 }
