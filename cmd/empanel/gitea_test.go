@@ -19,7 +19,8 @@ func TestPublishOnGitea(t *testing.T) {
 	checkout := forgetest.NewRepo(t)
 	checkout.Git("remote", "add", "origin", s.URL+"/"+repo.Name+".git")
 	p := newPublisher(t, checkout.Dir, s.Token, "GITEA_TOKEN="+s.Token)
-	number := repo.Open("charge", "Charge by the order", map[string]string{"pay.py": payBuggy, "naïve name.txt": "text\n"})
+	number := repo.Open("charge", "Charge by the order",
+		map[string]string{"pay.py": payBuggy, "naïve name.txt": "text\n"})
 	pr := fmt.Sprint("--publish --status --fail-on high --pr ", number)
 	p.review(2, pr, "GITEA_HOST="+s.URL)
 	p.env = append(p.env, "GITEA_HOST="+s.URL)
@@ -69,16 +70,20 @@ func TestPublishOnGitea(t *testing.T) {
 		ID    int
 		State string
 	}
-	s.DoAs(giteatest.Bot, http.MethodPost, reviews, map[string]any{"body": "Draft", "comments": []map[string]any{{"path": "pay.py", "new_position": 3, "body": "Not ready."}}}, &draft)
+	s.DoAs(giteatest.Bot, http.MethodPost, reviews, map[string]any{"body": "Draft",
+		"comments": []map[string]any{{"path": "pay.py", "new_position": 3, "body": "Not ready."}}}, &draft)
 	page := fmt.Sprintf("--publish --pr %s/%s/pulls/%d", s.URL, repo.Name, number)
 	p.review(0, page, "2 in the summary only", "pending review")
-	if s.DoAs(giteatest.Bot, http.MethodGet, fmt.Sprint(reviews, "/", draft.ID), nil, &draft); draft.State != "PENDING" {
+	s.DoAs(giteatest.Bot, http.MethodGet, fmt.Sprint(reviews, "/", draft.ID), nil, &draft)
+	if draft.State != "PENDING" {
 		t.Errorf("the draft is now %s", draft.State)
 	}
 
 	// What a broken post of ours left pending is replaced.
 	s.DoAs(giteatest.Bot, http.MethodDelete, fmt.Sprint(reviews, "/", draft.ID), nil, nil)
-	s.DoAs(giteatest.Bot, http.MethodPost, reviews, map[string]any{"body": "Draft", "comments": []map[string]any{{"path": "pay.py", "new_position": 4, "body": repo.Comments(1).Threads()[0].Body}}}, nil)
+	s.DoAs(giteatest.Bot, http.MethodPost, reviews,
+		map[string]any{"body": "Draft", "comments": []map[string]any{{"path": "pay.py",
+			"new_position": 4, "body": repo.Comments(1).Threads()[0].Body}}}, nil)
 	p.review(0, page, "2 posted")
 	expect(number, "2 findings", "pay.py:4 **HIGH: The order ", "pay.py:5 **HIGH: Division b")
 }

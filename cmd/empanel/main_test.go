@@ -44,7 +44,8 @@ func isolate(env *testscript.Env) error {
 	env.Setenv("PATH", bin)
 	env.Setenv("GIT_CONFIG_NOSYSTEM", "1")
 	env.Setenv("GORACE", "atexit_sleep_ms=0")
-	return os.WriteFile(filepath.Join(home, ".gitconfig"), []byte("[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"), 0o644)
+	return os.WriteFile(filepath.Join(home, ".gitconfig"),
+		[]byte("[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"), 0o644)
 }
 
 // exits runs a command and checks its exit code: exits 3 empanel review

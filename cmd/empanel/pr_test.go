@@ -24,7 +24,8 @@ import (
 
 const (
 	payBefore = "def pay(order):\n    total = order.total\n    return total\n"
-	payBuggy  = "def pay(order):\n    total = order.total\n    charge(total)\n    charge(total)  # again\n    return total / 0\n"
+	payBuggy  = "def pay(order):\n    total = order.total\n" +
+		"    charge(total)\n    charge(total)  # again\n    return total / 0\n"
 )
 
 // publisher runs empanel against a mock model that finds the two bugs of payBuggy where it is shown them.
@@ -41,7 +42,8 @@ func newPublisher(t *testing.T, dir, token string, env ...string) *publisher {
 	if err := isolate(setup); err != nil {
 		t.Fatal(err)
 	}
-	p := &publisher{T: t, dir: dir, token: token, home: filepath.Join(setup.WorkDir, ".home"), env: append(setup.Vars, env...)}
+	p := &publisher{T: t, dir: dir, token: token,
+		home: filepath.Join(setup.WorkDir, ".home"), env: append(setup.Vars, env...)}
 	p.model = mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
 		switch {
 		case strings.Contains(r.Text(), "break the model"):
@@ -50,14 +52,17 @@ func newPublisher(t *testing.T, dir, token string, env ...string) *publisher {
 			return mockmodel.Agree(r)
 		}
 		var findings []sdk.Finding
-		for title, code := range map[string]string{"The order is charged twice": "charge(total)  # again", "Division by zero": "return total / 0"} {
+		for title, code := range map[string]string{"The order is charged twice": "charge(total)  # again",
+			"Division by zero": "return total / 0"} {
 			if strings.Contains(r.Text(), code) {
-				findings = append(findings, sdk.Finding{Path: "pay.py", Line: 1, Severity: sdk.High, Confidence: 90, Title: title, Evidence: code, Body: "A mock's finding. " + token})
+				findings = append(findings, sdk.Finding{Path: "pay.py", Line: 1, Severity: sdk.High,
+					Confidence: 90, Title: title, Evidence: code, Body: "A mock's finding. " + token})
 			}
 		}
 		return mockmodel.Review(r, findings...)
 	})
-	p.write(".config/empanel/config.yaml", fmt.Sprintf("version: 1\nexecutor: mock\nmodel: mock/m\nexecutors:\n  mock: {plugin: api, options: {base_url: %q, max_retries: 0}}\n", p.model.URL+"/v1"))
+	p.write(".config/empanel/config.yaml", fmt.Sprintf("version: 1\nexecutor: mock\nmodel: mock/m\n"+
+		"executors:\n  mock: {plugin: api, options: {base_url: %q, max_retries: 0}}\n", p.model.URL+"/v1"))
 	return p
 }
 
@@ -75,7 +80,8 @@ func (p *publisher) write(name, content string) string {
 // review checks the exit code, and that the output has each of the words.
 func (p *publisher) review(code int, args string, words ...string) {
 	p.Helper()
-	cmd := exec.Command(filepath.Join(p.home, "bin", "empanel"), append([]string{"review", "--pipeline", "quick"}, strings.Fields(args)...)...)
+	cmd := exec.Command(filepath.Join(p.home, "bin", "empanel"),
+		append([]string{"review", "--pipeline", "quick"}, strings.Fields(args)...)...)
 	cmd.Dir, cmd.Env = p.dir, p.env
 	out, _ := cmd.CombinedOutput()
 	if got := cmd.ProcessState.ExitCode(); got != code || strings.Contains(string(out), p.token) {
@@ -105,7 +111,8 @@ func contents(t *testing.T, dir string) string {
 }
 
 func actions(s *forgetest.Server) []string {
-	return []string{"GITHUB_ACTIONS=true", "GITHUB_SERVER_URL=" + s.URL, "GITHUB_API_URL=" + s.API, "GITHUB_REPOSITORY=" + forgetest.Project,
+	return []string{"GITHUB_ACTIONS=true", "GITHUB_SERVER_URL=" + s.URL,
+		"GITHUB_API_URL=" + s.API, "GITHUB_REPOSITORY=" + forgetest.Project,
 		"GITHUB_REF=refs/pull/7/merge", "GITHUB_TOKEN=" + forgetest.Token}
 }
 
@@ -124,10 +131,12 @@ func TestPublishFromAShallowCheckoutInActions(t *testing.T) {
 	p.review(1, "--publish --status --fail-on high", "2 posted, 0 already there")
 
 	state := s.State()
-	if len(p.model.Requests("", "")) != calls || !strings.Contains(p.model.Requests("review", "")[0].Text(), forgetest.Description) {
+	if len(p.model.Requests("", "")) != calls ||
+		!strings.Contains(p.model.Requests("review", "")[0].Text(), forgetest.Description) {
 		t.Error("the model must be shown the description, and not be called again")
 	}
-	if len(state.Threads()) != 2 || len(state.Notes()) != 1 || state.Statuses[1].Commit != head || state.States() != "pending failure" {
+	if len(state.Threads()) != 2 || len(state.Notes()) != 1 ||
+		state.Statuses[1].Commit != head || state.States() != "pending failure" {
 		t.Errorf("the forge has %+v", state)
 	}
 	if strings.Contains(fmt.Sprint(state.Comments)+contents(t, filepath.Join(p.home, ".local")), forgetest.Token) {
@@ -144,8 +153,10 @@ func TestAForkFallsBackToAnnotations(t *testing.T) {
 	s.Push(map[string]string{"pay.py": payBuggy})
 	s.Set(func(state *forgetest.State) { state.ReadOnly, state.Fork = true, true })
 	summary := t.TempDir()
-	p := newPublisher(t, t.TempDir(), forgetest.Token, append(actions(s), "GITHUB_STEP_SUMMARY="+filepath.Join(summary, "summary.md"))...)
-	p.review(0, "--publish --status", "\n::error file=pay.py,line=5,endLine=5,title=Division by zero::A mock's finding.")
+	p := newPublisher(t, t.TempDir(), forgetest.Token,
+		append(actions(s), "GITHUB_STEP_SUMMARY="+filepath.Join(summary, "summary.md"))...)
+	p.review(0, "--publish --status",
+		"\n::error file=pay.py,line=5,endLine=5,title=Division by zero::A mock's finding.")
 	if text := contents(t, summary); !strings.Contains(text, "### HIGH: Division by zero") {
 		t.Errorf("the job summary is %s", text)
 	}
@@ -154,7 +165,8 @@ func TestAForkFallsBackToAnnotations(t *testing.T) {
 func TestOnlyARealCompleteReviewIsPublishedInGitLabCI(t *testing.T) {
 	t.Parallel()
 	s := forgetest.Start(t, "gitlab", map[string]string{"pay.py": payBefore})
-	p := newPublisher(t, s.Clone(t).Dir, forgetest.Token, "CI_API_V4_URL="+s.API, "CI_MERGE_REQUEST_PROJECT_PATH="+forgetest.Project, "CI_MERGE_REQUEST_IID=7", "GITLAB_TOKEN="+forgetest.Token)
+	p := newPublisher(t, s.Clone(t).Dir, forgetest.Token, "CI_API_V4_URL="+s.API,
+		"CI_MERGE_REQUEST_PROJECT_PATH="+forgetest.Project, "CI_MERGE_REQUEST_IID=7", "GITLAB_TOKEN="+forgetest.Token)
 	p.review(0, "--publish", "Nothing was published. Nothing was reviewed")
 	s.Push(map[string]string{"pay.py": payBuggy + "# break the model\n"})
 	p.review(3, "--publish --status", "Nothing was published. INCOMPLETE")
@@ -175,7 +187,8 @@ func TestNoEarlierAllClearStandsForAReviewThatDidNotFinish(t *testing.T) {
 		s.Set(func(state *forgetest.State) { state.Statuses = nil })
 		p.review(code, "--publish --status "+args)
 		state := s.State()
-		if state.States() != statuses || state.Statuses[1].Name != "empanel/quick" || strings.Contains(state.Notes()[0].Body, "Out of date") != outdated {
+		if state.States() != statuses || state.Statuses[1].Name != "empanel/quick" ||
+			strings.Contains(state.Notes()[0].Body, "Out of date") != outdated {
 			t.Errorf("after %q the forge has %+v", args, state)
 		}
 	}
@@ -229,7 +242,8 @@ func TestWrongUseOfARequestCallsNoModel(t *testing.T) {
 
 func TestTrustCoversOnlyTheCheckoutsOwnRequests(t *testing.T) {
 	t.Parallel()
-	s := forgetest.Start(t, "github", map[string]string{"pay.py": payBefore, ".empanel.yaml": "version: 1\nloop: {verify: [\"true\"]}\n"})
+	s := forgetest.Start(t, "github",
+		map[string]string{"pay.py": payBefore, ".empanel.yaml": "version: 1\nloop: {verify: [\"true\"]}\n"})
 	checkout := s.Clone(t)
 	s.Push(map[string]string{"pay.py": payBuggy})
 	p := newPublisher(t, checkout.Dir, forgetest.Token, "GH_HOST="+s.URL, "GH_ENTERPRISE_TOKEN="+forgetest.Token)
@@ -251,13 +265,16 @@ func TestATokenFromGhIsUsedAndMasked(t *testing.T) {
 	t.Parallel()
 	s := forgetest.Start(t, "github", map[string]string{"pay.py": payBefore})
 	s.Push(map[string]string{"pay.py": payBuggy})
-	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: strings.TrimPrefix(s.URL, "http://")}))
+	secure := httptest.NewTLSServer(httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http",
+		Host: strings.TrimPrefix(s.URL, "http://")}))
 	defer secure.Close()
 	p := newPublisher(t, t.TempDir(), forgetest.Token, "GH_ENTERPRISE_TOKEN=meant-for-another-host")
-	certificate := p.write("ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
+	certificate := p.write("ca.pem",
+		string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})))
 	p.env = append(p.env, "SSL_CERT_FILE="+certificate, "GIT_SSL_CAINFO="+certificate)
 	p.write("bin/gh", "#!/bin/sh\necho ${GH_ENTERPRISE_TOKEN:-"+forgetest.Token+"}\n")
-	p.review(0, "--log-level trace --publish --pr "+secure.URL+"/acme/shop/pull/7", "2 posted", "A mock's finding. [redacted]")
+	p.review(0, "--log-level trace --publish --pr "+secure.URL+"/acme/shop/pull/7",
+		"2 posted", "A mock's finding. [redacted]")
 	if strings.Contains(fmt.Sprint(s.State().Comments)+contents(t, filepath.Join(p.home, ".local")), forgetest.Token) {
 		t.Error("the token was posted or saved")
 	}

@@ -44,7 +44,8 @@ func (t *turn) background() (blocks []pipeline.Context, observations []string, e
 		path := cmp.Or(t.config.Loop.Recipes[strings.ToLower(name)], t.in.locate(name))
 		// A recipe is often named after a language, and so is many a folder.
 		if info, err := os.Stat(path); err == nil && info.IsDir() || err != nil && !errors.Is(err, fs.ErrPermission) {
-			observations = append(observations, fmt.Sprintf("The recipe %q was not found, as a file or under loop.recipes, so the reviewers did not get it.", name))
+			observations = append(observations, fmt.Sprintf("The recipe %q was not found, "+
+				"as a file or under loop.recipes, so the reviewers did not get it.", name))
 			continue
 		}
 		text, err := readDocument(path)
@@ -54,7 +55,8 @@ func (t *turn) background() (blocks []pipeline.Context, observations []string, e
 		add("A recipe to hold the change to", text)
 	}
 	add("Notes from earlier reviews", t.in.priorNotes())
-	add("The triage so far. Raise a REJECTED, DEFERRED or VERIFIED_FIX finding again only on new evidence; raise a FIX_REQUIRED one that still holds under the same title", history(t.state.Findings))
+	add("The triage so far. Raise a REJECTED, DEFERRED or VERIFIED_FIX finding again only on new evidence; "+
+		"raise a FIX_REQUIRED one that still holds under the same title", history(t.state.Findings))
 
 	var digest string
 	if t.in.Digest != nil {
@@ -67,7 +69,9 @@ func (t *turn) background() (blocks []pipeline.Context, observations []string, e
 		observations = append(observations, skipped...)
 	}
 	add("deviation_journal_path", t.in.JournalPath)
-	add("deviation_digest: where the implementer says it left the plan. These are leads to check. Read their evidence again, drop no finding because of an entry, and report stale evidence as a finding", digest)
+	add("deviation_digest: where the implementer says it left the plan. These are leads to check. "+
+		"Read their evidence again, drop no finding because of an entry, and report stale evidence as a finding",
+		digest)
 	return blocks, observations, nil
 }
 

@@ -68,7 +68,8 @@ func (t *turn) outdated() bool {
 // must be able to raise after a review that ran into them.
 func frozen(c *config.Config) config.Config {
 	kept := *c
-	kept.Executors, kept.Plugins, kept.Budget, kept.Timeout, kept.Reviewers = nil, nil, config.Budget{}, 0, maps.Clone(c.Reviewers)
+	kept.Executors, kept.Plugins, kept.Budget, kept.Timeout = nil, nil, config.Budget{}, 0
+	kept.Reviewers = maps.Clone(c.Reviewers)
 	for name, r := range kept.Reviewers {
 		r.Options, r.Env = nil, nil
 		kept.Reviewers[name] = r
@@ -104,7 +105,7 @@ func (t *turn) thaw() error {
 	}
 	now := t.config
 	first.Agent = t.Config.Flags.Over(first.Agent)
-	first.Executors, first.Plugins, first.Budget, first.Timeout, first.Pipeline = now.Executors, now.Plugins, now.Budget, now.Timeout, now.Pipeline
+	first.Executors, first.Plugins, first.Budget, first.Timeout = now.Executors, now.Plugins, now.Budget, now.Timeout
 	for name, r := range first.Reviewers {
 		r.Options, r.Env, r.Dir = now.Reviewers[name].Options, now.Reviewers[name].Env, now.Reviewers[name].Dir
 		first.Reviewers[name] = r
@@ -112,9 +113,12 @@ func (t *turn) thaw() error {
 	if len(first.Loop.Verify) == 0 || len(t.in.commands) > 0 {
 		first.Loop.Verify = now.Loop.Verify // Adding a check eases nothing, and no fix can set a flag.
 	}
-	first.Notes, t.config = now.Notes, &first
+	first.Pipeline, first.Notes, t.config = now.Pipeline, now.Notes, &first
 	if store.Digest(frozen(&first)) != store.Digest(frozen(now)) {
-		first.Notes = []string{fmt.Sprintf("The config has changed, or a flag is left out. The loop keeps the settings of its first attempt, apart from the model flags given now, and asks %s; --restart takes the new ones.", cmp.Or(strings.TrimSpace(first.Executor+" "+first.Model), "the agent that is found"))}
+		agent := cmp.Or(strings.TrimSpace(first.Executor+" "+first.Model), "the agent that is found")
+		first.Notes = []string{"The config has changed, or a flag is left out. The loop keeps the settings of its " +
+			"first attempt, apart from the model flags given now, and asks " +
+			agent + "; --restart takes the new ones."}
 	}
 	return nil
 }

@@ -60,7 +60,8 @@ func Fix(ctx context.Context, host Host, job Job) (Result, error) {
 	case err == nil:
 		result, err = d.drive(ctx)
 	case errors.Is(err, errNoChange):
-		return Result{Status: Clean, Notes: "There is no change, so nothing was reviewed or fixed.", NextStep: "To take another change, name it with --base or --commit."}, nil
+		return Result{Status: Clean, Notes: "There is no change, so nothing was reviewed or fixed.",
+			NextStep: "To take another change, name it with --base or --commit."}, nil
 	case ctx.Err() == nil && !errors.Is(err, errRestart):
 		return Result{}, err
 	}
@@ -75,7 +76,8 @@ func Fix(ctx context.Context, host Host, job Job) (Result, error) {
 	if d.fixer != nil {
 		d.notes = append(d.fixer.Notes, d.notes...)
 		if len(d.config.Loop.Verify) == 0 {
-			d.notes = append(d.notes, "Nothing was verified: no test or build ran. Pass --verify CMD, or set loop.verify.")
+			d.notes = append(d.notes,
+				"Nothing was verified: no test or build ran. Pass --verify CMD, or set loop.verify.")
 		} else if result.Status == Clean && result.State.CurrentAttempt == 1 {
 			d.notes = append(d.notes, "No fix was made, so the verification commands did not run.")
 		}
@@ -93,7 +95,8 @@ func forPeople(r Result) Result {
 	case r.Status == Clean:
 		r.NextStep = "Look over any edits and commit them. `empanel fix --undo` takes back the last round."
 	case r.Status == UserDecisionRequired:
-		r.NextStep = "Run the same command with --decide ID=fix, ID=defer or ID=reject for each of " + strings.Join(ids(r.State.undecided()), ", ") + ". A reason may follow, as in ID=fix:REASON." + anew
+		r.NextStep = "Run the same command with --decide ID=fix, ID=defer or ID=reject for each of " +
+			strings.Join(ids(r.State.undecided()), ", ") + ". A reason may follow, as in ID=fix:REASON." + anew
 	case r.State != nil:
 		r.NextStep = "Mend what blocked it and run the same command, which goes on from here." + anew
 	default:
@@ -153,7 +156,8 @@ func (d *driver) finishRound(ctx context.Context) error {
 			return d.advance(r, kept)
 		case notFound(failure):
 			// No fixer can mend that, and the edits wait for a command that runs.
-			return fmt.Errorf("a verification command was not found, so the round's edits are in the work tree, NOT verified; correct it and run this again, or use --undo.\n%w", failure)
+			return fmt.Errorf("a verification command was not found, so the round's edits are in the work tree, "+
+				"NOT verified; correct it and run this again, or use --undo.\n%w", failure)
 		case r.Pass == 1:
 			d.say("Verification failed; the fixers get one more pass")
 			r.Pass, r.Failure = 2, pipeline.Mask(failure.Error())
@@ -216,8 +220,9 @@ func (d *driver) ask() (decisions []decision) {
 func parseDecision(text string) (decision, error) {
 	id, rest, _ := strings.Cut(text, "=")
 	choice, reason, _ := strings.Cut(rest, ":")
-	d := decision{ID: strings.TrimSpace(id), Decision: strings.ToLower(strings.TrimSpace(choice)), Reason: strings.TrimSpace(reason)}
-	if !slices.Contains([]string{"fix", "defer", "reject"}, d.Decision) {
+	choice = strings.ToLower(strings.TrimSpace(choice))
+	d := decision{ID: strings.TrimSpace(id), Decision: choice, Reason: strings.TrimSpace(reason)}
+	if triageOf[choice] == "" {
 		return d, fmt.Errorf("--decide %q is not ID=fix, ID=defer or ID=reject", text)
 	}
 	return d, nil

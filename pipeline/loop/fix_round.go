@@ -228,7 +228,8 @@ func (w *workspace) save(r *round) error {
 
 func (w *workspace) startRound(s *State) error {
 	w.rounds++
-	w.last = &round{Number: w.rounds, Phase: fixing, Attempt: s.CurrentAttempt, Tree: s.Tree, Groups: s.FixGroups, Pass: 1}
+	w.last = &round{Number: w.rounds, Phase: fixing,
+		Attempt: s.CurrentAttempt, Tree: s.Tree, Groups: s.FixGroups, Pass: 1}
 	return w.save(w.last)
 }
 

@@ -50,7 +50,8 @@ func TestFixScheduling(t *testing.T) {
 					_, over := ended[g.ID]
 					ready := !slices.ContainsFunc(g.After, func(id string) bool { return !ended[id] })
 					if running[g.ID] != nil {
-						if !ready || slices.ContainsFunc(g.Files, func(file string) bool { return slices.Contains(files, file) }) {
+						inUse := func(file string) bool { return slices.Contains(files, file) }
+						if !ready || slices.ContainsFunc(g.Files, inUse) {
 							t.Errorf("seed %d: %s runs before its turn, or on another's file", seed, g.ID)
 						}
 						busy, files = append(busy, g.ID), append(files, g.Files...)
@@ -74,7 +75,8 @@ func TestFixScheduling(t *testing.T) {
 			}
 			skipped := <-done
 			if skips += len(skipped); len(skipped)+len(ended) != len(groups) {
-				t.Errorf("seed %d: of %d groups, %d ran and %d were skipped", seed, len(groups), len(ended), len(skipped))
+				t.Errorf("seed %d: of %d groups, %d ran and %d were skipped",
+					seed, len(groups), len(ended), len(skipped))
 			}
 		})
 	}

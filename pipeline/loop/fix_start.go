@@ -41,7 +41,8 @@ func (d *driver) prepare(ctx context.Context) error {
 	d.Restart = false
 	if old := d.peek(); old != nil && d.record.Subject != subject {
 		if old.CurrentPhase != Clean && !t.Restart {
-			return restartable("this work tree has an unfinished loop about %s, and this run is about %s", d.record.Subject, subject)
+			return restartable("this work tree has an unfinished loop about %s, and this run is about %s",
+				d.record.Subject, subject)
 		}
 		t.Restart = true
 	}
@@ -95,7 +96,8 @@ func (d *driver) readJob() (err error) {
 		}
 		if state := d.peek(); state != nil {
 			// As for a dismissal, the start of an id will do.
-			if meant := slices.DeleteFunc(ids(state.Findings), func(id string) bool { return !strings.HasPrefix(id, decided.ID) }); len(meant) == 1 && decided.ID != "" {
+			isOther := func(id string) bool { return !strings.HasPrefix(id, decided.ID) }
+			if meant := slices.DeleteFunc(ids(state.Findings), isOther); len(meant) == 1 && decided.ID != "" {
 				decided.ID = meant[0]
 			}
 		}
@@ -121,7 +123,9 @@ func (d *driver) subject(ctx context.Context) (string, error) {
 	if branch, err := git.User(d.dir).Run(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
 		words[0] = "the branch " + branch
 	}
-	for _, flag := range [][2]string{{"--base", target.Base}, {"--head", target.Head}, {"--commit", target.Commit}, {"--plan", d.in.PlanPath}} {
+	for _, flag := range [][2]string{
+		{"--base", target.Base}, {"--head", target.Head}, {"--commit", target.Commit}, {"--plan", d.in.PlanPath},
+	} {
 		if flag[1] != "" {
 			words = append(words, flag[0]+" "+flag[1])
 		}
@@ -159,10 +163,12 @@ func (d *driver) choose(ctx context.Context) error {
 	}
 	if target.Commit != "" || target.Head != "" {
 		if _, err := git.User(d.dir).Run(ctx, "merge-base", "--is-ancestor", snap.HeadCommit, "HEAD"); err != nil {
-			return fmt.Errorf("fixes are made in the work tree, which does not hold the commit %.7s; check it out first", snap.HeadCommit)
+			return fmt.Errorf("fixes are made in the work tree, which does not hold the commit %.7s; "+
+				"check it out first", snap.HeadCommit)
 		}
 		if snap.BaseCommit == "" {
-			return fmt.Errorf("the commit %.7s has no parent to compare the fixed files with; use `empanel review` on it", snap.HeadCommit)
+			return fmt.Errorf("the commit %.7s has no parent to compare the fixed files with; "+
+				"use `empanel review` on it", snap.HeadCommit)
 		}
 	}
 	if target.Patch != nil {
@@ -183,9 +189,14 @@ func (d *driver) choose(ctx context.Context) error {
 	return nil
 }
 
+// takeWork takes a snapshot of the work tree as it is now.
+func (d *driver) takeWork(ctx context.Context, base string) (*snapshot.Snapshot, error) {
+	return snapshot.Take(ctx, snapshot.Target{Dir: d.dir, StateDir: d.Request.StateDir, Base: base, Ignore: d.Ignore})
+}
+
 // holds checks that the work tree has each changed file as the patch leaves it.
 func (d *driver) holds(ctx context.Context, patched *snapshot.Snapshot) error {
-	work, err := snapshot.Take(ctx, snapshot.Target{Dir: d.dir, StateDir: d.Request.StateDir, Base: patched.BaseCommit, Ignore: d.Ignore})
+	work, err := d.takeWork(ctx, patched.BaseCommit)
 	if err != nil {
 		return err
 	}
@@ -193,7 +204,8 @@ func (d *driver) holds(ctx context.Context, patched *snapshot.Snapshot) error {
 	for _, path := range patched.Changed {
 		want, _ := patched.Head.ReadFile(path)
 		if got, _ := work.Head.ReadFile(path); !bytes.Equal(got, want) {
-			return fmt.Errorf("fixes are made in the work tree, where %s is not as the patch leaves it; `git apply` the patch first", path)
+			return fmt.Errorf("fixes are made in the work tree, where %s is not as the patch leaves it; "+
+				"`git apply` the patch first", path)
 		}
 	}
 	return nil

@@ -79,7 +79,8 @@ func newSerialBench(t *testing.T, rules ...string) *bench {
 
 // script has the reviewer raise both bugs, unless a rule says otherwise.
 func (b *bench) script(rules ...string) {
-	b.write("../script.yaml", fmt.Sprintf("{version: 1, rules: [%s]}", strings.Join(append(rules, "{kind: review, findings: ["+findA+", "+findB+"]}"), ", ")))
+	b.write("../script.yaml", fmt.Sprintf("{version: 1, rules: [%s]}",
+		strings.Join(append(rules, "{kind: review, findings: ["+findA+", "+findB+"]}"), ", ")))
 }
 
 func (b *bench) path(name string) string { return filepath.Join(b.dir, "repo", name) }
@@ -93,7 +94,8 @@ func (b *bench) write(name, text string) {
 
 func (b *bench) git(args ...string) {
 	b.Helper()
-	git := exec.Command("git", append([]string{"-C", b.path("."), "-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
+	git := exec.Command("git", append([]string{"-C", b.path("."),
+		"-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
 	git.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull)
 	if out, err := git.CombinedOutput(); err != nil {
 		b.Fatalf("git %q: %v\n%s", args, err, out)
@@ -124,8 +126,10 @@ func (b *bench) fix(want loop.Status, says ...string) loop.Result {
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
 	b.calls, b.reviews = nil, 0
-	host := loop.Host{Restart: b.restart, Config: config.Options{Dir: b.dir, File: b.path("../config.yaml"), StateDir: b.path("../state")}}
-	host.Request = pipeline.Request{Builtins: fixBuiltins, StateDir: b.path("../state"), Events: func(e pipeline.Event) {
+	host := loop.Host{Restart: b.restart,
+		Config: config.Options{Dir: b.dir, File: b.path("../config.yaml"), StateDir: b.path("../state")}}
+	host.Request = pipeline.Request{Builtins: fixBuiltins, StateDir: b.path("../state")}
+	host.Request.Events = func(e pipeline.Event) {
 		if e.Event == "call-start" && e.Stage == "fix" {
 			b.calls = append(b.calls, e.Label)
 		} else if e.Event == "run-start" {
@@ -134,7 +138,7 @@ func (b *bench) fix(want loop.Status, says ...string) loop.Result {
 		if b.on != nil {
 			b.on(e, cancel)
 		}
-	}}
+	}
 	result, err := loop.Fix(ctx, host, b.job)
 	if err != nil {
 		result = loop.Result{Status: refused, Notes: err.Error()}
@@ -177,14 +181,17 @@ func (b *bench) prompts() (all string) {
 
 func TestFixEndsCleanAndUndoes(t *testing.T) {
 	// The second fixer's edit to a.txt applies only if it sees the first one's, and is out of scope.
-	b := newBench(t, bAfter, mendA, `{kind: fix, edits: [{path: a.txt, old: good, new: stray}, {path: b.txt, old: "bug b\nend", new: "good b\nnew\nend"}]}`)
+	b := newBench(t, bAfter, mendA, `{kind: fix, edits: [{path: a.txt, old: good, new: stray},`+
+		` {path: b.txt, old: "bug b\nend", new: "good b\nnew\nend"}]}`)
 	b.git("config", "core.autocrlf", "true")
 	b.write("b.txt", "bug b\r\nend\r\n")
 	b.job.Verify = []string{"echo run >>../verified", "grep -q good a.txt"}
 	b.on = b.satisfy
-	b.fix(loop.Clean, "discarded its edits to a.txt (out of scope)", "Verification passed", "2 VERIFIED_FIX", "SCRIPTED: the fixes")
+	b.fix(loop.Clean, "discarded its edits to a.txt (out of scope)",
+		"Verification passed", "2 VERIFIED_FIX", "SCRIPTED: the fixes")
 	b.holds("a.txt", "good a\n", "b.txt", "good b\r\nnew\r\nend\r\n", "../verified", "run\n")
-	if !strings.Contains(b.prompts(), "grep -q good a.txt") || b.saved("scratch") != nil || b.saved("round-1.patch") == nil {
+	if !strings.Contains(b.prompts(), "grep -q good a.txt") ||
+		b.saved("scratch") != nil || b.saved("round-1.patch") == nil {
 		t.Errorf("want the command in the prompts, no scratch copy and a patch: %q", b.saved("*"))
 	}
 	if b.fix(loop.Clean); b.reviews > 0 {
@@ -215,7 +222,8 @@ func TestFixRefusesAnExecutorThatCannotWrite(t *testing.T) {
 }
 
 func TestFixRecoversInAFreshCopy(t *testing.T) {
-	b := newBench(t, bAfter, `{kind: fix, file: a.txt, attempt: 1, fault: crash, edits: [{path: a.txt, new: half}]}`, mendA, mendB)
+	b := newBench(t, bAfter,
+		`{kind: fix, file: a.txt, attempt: 1, fault: crash, edits: [{path: a.txt, new: half}]}`, mendA, mendB)
 	b.on = b.satisfy
 	b.fix(loop.Clean, "Nothing was verified")
 	b.called("group-1", "group-1", "group-2")
@@ -224,7 +232,8 @@ func TestFixRecoversInAFreshCopy(t *testing.T) {
 
 func TestFixFailureStopsItsDependants(t *testing.T) {
 	b := newBench(t, bAfter, `{kind: fix, file: a.txt, model: other/model, edits: [{path: a.txt, new: half}]}`, mendB)
-	b.write("../config.yaml", `{extends: quick, executor: script, executors: {script: {options: {file: script.yaml}}}, loop: {pipeline: quick, fixer: {model: wanted/one}}}`)
+	b.write("../config.yaml", `{extends: quick, executor: script, executors: {script: {options: {file: script.yaml}}},`+
+		` loop: {pipeline: quick, fixer: {model: wanted/one}}}`)
 	b.fix(loop.Blocked, "model mismatch", "not run, since it comes after group-1")
 	b.called("group-1")
 	b.holds("a.txt", "bug a\n", "b.txt", "bug b\n")
@@ -254,7 +263,8 @@ func TestFixKeepsTheUsersEdit(t *testing.T) {
 }
 
 func TestFixTakesBackWhatFailsTwice(t *testing.T) {
-	b := newBench(t, `{kind: fix, file: a.txt, edits: [{path: a.txt, new: "worse\n"}]}`, `{kind: fix, edits: [{path: b.txt, new: "worse\n"}]}`)
+	b := newBench(t, `{kind: fix, file: a.txt, edits: [{path: a.txt, new: "worse\n"}]}`,
+		`{kind: fix, edits: [{path: b.txt, new: "worse\n"}]}`)
 	b.job.Verify = []string{`test -e ../again && echo mine >b.txt; touch ../again; echo "BROKEN$((1+1))"; false`}
 	b.fix(loop.Blocked, "verification failed twice", "BROKEN2", "NOT taken back, since they changed meanwhile: b.txt")
 	b.called("group-1", "group-1", "group-2", "group-2")

@@ -36,7 +36,8 @@ func Undo(ctx context.Context, stateDir, dir string) (string, error) {
 func (w *workspace) undo(ctx context.Context, stateDir string, r *round, net []worktree.Edit) (string, error) {
 	patch := w.roundPath(r.Number, ".patch")
 	if changed := worktree.Changed(w.work, net); changed != nil {
-		return "", fmt.Errorf("nothing was undone, since %s changed after the fix; put that back first, or reverse by hand what you need of %s", strings.Join(changed, ", "), patch)
+		return "", fmt.Errorf("nothing was undone, since %s changed after the fix; "+
+			"put that back first, or reverse by hand what you need of %s", strings.Join(changed, ", "), patch)
 	}
 	// The state may hold these edits as verified fixes, so it goes first.
 	file, err := lockState(ctx, stateDir, w.statePath(), w.dir, "")
@@ -50,7 +51,9 @@ func (w *workspace) undo(ctx context.Context, stateDir string, r *round, net []w
 	if err := w.takeBack(r); err != nil {
 		return "", err
 	}
-	return strings.Join(append([]string{"Took back the edits to " + paths(net) + ". They are in " + patch + ". The next `empanel fix` starts a new loop."}, r.leftOver()...), "\n"), nil
+	done := fmt.Sprintf("Took back the edits to %s. They are in %s. The next `empanel fix` starts a new loop.",
+		paths(net), patch)
+	return strings.Join(append([]string{done}, r.leftOver()...), "\n"), nil
 }
 
 func paths(edits []worktree.Edit) string {

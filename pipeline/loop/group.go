@@ -104,11 +104,12 @@ var fixTemplate = sync.OnceValue(func() *template.Template {
 })
 
 func (s *State) fixPrompt(g Group) string {
+	settled := slices.Concat(s.with(verifiedFix), s.with(rejected), s.with(deferred))
 	data := struct {
 		Files, Settled string
 		Findings       []Finding
 		Verify         []string
-	}{Files: strings.Trim(fmt.Sprintf("%q", g.Files), "[]"), Verify: s.Verify, Settled: history(slices.Concat(s.with(verifiedFix), s.with(rejected), s.with(deferred)))}
+	}{Files: strings.Trim(fmt.Sprintf("%q", g.Files), "[]"), Verify: s.Verify, Settled: history(settled)}
 	for _, id := range g.FindingIDs {
 		data.Findings = append(data.Findings, s.find(id).everywhere())
 	}

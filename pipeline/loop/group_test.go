@@ -25,7 +25,8 @@ func TestGroupsAreAsSmallAsFilesAndCyclesAllow(t *testing.T) {
 		var reach [12][12]bool
 		for i, a := range open {
 			for j, b := range open {
-				reach[i][j] = slices.Contains(a.DependsOn, b.ID) || slices.ContainsFunc(a.files(), func(file string) bool { return slices.Contains(b.files(), file) })
+				reach[i][j] = slices.Contains(a.DependsOn, b.ID) ||
+					slices.ContainsFunc(a.files(), func(file string) bool { return slices.Contains(b.files(), file) })
 			}
 		}
 		for k := range open {
@@ -51,7 +52,8 @@ func TestGroupsAreAsSmallAsFilesAndCyclesAllow(t *testing.T) {
 					t.Fatalf("seed %d: findings %d and %d are grouped wrongly: %+v", seed, i, j, groups)
 				}
 				waits := slices.Contains(own.After, groups[of(b)].ID)
-				if waits && (of(b) >= of(a) || !reach[i][j]) || !waits && of(a) != of(b) && slices.Contains(a.DependsOn, b.ID) {
+				if waits && (of(b) >= of(a) || !reach[i][j]) ||
+					!waits && of(a) != of(b) && slices.Contains(a.DependsOn, b.ID) {
 					t.Fatalf("seed %d: findings %d and %d are ordered wrongly: %+v", seed, i, j, groups)
 				}
 			}

@@ -56,8 +56,9 @@ type decision struct {
 }
 
 var fields = []string{
-	"plan_path", "execution_root", "changed_files", "language", "recipe_list", "skip_code_review", "prior_review_notes",
-	"review_state", "review_state_path", "deviation_journal_path", "deviation_digest", "base", "verification", "decisions",
+	"plan_path", "execution_root", "changed_files", "language", "recipe_list", "skip_code_review",
+	"prior_review_notes", "review_state", "review_state_path", "deviation_journal_path", "deviation_digest", "base",
+	"verification", "decisions",
 }
 
 // decoded turns a file's bytes into text, whichever byte order mark it was saved with.
@@ -78,7 +79,8 @@ func parseInput(data []byte) (in input, err error) {
 	given := map[string]bool{}
 	for _, name := range slices.Sorted(maps.Keys(raw)) {
 		if given[strings.ToLower(name)] = true; !slices.Contains(fields, strings.ToLower(name)) {
-			in.unknown = append(in.unknown, fmt.Sprintf("The input's field %q is not known%s, and was ignored.", name, config.Suggest(name, fields)))
+			in.unknown = append(in.unknown, fmt.Sprintf("The input's field %q is not known%s, and was ignored.",
+				name, config.Suggest(name, fields)))
 		}
 	}
 	var problems []error
@@ -102,7 +104,8 @@ func parseInput(data []byte) (in input, err error) {
 
 func (in *input) check() (problems []error) {
 	if in.SkipCodeReview != nil && *in.SkipCodeReview {
-		problems = append(problems, errors.New("skip_code_review is true; this loop only reviews, so enter it only with false"))
+		problems = append(problems,
+			errors.New("skip_code_review is true; this loop only reviews, so enter it only with false"))
 	}
 	if in.Verification != nil && in.Verification.Passed == nil {
 		problems = append(problems, errors.New("verification needs passed: true or false"))

@@ -71,14 +71,18 @@ func digestJournal(path string) (digest string, skipped []string, err error) {
 			entries = append(entries, entry)
 		}
 	}
-	slices.SortStableFunc(entries, func(a, b deviation) int { return slices.Index(gravity, a.Severity) - slices.Index(gravity, b.Severity) })
+	slices.SortStableFunc(entries, func(a, b deviation) int {
+		return slices.Index(gravity, a.Severity) - slices.Index(gravity, b.Severity)
+	})
 	for _, d := range entries {
 		if len(digest) >= digestBytes || strings.Count(digest, "\n") >= digestLines {
 			return digest + "[deviation digest truncated]\n", skipped, nil
 		}
-		digest += fmt.Sprintf("- %s, %s, %s\n  Claim: %s\n", cmp.Or(d.TaskID, "repo-wide"), d.Category, d.Severity, d.Claim)
+		task := cmp.Or(d.TaskID, "repo-wide")
+		digest += fmt.Sprintf("- %s, %s, %s\n  Claim: %s\n", task, d.Category, d.Severity, d.Claim)
 		for _, e := range d.Evidence {
-			digest += fmt.Sprintf("  Evidence: %s %s: %s\n", e.Kind, strings.TrimSuffix(cmp.Or(e.Path, e.Commit)+":"+e.Lines, ":"), e.Summary)
+			place := strings.TrimSuffix(cmp.Or(e.Path, e.Commit)+":"+e.Lines, ":")
+			digest += fmt.Sprintf("  Evidence: %s %s: %s\n", e.Kind, place, e.Summary)
 		}
 		digest += "  Impact: " + d.Impact + "\n"
 	}
@@ -105,9 +109,11 @@ func parseDeviation(line string) (d deviation, err error) {
 		{"version", d.Version == 1}, {"job_id", within(d.JobID, 1, 128)}, {"phase", within(d.Phase, 1, 64)},
 		{"wave_id", d.WaveID == nil || *d.WaveID >= 1}, {"task_id", within(d.TaskID, 0, 128)},
 		{"agent_index", d.AgentIndex == nil || *d.AgentIndex >= 1 && *d.AgentIndex <= 64},
-		{"category", needsEvidence || d.Category == "discovery" || d.Category == "blocker"}, {"severity", slices.Contains(gravity, d.Severity)},
-		{"claim", within(d.Claim, 1, 2048)}, {"impact", within(d.Impact, 1, 2048)}, {"plan_anchor", within(d.PlanAnchor, 1, 1024)},
-		{"evidence", d.Evidence != nil && len(d.Evidence) <= 8 && (len(d.Evidence) > 0 || !needsEvidence) && !slices.ContainsFunc(d.Evidence, evidence.broken)},
+		{"category", needsEvidence || d.Category == "discovery" || d.Category == "blocker"},
+		{"severity", slices.Contains(gravity, d.Severity)}, {"claim", within(d.Claim, 1, 2048)},
+		{"impact", within(d.Impact, 1, 2048)}, {"plan_anchor", within(d.PlanAnchor, 1, 1024)},
+		{"evidence", d.Evidence != nil && len(d.Evidence) <= 8 &&
+			(len(d.Evidence) > 0 || !needsEvidence) && !slices.ContainsFunc(d.Evidence, evidence.broken)},
 		{"recommended_followup", within(d.Followup, 0, 2048)}, {"created_at", !d.CreatedAt.IsZero()},
 		{"the line's end", !decoder.More()},
 	} {
@@ -120,6 +126,7 @@ func parseDeviation(line string) (d deviation, err error) {
 
 func (e evidence) broken() bool {
 	return e.Summary == "" || !map[string]bool{
-		"file_line": e.Path != "" && e.Lines != "", "command_log": e.Path != "", "test_result": e.Path != "", "commit": commitID.MatchString(e.Commit),
+		"file_line": e.Path != "" && e.Lines != "", "command_log": e.Path != "",
+		"test_result": e.Path != "", "commit": commitID.MatchString(e.Commit),
 	}[e.Kind]
 }

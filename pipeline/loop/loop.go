@@ -220,7 +220,9 @@ func (t *turn) mustReview(present survey) (bool, error) {
 	case unchanged:
 		return verifiable && !t.in.untried && s.CurrentPhase == FixRequired && len(t.in.Decisions) == 0, nil
 	case !verifiable:
-		return false, errors.New(`the tree has changed since the last review, and nothing verifies it; set loop.verify in the config, or run your own checks and pass "verification": {"passed": true, "summary": "..."}`)
+		return false, errors.New("the tree has changed since the last review, and nothing verifies it; " +
+			"set loop.verify in the config, or run your own checks and pass " +
+			`"verification": {"passed": true, "summary": "..."}`)
 	}
 	return true, nil
 }
@@ -249,7 +251,8 @@ func (t *turn) review(ctx context.Context, present survey) error {
 	case err != nil:
 		return err
 	case result.Status == pipeline.Empty:
-		return fmt.Errorf("nothing was reviewed, since every file in scope was skipped; correct changed_files, or bring them back with `include`:\n%s", skipped(result))
+		return fmt.Errorf("nothing was reviewed, since every file in scope was skipped; "+
+			"correct changed_files, or bring them back with `include`:\n%s", skipped(result))
 	case result.Status != pipeline.Complete:
 		return fmt.Errorf("the review is incomplete, and used no attempt.\n\n%s", report.Failures(result))
 	}
@@ -264,10 +267,12 @@ func (t *turn) review(ctx context.Context, present survey) error {
 	s.Settings, s.Completed, s.Scripted = settings(t.config), result.Reviewers, result.Scripted
 	s.Observations = slices.Concat([]string{}, result.Notes, observations, present.observations)
 	unlisted := slices.DeleteFunc(present.unlisted, func(path string) bool {
-		return slices.ContainsFunc(result.Files, func(f pipeline.File) bool { return f.Path == path || f.OldPath == path })
+		isIt := func(f pipeline.File) bool { return f.Path == path || f.OldPath == path }
+		return slices.ContainsFunc(result.Files, isIt)
 	})
 	if len(unlisted) > 0 {
-		s.Observations = append(s.Observations, "These also differ from the base, and were not reviewed since changed_files leaves them out: "+strings.Join(unlisted, ", "))
+		s.Observations = append(s.Observations, "These also differ from the base, "+
+			"and were not reviewed since changed_files leaves them out: "+strings.Join(unlisted, ", "))
 	}
 	if text := skipped(result); text != "" {
 		s.Observations = append(s.Observations, "Skipped, not reviewed: "+text)

@@ -72,7 +72,8 @@ func newLab(t *testing.T) *lab {
 
 func (l *lab) git(args ...string) {
 	l.Helper()
-	cmd := exec.Command("git", append([]string{"-C", l.repo, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
+	cmd := exec.Command("git",
+		append([]string{"-C", l.repo, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
 	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		l.Fatalf("git %v: %v\n%s", args, err, out)
@@ -107,8 +108,10 @@ func (l *lab) enter(want loop.Status, more ...object) loop.Result {
 	maps.Copy(settings, l.config)
 	l.write("../config.json", encode(settings))
 	input := object{
-		"plan_path": filepath.Join(l.dir, "plan.md"), "execution_root": l.repo, "changed_files": []string{"a.py"}, "language": "python",
-		"recipe_list": []string{}, "skip_code_review": false, "prior_review_notes": "", "review_state_path": filepath.Join(l.repo, "state.json"),
+		"plan_path": filepath.Join(l.dir, "plan.md"), "execution_root": l.repo,
+		"changed_files": []string{"a.py"}, "language": "python",
+		"recipe_list": []string{}, "skip_code_review": false, "prior_review_notes": "",
+		"review_state_path": filepath.Join(l.repo, "state.json"),
 	}
 	for _, fields := range more {
 		maps.Copy(input, fields)

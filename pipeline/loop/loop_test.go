@@ -38,12 +38,15 @@ func TestTheBackgroundReachesTheReviewers(t *testing.T) {
 	l.write("../file.md", "FILE-RECIPE")
 	l.write("unlisted.py", "x = 1\n")
 	result := l.enter(loop.Clean, object{
-		"changed_files": []string{filepath.Join(l.repo, "a.py"), "same.py"}, "recipe_list": []string{"Named", "../file.md", "absent"},
-		"prior_review_notes": "PRIOR", "deviation_journal_path": "/some/journal.jsonl", "deviation_digest": "- DIGEST\n  verbatim", "languages": "x",
+		"changed_files":      []string{filepath.Join(l.repo, "a.py"), "same.py"},
+		"recipe_list":        []string{"Named", "../file.md", "absent"},
+		"prior_review_notes": "PRIOR", "deviation_journal_path": "/some/journal.jsonl",
+		"deviation_digest": "- DIGEST\n  verbatim", "languages": "x",
 	})
 	l.contains(l.lastReview().Text(), "THE-PLAN", "python", "NAMED-RECIPE", "FILE-RECIPE", "PRIOR", "1+ same = 0",
 		"deviation_journal_path", "/some/journal.jsonl", "deviation_digest", "- DIGEST\n  verbatim")
-	l.contains(result.Notes, "bug-review, guideline-review, security-review", "(3/3)", "Attempt 1 of 3", `recipe "absent" was not found`, "leaves them out: unlisted.py", `did you mean "language"`)
+	l.contains(result.Notes, "bug-review, guideline-review, security-review", "(3/3)", "Attempt 1 of 3",
+		`recipe "absent" was not found`, "leaves them out: unlisted.py", `did you mean "language"`)
 }
 
 func TestOnlyARecheckClosesAFindingAndHistoryIsKept(t *testing.T) {
@@ -80,7 +83,8 @@ func TestOnlyARecheckClosesAFindingAndHistoryIsKept(t *testing.T) {
 	l.git("commit", "-qm", "Fix")
 	l.found, l.fixed = nil, true
 	clean := l.enter(loop.Clean, passed)
-	l.equal([]any{clean.State.Findings[0].ID, clean.State.Findings[0].Triage, clean.State.CurrentAttempt}, []any{first.State.Findings[0].ID, "VERIFIED_FIX", 3})
+	l.equal([]any{clean.State.Findings[0].ID, clean.State.Findings[0].Triage, clean.State.CurrentAttempt},
+		[]any{first.State.Findings[0].ID, "VERIFIED_FIX", 3})
 	l.equal(l.lastReview().Task.Files, []string{"a.py", "helper.py"})
 	calls = l.calls()
 	l.equal([]any{encode(l.enter(loop.Clean)), l.calls()}, []any{encode(clean), calls})
@@ -158,7 +162,8 @@ func TestTheStateIsTheLoopsOwn(t *testing.T) {
 	l.equal(l.enter(loop.FixRequired, object{"review_state": claim}).State.CurrentAttempt, 2)
 
 	l.write("../other.md", "")
-	l.contains(l.enter(loop.Blocked, object{"plan_path": filepath.Join(l.dir, "other.md")}).Notes, "belongs to the plan", "--restart")
+	l.contains(l.enter(loop.Blocked, object{"plan_path": filepath.Join(l.dir, "other.md")}).Notes,
+		"belongs to the plan", "--restart")
 	other := flock.New(path + ".lock")
 	_ = other.Lock()
 	l.contains(l.enter(loop.Blocked).Notes, "another loop")
@@ -209,8 +214,10 @@ func TestAFolderIsNoRecipeAndARenameIsNotLeftOut(t *testing.T) {
 	l := newLab(t)
 	l.write("python/other.py", "x = 1\n")
 	l.git("mv", "same.py", "moved.py")
-	result := l.enter(loop.Clean, object{"changed_files": []string{"a.py", "moved.py"}, "recipe_list": []string{"python", "a.py/x"}})
-	l.contains(result.Notes+"\n", `recipe "python" was not found`, `recipe "a.py/x" was not found`, "leaves them out: python/other.py\n")
+	result := l.enter(loop.Clean,
+		object{"changed_files": []string{"a.py", "moved.py"}, "recipe_list": []string{"python", "a.py/x"}})
+	l.contains(result.Notes+"\n", `recipe "python" was not found`,
+		`recipe "a.py/x" was not found`, "leaves them out: python/other.py\n")
 }
 
 func TestCleanSpeaksOnlyForItsBaseAndModel(t *testing.T) {

@@ -12,7 +12,8 @@ import (
 func Block(blocker error) Result {
 	return Result{
 		Status: Blocked, Notes: "Blocked: " + pipeline.Mask(blocker.Error()),
-		NextStep: "Do what the notes ask: supply the missing input, resolve the problem with the state or the review, or correct the scope. Then enter the loop again.",
+		NextStep: "Do what the notes ask: supply the missing input, " +
+			"resolve the problem with the state or the review, or correct the scope. Then enter the loop again.",
 	}
 }
 
@@ -25,9 +26,11 @@ func (s *State) result() Result {
 		say("SCRIPTED: answers came from a script, not from a model.")
 	}
 	say("Attempt %d of %d. Reviewers: %s. All that had files to review completed (%d/%d).",
-		s.CurrentAttempt, max(s.MaxAttempts, s.CurrentAttempt), strings.Join(s.ReviewerSet, ", "), s.Completed.Completed, s.Completed.Total)
+		s.CurrentAttempt, max(s.MaxAttempts, s.CurrentAttempt), strings.Join(s.ReviewerSet, ", "),
+		s.Completed.Completed, s.Completed.Total)
 	open := s.with(fixRequired)
-	say("Triage: %d %s, %d %s, %d %s, %d %s.", len(open), fixRequired, len(s.with(verifiedFix)), verifiedFix, len(s.with(rejected)), rejected, len(s.with(deferred)), deferred)
+	say("Triage: %d %s, %d %s, %d %s, %d %s.", len(open), fixRequired,
+		len(s.with(verifiedFix)), verifiedFix, len(s.with(rejected)), rejected, len(s.with(deferred)), deferred)
 	if len(open) > 0 {
 		say("\nUnresolved findings:")
 	}
@@ -39,25 +42,32 @@ func (s *State) result() Result {
 	case Clean:
 		r.NextStep = "The review is clean. Proceed to the next phase (Phase 6 of execute-plan)."
 	case FixRequired:
-		r.NextStep = fmt.Sprintf("Run the fix batch in state_updates.fix_groups: one fixer for each group, with its prompt, at most %d at once, and each only after the groups in its `after`. "+
-			"Then run the post-fix regression verification, and re-enter the loop with the updated review state.", s.MaxFixers)
+		r.NextStep = fmt.Sprintf("Run the fix batch in state_updates.fix_groups: one fixer for each group, "+
+			"with its prompt, at most %d at once, and each only after the groups in its `after`. "+
+			"Then run the post-fix regression verification, and re-enter the loop with the updated review state.",
+			s.MaxFixers)
 		if len(s.Verify) > 0 {
 			say("\nVerification required; the loop runs it when you enter again: %s", strings.Join(s.Verify, "; "))
 		} else {
-			say("\nVerification required: run the checks for these files yourself, and enter again with \"verification\": {\"passed\": true, \"summary\": \"...\"}.")
+			say("\nVerification required: run the checks for these files yourself, " +
+				`and enter again with "verification": {"passed": true, "summary": "..."}.`)
 		}
 	default:
-		r.NextStep = `Get the user's decision on each point in the notes. Then re-enter the loop with "decisions": [{"id": ID, "decision": "fix", "defer" or "reject", "reason": TEXT}], or stop if the user says so.`
+		r.NextStep = `Get the user's decision on each point in the notes. Then re-enter the loop with "decisions": ` +
+			`[{"id": ID, "decision": "fix", "defer" or "reject", "reason": TEXT}], or stop if the user says so.`
 		say("\nDecision required:")
 		if len(open) > 0 && s.CurrentAttempt >= s.MaxAttempts {
-			say("- The attempts are used up. For each unresolved finding: fix it (which grants one more attempt), defer it or reject it?")
+			say("- The attempts are used up. " +
+				"For each unresolved finding: fix it (which grants one more attempt), defer it or reject it?")
 		}
 		for _, f := range s.questions() {
-			say("%s: %s Fix, defer or reject it? The reason that you give reaches the fixer.", f.line(), f.NeedsDecision)
+			say("%s: %s Fix, defer or reject it? The reason that you give reaches the fixer.",
+				f.line(), f.NeedsDecision)
 		}
 	}
 	if settled := slices.Concat(s.with(verifiedFix), s.with(deferred), s.with(rejected)); len(settled) > 0 {
-		say("\nPrior review context, which every later review and fix is given:\n%s", strings.TrimSpace(history(settled)))
+		say("\nPrior review context, which every later review and fix is given:\n%s",
+			strings.TrimSpace(history(settled)))
 	}
 	if len(s.Observations) > 0 {
 		say("\nNon-blocking observations:\n- %s", strings.Join(s.Observations, "\n- "))

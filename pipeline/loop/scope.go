@@ -29,7 +29,8 @@ type survey struct {
 func (t *turn) take(ctx context.Context, paths []string) (*snapshot.Snapshot, error) {
 	own, _ := t.file.own()
 	return snapshot.Take(ctx, snapshot.Target{
-		Dir: t.root, StateDir: t.Request.StateDir, Base: cmp.Or(t.state.BaseCommit, t.in.Base), Paths: paths, Whole: paths != nil,
+		Dir: t.root, StateDir: t.Request.StateDir, Base: cmp.Or(t.state.BaseCommit, t.in.Base),
+		Paths: paths, Whole: paths != nil,
 		Ignore: slices.Concat(t.Ignore, own, []string{filepath.Join(t.in.ExecutionRoot, ".plan-executor")}),
 	})
 }
@@ -54,10 +55,12 @@ func (t *turn) checkMeanwhile(ctx context.Context) error {
 	}
 	for _, path := range slices.Concat(slices.Sorted(maps.Keys(now.digests)), slices.Sorted(maps.Keys(s.Digests))) {
 		if now.digests[path] != s.Digests[path] && inScope(s.Scope, path) {
-			return fmt.Errorf("%s changed while it was under review, so the review is not of this tree; run this again, and if that is a log, have git ignore it first", path)
+			return fmt.Errorf("%s changed while it was under review, so the review is not of this tree; "+
+				"run this again, and if that is a log, have git ignore it first", path)
 		}
 	}
-	s.Observations = append(s.Observations, "Files outside the scope changed during the review. Those edits were NOT reviewed; run this again to review them.")
+	s.Observations = append(s.Observations, "Files outside the scope changed during the review. "+
+		"Those edits were NOT reviewed; run this again to review them.")
 	return nil
 }
 
@@ -67,7 +70,8 @@ func (t *turn) rebased(ctx context.Context) (bool, error) {
 	if s.CurrentAttempt == 0 || t.in.Base == "" || t.in.Base == s.Base {
 		return false, nil
 	}
-	snap, err := snapshot.Take(ctx, snapshot.Target{Dir: t.root, StateDir: t.Request.StateDir, Base: t.in.Base, Head: "HEAD"})
+	target := snapshot.Target{Dir: t.root, StateDir: t.Request.StateDir, Base: t.in.Base, Head: "HEAD"}
+	snap, err := snapshot.Take(ctx, target)
 	if err != nil {
 		return false, err
 	}
@@ -76,7 +80,8 @@ func (t *turn) rebased(ctx context.Context) (bool, error) {
 }
 
 func inScope(scope []string, path string) bool {
-	return slices.ContainsFunc(scope, func(name string) bool { return name == "." || strings.HasPrefix(path+"/", name+"/") })
+	covers := func(name string) bool { return name == "." || strings.HasPrefix(path+"/", name+"/") }
+	return slices.ContainsFunc(scope, covers)
 }
 
 func (t *turn) survey(ctx context.Context) (present survey, err error) {
@@ -104,12 +109,15 @@ func (t *turn) survey(ctx context.Context) (present survey, err error) {
 	for _, path := range present.scope {
 		info, err := os.Stat(filepath.Join(t.root, path))
 		switch {
-		case snap.Head.Exists(path) || snap.Base.Exists(path) || slices.Contains(snap.Changed, path) || err == nil && info.IsDir():
+		case snap.Head.Exists(path) || snap.Base.Exists(path) ||
+			slices.Contains(snap.Changed, path) || err == nil && info.IsDir():
 			present.existing = append(present.existing, path)
 		case err == nil:
-			present.observations = append(present.observations, path+" was not reviewed: git ignores it, or it is the loop's own file.")
+			present.observations = append(present.observations,
+				path+" was not reviewed: git ignores it, or it is the loop's own file.")
 		case !slices.Contains(s.Scope, path):
-			return present, fmt.Errorf("changed_files names %q, which is in neither the work tree nor the base; correct the list", path)
+			return present, fmt.Errorf("changed_files names %q, which is in neither the work tree nor the base; "+
+				"correct the list", path)
 		}
 	}
 	if len(present.existing) == 0 {

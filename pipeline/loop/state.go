@@ -95,8 +95,8 @@ func parseState(data []byte) (*State, error) {
 		return nil, errors.New("it was written by a newer empanel, so upgrade this one")
 	case err != nil:
 		return nil, err
-	case s.Version != stateVersion || s.CurrentAttempt < 1 || s.MaxAttempts < 1 || len(s.ReviewerSet) == 0 || s.Findings == nil ||
-		!slices.Contains([]Status{Clean, FixRequired, UserDecisionRequired}, s.CurrentPhase):
+	case s.Version != stateVersion || s.CurrentAttempt < 1 || s.MaxAttempts < 1 || len(s.ReviewerSet) == 0 ||
+		s.Findings == nil || !slices.Contains([]Status{Clean, FixRequired, UserDecisionRequired}, s.CurrentPhase):
 		return nil, errors.New("its version, phase, attempt, reviewer set or findings are missing")
 	}
 	seen := map[string]bool{"": true}
@@ -122,7 +122,8 @@ func lockState(ctx context.Context, stateDir, path, root, plan string) (*stateFi
 	if path == "" {
 		f.path = filepath.Join(f.home, store.Digest(root, plan)[:16]+".json")
 	}
-	for _, dir := range []string{filepath.Dir(f.path), filepath.Join(f.home, "seals"), filepath.Join(f.home, "configs")} {
+	dirs := []string{filepath.Dir(f.path), filepath.Join(f.home, "seals"), filepath.Join(f.home, "configs")}
+	for _, dir := range dirs {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, fmt.Errorf("the loop's state cannot be kept: %w", err)
 		}
@@ -171,7 +172,8 @@ func (f *stateFile) save(s *State, sealed bool) error {
 		err = atomic.WriteFile(f.path, bytes.NewReader(append(data, '\n')))
 	}
 	if err != nil {
-		return fmt.Errorf("the loop's state could not be saved; the review's calls were, so entering again costs nothing: %w", err)
+		return fmt.Errorf("the loop's state could not be saved; "+
+			"the review's calls were, so entering again costs nothing: %w", err)
 	}
 	return nil
 }

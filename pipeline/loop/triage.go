@@ -89,15 +89,18 @@ func (s *State) meetAgain(old *Finding, fresh Finding) {
 		return
 	}
 	observe := func(what string) {
-		s.Observations = append(s.Observations, fmt.Sprintf("%s %s (%s) was raised again and passed validation; %s.", old.Triage, old.ID, old.Title, what))
+		s.Observations = append(s.Observations,
+			fmt.Sprintf("%s %s (%s) was raised again and passed validation; %s.", old.Triage, old.ID, old.Title, what))
 	}
-	newEvidence := old.Place != fresh.Place && old.Evidence != fresh.Evidence || !old.Decided && fresh.Severity.Rank() > old.Severity.Rank()
+	newEvidence := old.Place != fresh.Place && old.Evidence != fresh.Evidence ||
+		!old.Decided && fresh.Severity.Rank() > old.Severity.Rank()
 	switch {
 	case old.Triage == fixRequired: // A question now would only stall a fix that is under way.
 		fresh.Triage, fresh.Reason, fresh.NeedsDecision, fresh.Decided = fixRequired, old.Reason, "", old.Decided
 	case old.Triage == verifiedFix || newEvidence:
 		observe("it is reopened")
-		fresh.Reason = cmp.Or(fresh.Reason, fmt.Sprintf("reopened in attempt %d; it was %s", s.CurrentAttempt, old.Triage))
+		fresh.Reason = cmp.Or(fresh.Reason,
+			fmt.Sprintf("reopened in attempt %d; it was %s", s.CurrentAttempt, old.Triage))
 	default:
 		observe("it stays so, as there is no new evidence, unless a `fix` decision reopens it")
 		return
@@ -106,22 +109,22 @@ func (s *State) meetAgain(old *Finding, fresh Finding) {
 	*old = fresh
 }
 
+// triageOf holds the choices that a decision has.
+var triageOf = map[string]string{"fix": fixRequired, "defer": deferred, "reject": rejected}
+
 // decide applies the user's decisions, all or none.
 func (s *State) decide(decisions []decision) error {
-	triages := map[string]string{"fix": fixRequired, "defer": deferred, "reject": rejected}
-	var ids []string
-	for _, f := range s.Findings {
-		ids = append(ids, f.ID)
-	}
 	var problems []error
 	chosen := map[string]string{}
 	for _, d := range decisions {
-		triage := triages[strings.ToLower(d.Decision)]
+		triage := triageOf[strings.ToLower(d.Decision)]
 		switch {
 		case s.find(d.ID) == nil:
-			problems = append(problems, fmt.Errorf("decisions: there is no finding %q%s", d.ID, config.Suggest(d.ID, ids)))
+			hint := config.Suggest(d.ID, ids(s.Findings))
+			problems = append(problems, fmt.Errorf("decisions: there is no finding %q%s", d.ID, hint))
 		case triage == "":
-			problems = append(problems, fmt.Errorf("decisions: %q for %s is not fix, defer or reject", d.Decision, d.ID))
+			problems = append(problems,
+				fmt.Errorf("decisions: %q for %s is not fix, defer or reject", d.Decision, d.ID))
 		case cmp.Or(chosen[d.ID], triage) != triage:
 			problems = append(problems, fmt.Errorf("decisions: %s has two that differ; give one", d.ID))
 		}

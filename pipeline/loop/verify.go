@@ -26,7 +26,8 @@ func (t *turn) verify(ctx context.Context) error {
 }
 
 func unverified(cause error) error {
-	return fmt.Errorf("verification failed, so no review ran and no attempt was used; mend this and enter again.\n%w", cause)
+	return fmt.Errorf("verification failed, so no review ran and no attempt was used; "+
+		"mend this and enter again.\n%w", cause)
 }
 
 // runCommands stops at the first that fails. The error holds the end of its output.
@@ -40,7 +41,8 @@ func runCommands(ctx context.Context, dir string, commands []string, limit time.
 }
 
 func runCommand(ctx context.Context, dir, command string, limit time.Duration) (output string, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("it did not end within %s; raise `timeout` if it needs longer", limit))
+	tooLong := fmt.Errorf("it did not end within %s; raise `timeout` if it needs longer", limit)
+	ctx, cancel := context.WithTimeoutCause(ctx, limit, tooLong)
 	defer cancel()
 	// Both streams go to stderr, whose end proc keeps.
 	args := []string{"/bin/sh", "-c", "exec >&2\n" + command}

@@ -27,7 +27,8 @@ func medians(b *testing.B, run func() map[string]float64) {
 }
 
 func (m measure) figures() map[string]float64 {
-	return map[string]float64{"s": m.wall.Seconds(), "calls": float64(m.calls), "KB-sent": m.sentKB, "host-CPU-s": m.hostCPU.Seconds(), "host-MiB": m.hostMiB}
+	return map[string]float64{"s": m.wall.Seconds(), "calls": float64(m.calls),
+		"KB-sent": m.sentKB, "host-CPU-s": m.hostCPU.Seconds(), "host-MiB": m.hostMiB}
 }
 
 func BenchmarkReview(b *testing.B) {
@@ -35,7 +36,8 @@ func BenchmarkReview(b *testing.B) {
 		executor    string
 		files, size int
 		latency     time.Duration
-	}{{"api", 10, 1100, time.Second}, {"api", 200, 4500, time.Second}, {"api", 2000, 4500, time.Second}, {"pi", 10, 1100, 5 * time.Second}} {
+	}{{"api", 10, 1100, time.Second}, {"api", 200, 4500, time.Second},
+		{"api", 2000, 4500, time.Second}, {"pi", 10, 1100, 5 * time.Second}} {
 		b.Run(fmt.Sprint(c.executor, "/", c.files), func(b *testing.B) {
 			l := newLab(b, c.executor, c.latency)
 			l.generate(c.files, c.size)
@@ -68,7 +70,8 @@ func BenchmarkLargeRepository(b *testing.B) {
 		l.git("status")
 		status := time.Since(start)
 		m := l.review()
-		return map[string]float64{"first-run-s": first.toFirstCall.Seconds(), "git-status-s": status.Seconds(), "first-call-s": m.toFirstCall.Seconds()}
+		return map[string]float64{"first-run-s": first.toFirstCall.Seconds(),
+			"git-status-s": status.Seconds(), "first-call-s": m.toFirstCall.Seconds()}
 	})
 }
 

@@ -53,20 +53,24 @@ func newLab(b *testing.B, executor string, latency time.Duration) *lab {
 		l.mu.Unlock()
 		reply := mockmodel.Agree(r)
 		if r.Task.Label == "bug-review #1" {
-			reply = mockmodel.Review(r, sdk.Finding{Path: r.Task.Files[0], Line: 1, Severity: sdk.High, Title: "A scripted finding", Confidence: 90})
+			reply = mockmodel.Review(r, sdk.Finding{Path: r.Task.Files[0], Line: 1,
+				Severity: sdk.High, Title: "A scripted finding", Confidence: 90})
 		}
 		reply.Delay = latency
 		return reply
 	})
 	tools := os.Getenv("EMPANEL_TOOLS")
-	l.env = []string{"HOME=" + l.dir, "GIT_CONFIG_NOSYSTEM=1", "DO_NOT_TRACK=1", fmt.Sprintf("PATH=%s/pi/bin:%[1]s/node/bin:%s", tools, filepath.Dir(must(exec.LookPath("git"))))}
+	l.env = []string{"HOME=" + l.dir, "GIT_CONFIG_NOSYSTEM=1", "DO_NOT_TRACK=1",
+		fmt.Sprintf("PATH=%s/pi/bin:%[1]s/node/bin:%s", tools, filepath.Dir(must(exec.LookPath("git"))))}
 	l.write("../.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n[gc]\nauto = 0\n")
 	l.write("../.pi/agent/models.json", object{"providers": object{"mock": object{
-		"baseUrl": l.model.URL + "/v1", "api": "openai-completions", "apiKey": "dummy", "models": []object{{"id": "m", "contextWindow": 128000, "maxTokens": 8000}},
+		"baseUrl": l.model.URL + "/v1", "api": "openai-completions", "apiKey": "dummy",
+		"models": []object{{"id": "m", "contextWindow": 128000, "maxTokens": 8000}},
 	}}})
-	l.write("../.config/empanel/config.json", object{"executor": executor, "model": "mock/m", "executors": map[string]object{
-		"api": {"api": object{"options": object{"base_url": l.model.URL + "/v1"}}},
-	}[executor]})
+	l.write("../.config/empanel/config.json",
+		object{"executor": executor, "model": "mock/m", "executors": map[string]object{
+			"api": {"api": object{"options": object{"base_url": l.model.URL + "/v1"}}},
+		}[executor]})
 	l.write("README.md", "A generated repository.\n")
 	l.git("init", "-qb", "main")
 	l.commit()

@@ -20,7 +20,8 @@ const (
 	partial, wrongModel = "PARTIAL", "WRONG-MODEL"
 )
 
-var faults = []string{"cut", "no finish", "length", "http 500", "garbage", "half the files", "wrong model", "crash", "hang", "empty"}
+var faults = []string{"cut", "no finish", "length", "http 500",
+	"garbage", "half the files", "wrong model", "crash", "hang", "empty"}
 
 // reply is the scripted model. Whether a request meets a fault depends on the seed and the
 // request alone, never on timing.
@@ -89,12 +90,14 @@ func answer(r mockmodel.Request, mark string) mockmodel.Reply {
 		}}
 	case "review":
 		if present && slices.Contains(r.Task.Files, "pay.py") {
-			return mockmodel.Review(r, sdk.Finding{Path: "pay.py", Line: 1, Severity: sdk.High, Title: mark + " " + r.Task.Label, Confidence: 90})
+			return mockmodel.Review(r, sdk.Finding{Path: "pay.py", Line: 1,
+				Severity: sdk.High, Title: mark + " " + r.Task.Label, Confidence: 90})
 		}
 		return mockmodel.Review(r)
 	}
 	// A faulty verdict, if it were believed, would clear the change.
 	return mockmodel.Verdicts(r, func(mockmodel.Candidate) object {
-		return object{"confidence": map[bool]int{true: 90}[mark == "GOOD"], "fixed": !present || mark != "GOOD", "reason": mark}
+		return object{"confidence": map[bool]int{true: 90}[mark == "GOOD"],
+			"fixed": !present || mark != "GOOD", "reason": mark}
 	})
 }

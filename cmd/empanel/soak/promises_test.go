@@ -89,11 +89,13 @@ func (w *world) checkReview(e *ended, trouble string) (result pipeline.Result) {
 		w.Fatalf("promise 1: partial text was used: %s", said)
 	case result.Status != pipeline.Complete:
 		if e.code == 0 || e.code == 1 || len(titles) > 0 || len(result.Failures) == 0 || trouble == "none" {
-			w.Fatalf("promise 1: %s with exit %d, findings %q and %s:\n%s", result.Status, e.code, titles, trouble, &e.stderr)
+			w.Fatalf("promise 1: %s with exit %d, findings %q and %s:\n%s",
+				result.Status, e.code, titles, trouble, &e.stderr)
 		}
 	case e.code == 0 || !slices.Equal(titles, want):
 		w.Fatalf("promise 1: complete with exit %d and the findings %q, with %s", e.code, titles, trouble)
-	case !slices.Equal(files, []string{".empanel.yaml reviewed false", "logo.bin skipped true", "notes.md reviewed false", "pay.py reviewed false"}):
+	case !slices.Equal(files, []string{".empanel.yaml reviewed false",
+		"logo.bin skipped true", "notes.md reviewed false", "pay.py reviewed false"}):
 		w.Fatalf("promise 2: the files are %q", files)
 	}
 	return result
@@ -109,7 +111,8 @@ func (w *world) fixLoop() {
 			now["pay.py"] = broken
 		}
 		if !maps.Equal(now, before) {
-			w.Fatalf("the fix lost or spoilt a user's file, with %s: pay.py is %q, notes.md is %q, and there are %d files for %d", trouble, now["pay.py"], now["notes.md"], len(now), len(before))
+			w.Fatalf("the fix lost or spoilt a user's file, with %s: pay.py is %q, notes.md is %q, "+
+				"and there are %d files for %d", trouble, now["pay.py"], now["notes.md"], len(now), len(before))
 		}
 		for _, e := range results {
 			var result loop.Result

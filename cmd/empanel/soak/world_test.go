@@ -49,7 +49,8 @@ func newWorld(t *testing.T, seed int, tally *tally) *world {
 	w.repo, w.model = filepath.Join(w.home, "repo"), mockmodel.Start(t, w.reply)
 	preset := "team"
 	if w.panel = []string{"bug-review", "guideline-review", "security-review"}; seed%8 == 0 {
-		preset, w.panel = "default", []string{"bug-review #1", "bug-review #2", "guideline-review", "regression-review", "security-review"}
+		preset, w.panel = "default", []string{"bug-review #1", "bug-review #2",
+			"guideline-review", "regression-review", "security-review"}
 	}
 	w.write("../.config/empanel/config.json", string(must(json.Marshal(object{
 		"extends": preset, "executor": "crashable", "model": "mock/model",
@@ -57,7 +58,8 @@ func newWorld(t *testing.T, seed int, tally *tally) *world {
 		"executors": object{"crashable": object{"options": object{"base_url": w.model.URL + "/v1", "max_retries": 0}}},
 	}))))
 	w.write("pay.py", "total = 0\n")
-	for _, args := range [][]string{{"init", "-qb", "main", "--template="}, {"add", "-A"}, {"-c", "user.name=T", "-c", "user.email=t@example.invalid", "commit", "-qm", "First"}} {
+	for _, args := range [][]string{{"init", "-qb", "main", "--template="}, {"add", "-A"},
+		{"-c", "user.name=T", "-c", "user.email=t@example.invalid", "commit", "-qm", "First"}} {
 		cmd := exec.Command("git", args...)
 		cmd.Dir, cmd.Env = w.repo, w.env()
 		must(0, cmd.Run())
@@ -96,7 +98,8 @@ type ended struct {
 	stdout, stderr bytes.Buffer
 }
 
-var troubles = []string{"faults", "faults", "SIGKILL at a call", "SIGKILL at any time", "SIGINT", "full disk", "two at once"}
+var troubles = []string{"faults", "faults", "SIGKILL at a call",
+	"SIGKILL at any time", "SIGINT", "full disk", "two at once"}
 
 // run runs the command with a trouble, or with none, and waits for all that it started.
 func (w *world) run(trouble string, args ...string) []*ended {
@@ -114,26 +117,30 @@ func (w *world) run(trouble string, args ...string) []*ended {
 	var cmds []*exec.Cmd
 	for _, result := range results {
 		cmd := exec.Command(must(os.Executable()), args...)
-		cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w.repo, env, &result.stdout, &result.stderr, 10*time.Second
+		cmd.Dir, cmd.Env, cmd.WaitDelay = w.repo, env, 10*time.Second
+		cmd.Stdout, cmd.Stderr = &result.stdout, &result.stderr
 		must(0, cmd.Start())
 		cmds = append(cmds, cmd)
 	}
 	var countdown atomic.Int32
 	countdown.Store(1 + w.random.Int32N(int32(len(w.panel))+2))
 	w.interrupt = func() {
-		if signal := map[string]os.Signal{"SIGKILL at a call": os.Kill, "SIGINT": os.Interrupt}[trouble]; signal != nil && countdown.Add(-1) == 0 {
+		signal := map[string]os.Signal{"SIGKILL at a call": os.Kill, "SIGINT": os.Interrupt}[trouble]
+		if signal != nil && countdown.Add(-1) == 0 {
 			_ = cmds[0].Process.Signal(signal)
 		}
 	}
 	w.mu.Unlock()
 	if trouble == "SIGKILL at any time" {
-		defer time.AfterFunc(time.Duration(w.random.IntN(900))*time.Millisecond, func() { _ = cmds[0].Process.Kill() }).Stop()
+		defer time.AfterFunc(time.Duration(w.random.IntN(900))*time.Millisecond,
+			func() { _ = cmds[0].Process.Kill() }).Stop()
 	}
 	for i, cmd := range cmds {
 		_ = cmd.Wait()
 		results[i].code = cmd.ProcessState.ExitCode()
 		w.tally.add(fmt.Sprintf("%s, %s: exit %d", args[0], trouble, results[i].code))
-		if strings.Contains(results[i].stderr.String(), "goroutine ") || results[i].code == 2 && trouble != "full disk" && trouble != "two at once" {
+		if strings.Contains(results[i].stderr.String(), "goroutine ") ||
+			results[i].code == 2 && trouble != "full disk" && trouble != "two at once" {
 			w.Fatalf("%s: exit %d:\n%s", trouble, results[i].code, &results[i].stderr)
 		}
 	}

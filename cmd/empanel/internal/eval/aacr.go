@@ -28,10 +28,12 @@ var pullURL = regexp.MustCompile(`(?i)github\.com/([\w-]+)/(\.?[\w-][\w.-]*)/pul
 func parseAACR(data []byte, clones string) (cases []Case, err error) {
 	var pulls []pullRequest
 	if err := json.Unmarshal(data, &pulls); err != nil || len(pulls) == 0 {
-		return nil, errors.Join(errors.New("a .json file must be AACR-Bench's list of pull requests; write a case of your own in YAML"), err)
+		return nil, errors.Join(errors.New("a .json file must be AACR-Bench's list of pull requests; "+
+			"write a case of your own in YAML"), err)
 	}
 	if clones == "" {
-		return nil, errors.New("AACR-Bench's cases need their repositories; clone them into one folder and name it with --clones")
+		return nil, errors.New("AACR-Bench's cases need their repositories; " +
+			"clone them into one folder and name it with --clones")
 	}
 	if clones, err = filepath.Abs(clones); err != nil {
 		return nil, err
@@ -42,8 +44,8 @@ func parseAACR(data []byte, clones string) (cases []Case, err error) {
 			return nil, fmt.Errorf("record %d needs githubPrUrl, source_commit, target_commit and comments", i+1)
 		}
 		c := Case{
-			Name: fmt.Sprintf("%s-%s-%.7s", url[2], url[3], pull.Head), Repository: filepath.Join(clones, url[1], url[2]),
-			Base: pull.Base, Head: pull.Head, Expected: []Defect{}, pull: url[3],
+			Name: fmt.Sprintf("%s-%s-%.7s", url[2], url[3], pull.Head), Base: pull.Base, Head: pull.Head,
+			Repository: filepath.Join(clones, url[1], url[2]), Expected: []Defect{}, pull: url[3],
 		}
 		if _, err := os.Stat(c.Repository); err != nil {
 			if flat := filepath.Join(clones, url[2]); isRepository(flat) {
@@ -53,7 +55,8 @@ func parseAACR(data []byte, clones string) (cases []Case, err error) {
 		for _, comment := range pull.Comments {
 			// Some ranges run backwards, and a null end is the other end.
 			from, to := cmp.Or(comment.From, comment.To), cmp.Or(comment.To, comment.From)
-			d := Defect{Place: Place{Path: comment.Path, Line: min(from, to), EndLine: max(from, to)}, Title: strings.TrimSpace(comment.Note)}
+			place := Place{Path: comment.Path, Line: min(from, to), EndLine: max(from, to)}
+			d := Defect{Place: place, Title: strings.TrimSpace(comment.Note)}
 			if strings.EqualFold(comment.Side, "left") {
 				d.Side = "old"
 			}

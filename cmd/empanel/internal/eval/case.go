@@ -81,7 +81,8 @@ func Load(names []string, clones string, globs []string) (cases []Case, err erro
 	seen := map[string]string{}
 	for _, c := range cases {
 		if other, ok := seen[c.Name]; ok {
-			return nil, fmt.Errorf("two cases are named %s, in %s and %s; rename one, or name its file once", c.Name, other, c.file)
+			return nil, fmt.Errorf("two cases are named %s, in %s and %s; rename one, or name its file once",
+				c.Name, other, c.file)
 		}
 		seen[c.Name] = c.file
 	}
@@ -95,7 +96,8 @@ func choose(cases []Case, globs []string) ([]Case, error) {
 	}
 	for _, glob := range globs {
 		if !slices.ContainsFunc(cases, func(c Case) bool { return fits(glob, c) }) {
-			return nil, fmt.Errorf("--case %q fits no case; their names are like %s, and --dry-run lists them", glob, cases[0].Name)
+			return nil, fmt.Errorf("--case %q fits no case; their names are like %s, and --dry-run lists them",
+				glob, cases[0].Name)
 		}
 	}
 	return slices.DeleteFunc(cases, func(c Case) bool {
@@ -124,13 +126,15 @@ func loadPath(name, clones string) (cases []Case, err error) {
 	}
 	entries, err := os.ReadDir(name)
 	for _, entry := range entries {
-		if !entry.IsDir() && entry.Name()[0] != '.' && slices.Contains([]string{".txtar", ".yaml", ".yml"}, extension(entry.Name())) {
+		isCase := slices.Contains([]string{".txtar", ".yaml", ".yml"}, extension(entry.Name()))
+		if isCase && !entry.IsDir() && entry.Name()[0] != '.' {
 			more, problem := loadFile(filepath.Join(name, entry.Name()), clones)
 			cases, err = append(cases, more...), errors.Join(err, problem)
 		}
 	}
 	if err == nil && len(cases) == 0 {
-		err = fmt.Errorf("%s holds no .yaml or .txtar case; name the folder that does, or AACR-Bench's .json file itself", name)
+		err = fmt.Errorf("%s holds no .yaml or .txtar case; "+
+			"name the folder that does, or AACR-Bench's .json file itself", name)
 	}
 	return cases, err
 }
@@ -174,7 +178,8 @@ func parse(name string, data []byte) (Case, error) {
 	decoder := yaml.NewDecoder(bytes.NewReader(archive.Comment))
 	decoder.KnownFields(true)
 	if err := decoder.Decode(&c); err != nil && !errors.Is(err, io.EOF) {
-		return c, errors.New(strings.NewReplacer("field ", "key ", "not found in type eval.", "is unknown in a ").Replace(err.Error()))
+		plainer := strings.NewReplacer("field ", "key ", "not found in type eval.", "is unknown in a ")
+		return c, errors.New(plainer.Replace(err.Error()))
 	}
 	var more any
 	if decoder.Decode(&more) == nil && more != nil {
@@ -186,11 +191,13 @@ func parse(name string, data []byte) (Case, error) {
 func (c *Case) check() error {
 	for _, f := range c.files {
 		folder, name, _ := strings.Cut(f.Name, "/")
-		if !slices.Contains([]string{"base", "head", "proof"}, folder) || !fs.ValidPath(name) || slices.Contains(strings.Split(strings.ToLower(name), "/"), ".git") {
+		if !slices.Contains([]string{"base", "head", "proof"}, folder) || !fs.ValidPath(name) ||
+			slices.Contains(strings.Split(strings.ToLower(name), "/"), ".git") {
 			return fmt.Errorf("the file %q must be under base/, head/ or proof/, and outside .git", f.Name)
 		}
 	}
-	ways := slices.DeleteFunc([]bool{c.Head != "", c.Patch != "", len(c.under("head")) > 0}, func(used bool) bool { return !used })
+	ways := []bool{c.Head != "", c.Patch != "", len(c.under("head")) > 0}
+	ways = slices.DeleteFunc(ways, func(used bool) bool { return !used })
 	switch {
 	case c.Version != 1:
 		return errors.New("a case must have `version: 1`")

@@ -21,7 +21,8 @@ func write(t *testing.T, name, text string) {
 }
 
 func TestPlaces(t *testing.T) {
-	expected := []Defect{{Place: Place{Path: "a", Line: 20, EndLine: 22}, Also: []Place{{Path: "b", Line: 2, Side: "old"}}}, {Place: Place{Path: "c"}}}
+	expected := []Defect{{Place: Place{Path: "a", Line: 20, EndLine: 22},
+		Also: []Place{{Path: "b", Line: 2, Side: "old"}}}, {Place: Place{Path: "c"}}}
 	for _, tc := range []struct {
 		finding sdk.Finding
 		want    []int
@@ -104,7 +105,8 @@ func TestBuiltInCasesKeepTheirAnswers(t *testing.T) {
 	}
 }
 
-const sample = "version: 1\nexpected:\n  - {path: ./a.go, line: 1, side: New, title: wrong}\n-- head/a.go --\npackage a\n"
+const sample = "version: 1\nexpected:\n" +
+	"  - {path: ./a.go, line: 1, side: New, title: wrong}\n-- head/a.go --\npackage a\n"
 
 func TestCaseAsSavedOnWindows(t *testing.T) {
 	dir := t.TempDir()
@@ -113,7 +115,8 @@ func TestCaseAsSavedOnWindows(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if c := cases[0]; c.Expected[0].Place != (Place{Path: "a.go", Line: 1}) || string(c.under("head")[0].Data) != "package a\n" {
+	if c := cases[0]; c.Expected[0].Place != (Place{Path: "a.go", Line: 1}) ||
+		string(c.under("head")[0].Data) != "package a\n" {
 		t.Errorf("%+v", c)
 	}
 }
@@ -150,17 +153,20 @@ func TestBadCases(t *testing.T) {
 // The record is made up, in the benchmark's form.
 func TestAACR(t *testing.T) {
 	clones := t.TempDir()
-	cases, err := parseAACR([]byte(`[{"githubPrUrl": "https://github.com/example/shop/pull/7", "source_commit": "1111111111", "target_commit": "2222222222",
+	cases, err := parseAACR([]byte(`[{"githubPrUrl": "https://github.com/example/shop/pull/7",
+		"source_commit": "1111111111", "target_commit": "2222222222",
 		"category": "x", "comments": [
 		{"note": " one\n", "path": "a", "side": "right", "from_line": 9, "to_line": 4, "is_ai_comment": true},
 		{"note": "two", "path": "b", "side": "left", "from_line": null, "to_line": 3}]}]`), clones)
-	want := []Case{{Name: "shop-7-2222222", Repository: filepath.Join(clones, "example", "shop"), Base: "1111111111", Head: "2222222222", pull: "7", Expected: []Defect{
-		{Place: Place{"a", 4, 9, ""}, Title: "one"}, {Place: Place{"b", 3, 3, "old"}, Title: "two"},
-	}}}
+	want := []Case{{Name: "shop-7-2222222", Repository: filepath.Join(clones, "example", "shop"),
+		Base: "1111111111", Head: "2222222222", pull: "7", Expected: []Defect{
+			{Place: Place{"a", 4, 9, ""}, Title: "one"}, {Place: Place{"b", 3, 3, "old"}, Title: "two"},
+		}}}
 	if err != nil || !reflect.DeepEqual(cases, want) {
 		t.Errorf("%+v, %v", cases, err)
 	}
-	for _, text := range []string{`{}`, `[]`, `[{"githubPrUrl": "https://github.com/a/../pull/1", "source_commit": "1", "target_commit": "2", "comments": []}]`} {
+	for _, text := range []string{`{}`, `[]`, `[{"githubPrUrl": "https://github.com/a/../pull/1", ` +
+		`"source_commit": "1", "target_commit": "2", "comments": []}]`} {
 		if _, err := parseAACR([]byte(text), clones); err == nil {
 			t.Errorf("%s was read", text)
 		}
@@ -168,7 +174,8 @@ func TestAACR(t *testing.T) {
 }
 
 func TestCostNeverReadsAsFree(t *testing.T) {
-	paid, saved, unpriced := pipeline.Execution{OK: true, Usage: sdk.Usage{CostUSD: 0.5}}, pipeline.Execution{OK: true, Cached: true}, pipeline.Execution{OK: true}
+	paid := pipeline.Execution{OK: true, Usage: sdk.Usage{CostUSD: 0.5}}
+	saved, unpriced := pipeline.Execution{OK: true, Cached: true}, pipeline.Execution{OK: true}
 	for _, tc := range []struct {
 		want       string
 		executions []pipeline.Execution

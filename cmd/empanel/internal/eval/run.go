@@ -81,7 +81,8 @@ func (o Options) check(ctx context.Context) (judgeScripted bool, err error) {
 		}
 	}
 	if n := len(problems); n > 0 {
-		summary := fmt.Errorf("%d of %d cases cannot run, so none was; mend them, or choose others with --case", n, len(o.Cases))
+		summary := fmt.Errorf("%d of %d cases cannot run, so none was; mend them, or choose others with --case",
+			n, len(o.Cases))
 		return false, errors.Join(append(problems[:min(n, maxListed)], summary)...)
 	}
 
@@ -112,7 +113,8 @@ func (o Options) check(ctx context.Context) (judgeScripted bool, err error) {
 }
 
 // each gives step every trial that has not failed, with a request that holds its case's snapshot.
-func (o Options) each(ctx context.Context, trials [][]trial, step func(context.Context, pipeline.Request, Case, Column, *trial) string) {
+func (o Options) each(ctx context.Context, trials [][]trial,
+	step func(context.Context, pipeline.Request, Case, Column, *trial) string) {
 	var running errgroup.Group
 	running.SetLimit(o.Jobs)
 	for i, c := range o.Cases {

@@ -147,7 +147,8 @@ func (p *Pipeline) add(t trial, c CaseReport) (run CaseRun) {
 	p.Completed++
 	run.Findings = []Finding{}
 	for _, f := range kept(t.claims) {
-		run.Findings = append(run.Findings, Finding{Place: Place{f.Path, f.Line, f.EndLine, f.Side}, Title: f.Title, Reviewers: f.Reviewers})
+		run.Findings = append(run.Findings,
+			Finding{Place: Place{f.Path, f.Line, f.EndLine, f.Side}, Title: f.Title, Reviewers: f.Reviewers})
 	}
 	matches := match(kept(t.claims))
 	for defect, i := range matches {
@@ -179,7 +180,8 @@ func (p *Pipeline) account(result *pipeline.Result) {
 			if m.Model != "" && !slices.Contains(p.Models, m.Model) {
 				p.Models = append(p.Models, m.Model)
 			}
-			if stage.Kind == config.Review && !slices.ContainsFunc(p.Reviewers, func(r *Reviewer) bool { return r.Label == m.Label }) {
+			known := slices.ContainsFunc(p.Reviewers, func(r *Reviewer) bool { return r.Label == m.Label })
+			if stage.Kind == config.Review && !known {
 				p.Reviewers = append(p.Reviewers, &Reviewer{Label: m.Label})
 			}
 		}
@@ -190,7 +192,8 @@ func (p *Pipeline) account(result *pipeline.Result) {
 func (p *Pipeline) credit(t trial, expected int) {
 	finders := map[int][]*Reviewer{}
 	for _, r := range p.Reviewers {
-		own := slices.DeleteFunc(slices.Clone(t.claims), func(c claim) bool { return !slices.Contains(c.Reviewers, r.Label) })
+		ofOthers := func(c claim) bool { return !slices.Contains(c.Reviewers, r.Label) }
+		own := slices.DeleteFunc(slices.Clone(t.claims), ofOthers)
 		for defect := range r.count(own, expected) {
 			finders[defect] = append(finders[defect], r)
 		}
@@ -216,7 +219,8 @@ func (s *Score) count(claims []claim, expected int) map[int]int {
 	s.Found += len(matches)
 	s.Removed += len(claims) - len(reported)
 	s.Lost += len(match(claims)) - len(matches)
-	s.Precision, s.Recall, s.F1 = ratio(s.Found, s.Reported), ratio(s.Found, s.Expected), ratio(2*s.Found, s.Reported+s.Expected)
+	s.Precision, s.Recall = ratio(s.Found, s.Reported), ratio(s.Found, s.Expected)
+	s.F1 = ratio(2*s.Found, s.Reported+s.Expected)
 	return matches
 }
 

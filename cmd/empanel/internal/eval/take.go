@@ -59,7 +59,8 @@ func (c Case) missingCommit(ctx context.Context, dir string) (problems error) {
 		if c.pull != "" {
 			next = fmt.Sprintf("there, run git fetch origin %s, or git fetch origin pull/%s/head", side[1], c.pull)
 		}
-		problems = errors.Join(problems, fmt.Errorf("the %s commit %s is missing from %s; %s", side[0], side[1], dir, next))
+		problems = errors.Join(problems,
+			fmt.Errorf("the %s commit %s is missing from %s; %s", side[0], side[1], dir, next))
 	}
 	return problems
 }
@@ -72,7 +73,8 @@ func (c Case) fits(snap *snapshot.Snapshot) error {
 	if file, err := filepath.EvalSymlinks(c.file); err == nil && snap.Dir != "" {
 		if rel, err := filepath.Rel(snap.Dir, file); err == nil && filepath.IsLocal(rel) {
 			if rel = filepath.ToSlash(rel); snap.Head.Exists(rel) || snap.Base.Exists(rel) {
-				return fmt.Errorf("reviewers could read its answers, as %s is in the commits under review; move the file out of the repository", rel)
+				return fmt.Errorf("reviewers could read its answers, as %s is in the commits under review; "+
+					"move the file out of the repository", rel)
 			}
 		}
 	}
@@ -87,7 +89,8 @@ func (c Case) fits(snap *snapshot.Snapshot) error {
 			}
 			text, err := tree.ReadFile(p.Path)
 			if err != nil || p.Line > bytes.Count(bytes.TrimSuffix(text, []byte("\n")), []byte("\n"))+1 {
-				return fmt.Errorf("it expects a finding at %s:%d, which is not in the %s; correct the path or the line", p.Path, p.Line, side)
+				return fmt.Errorf("it expects a finding at %s:%d, which is not in the %s; correct the path or the line",
+					p.Path, p.Line, side)
 			}
 		}
 	}
@@ -99,7 +102,8 @@ func (c Case) fits(snap *snapshot.Snapshot) error {
 func (c Case) build(ctx context.Context, stateDir string) (string, error) {
 	var stream bytes.Buffer
 	commit := func(folder, message string) {
-		fmt.Fprintf(&stream, "commit refs/heads/main\ncommitter empanel <empanel@example.invalid> 1 +0000\ndata %d\n%s\n", len(message), message)
+		fmt.Fprintf(&stream, "commit refs/heads/main\n"+
+			"committer empanel <empanel@example.invalid> 1 +0000\ndata %d\n%s\n", len(message), message)
 		for _, f := range c.under(folder) {
 			name := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(f.Name)
 			fmt.Fprintf(&stream, "M 100644 inline \"%s\"\ndata %d\n%s\n", name, len(f.Data), f.Data)

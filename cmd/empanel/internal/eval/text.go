@@ -76,7 +76,8 @@ func (r *Report) plan(p page) {
 func (r *Report) scores(p page) {
 	partial := r.Compared < len(r.Cases)
 	if partial {
-		p.say("INCOMPLETE: only the cases that every pipeline completed are scored: %d of %d.", r.Compared, len(r.Cases))
+		p.say("INCOMPLETE: only the cases that every pipeline completed are scored: %d of %d.",
+			r.Compared, len(r.Cases))
 	}
 	p.say("A finding matches one defect within %d lines of it.", r.Tolerance)
 	if j := r.Judge; j != nil {
@@ -120,7 +121,8 @@ func (r *Report) reviewers(p page) {
 		p.say("Reviewers of %s", c.Name)
 		p.row("", "prec.", "recall", "F1", "only", "removed", "lost", "cost", "time")
 		for _, m := range c.Reviewers {
-			p.row(m.Label, percent(m.Precision), percent(m.Recall), percent(m.F1), m.Only, m.Removed, m.Lost, m.Spent.cost(), m.Spent.time())
+			p.row(m.Label, percent(m.Precision), percent(m.Recall), percent(m.F1),
+				m.Only, m.Removed, m.Lost, m.Spent.cost(), m.Spent.time())
 		}
 	}
 	p.row()

@@ -66,7 +66,8 @@ func (b *board) apply(e pipeline.Event) {
 		if s.name != e.Stage {
 			continue
 		}
-		s.state = cmp.Or(map[string]state{"stage-start": running, "stage-complete": done, "stage-failed": failed}[e.Event], s.state)
+		states := map[string]state{"stage-start": running, "stage-complete": done, "stage-failed": failed}
+		s.state = cmp.Or(states[e.Event], s.state)
 		for _, r := range s.rows {
 			if r.label == e.Label {
 				r.apply(e)
@@ -83,7 +84,8 @@ func (r *row) apply(e pipeline.Event) {
 	case "start":
 		r.state, r.began, r.shards, r.action = running, e.Time, e.Shards, "working"
 	case "call-start":
-		r.action = cmp.Or(map[string]string{"repair": "repairing its answer", "coverage": "covering missed files"}[e.Purpose], "thinking")
+		actions := map[string]string{"repair": "repairing its answer", "coverage": "covering missed files"}
+		r.action = cmp.Or(actions[e.Purpose], "thinking")
 	case "call-progress":
 		r.action, r.live[e.Shard] = cmp.Or(e.Action, r.action), e.Usage
 	case "call-end":
@@ -170,7 +172,8 @@ func (b *board) draw(s screen, now time.Time) (lines []string) {
 	if hidden := len(lines) - max(s.height-3, 1); hidden > 0 && !b.over {
 		lines = append(lines[:len(lines)-hidden], fmt.Sprintf("  and %d more lines", hidden))
 	}
-	lines = append(lines, s.paint("2", fit("  total time, tokens and cost", labels+models+actions+6)+figuresOf(now.Sub(b.began), total)))
+	caption := fit("  total time, tokens and cost", labels+models+actions+6)
+	lines = append(lines, s.paint("2", caption+figuresOf(now.Sub(b.began), total)))
 	for i, line := range lines {
 		lines[i] = ansi.Truncate(strings.TrimRight(line, " "), width, "…")
 	}
@@ -188,7 +191,8 @@ func (r *row) draw(s screen, now time.Time, indent string, labels, models, actio
 	case r.state == running && r.shards > 1:
 		action = fmt.Sprintf("%d/%d %s", r.shardsDone, r.shards, action)
 	}
-	line := indent + s.mark(r.state, now) + " " + fit(r.label, labels-len(indent)) + "  " + s.paint("2", fit(model, models)) + "  " +
+	line := indent + s.mark(r.state, now) + " " + fit(r.label, labels-len(indent)) + "  " +
+		s.paint("2", fit(model, models)) + "  " +
 		s.paint(map[state]string{failed: "1;31", notNeeded: "2"}[r.state], fit(action, actions))
 	if !r.began.IsZero() {
 		line += figuresOf(cmp.Or(r.ended, now).Sub(r.began), r.usage())
@@ -196,7 +200,8 @@ func (r *row) draw(s screen, now time.Time, indent string, labels, models, actio
 	if r.trouble == "" {
 		return []string{line}
 	}
-	return []string{line, indent + "  " + s.paint(cmp.Or(map[state]string{failed: "31"}[r.state], "33"), "↳ "+report.Line(r.trouble))}
+	color := cmp.Or(map[state]string{failed: "31"}[r.state], "33")
+	return []string{line, indent + "  " + s.paint(color, "↳ "+report.Line(r.trouble))}
 }
 
 func figuresOf(elapsed time.Duration, usage sdk.Usage) string {

@@ -25,9 +25,7 @@ func lines(e pipeline.Event) []string {
 		line = e.Stage
 	case "call-start":
 		line = who + ": asking " + cmp.Or(e.Model, "the default model")
-		if e.Purpose != "run" {
-			line += map[string]string{"repair": " to repair its answer", "coverage": " to cover the right files"}[e.Purpose]
-		}
+		line += map[string]string{"repair": " to repair its answer", "coverage": " to cover the right files"}[e.Purpose]
 	case "reviewer-recovery-retry", "unit-recovery-retry":
 		line = fmt.Sprintf("%s: %s; recovering with the same call (attempt %d)", who, e.Error, e.Attempt)
 	case "reviewer-failed", "unit-failed":

@@ -102,7 +102,8 @@ func (v *view) tick() {
 			}
 		}
 	}
-	fmt.Fprintf(v.out, "  after %s, waiting for %s\n", time.Since(v.board.began).Round(time.Second), report.Line(strings.Join(busy, ", ")))
+	fmt.Fprintf(v.out, "  after %s, waiting for %s\n",
+		time.Since(v.board.began).Round(time.Second), report.Line(strings.Join(busy, ", ")))
 }
 
 // redraw writes over the last frame. It never hides the cursor or takes the keyboard, so a kill

@@ -14,18 +14,22 @@ import (
 
 func play(show func(pipeline.Event)) {
 	const model = "deepseek/deepseek-v4-pro"
-	panel := []pipeline.Member{{Label: "bug-review #1", Model: model}, {Label: "bug-review #2", Model: model}, {Label: "regression-review", Model: model}}
-	show(pipeline.Event{Event: "run-start", Time: time.Now(), Plan: &pipeline.Result{Stages: []pipeline.Stage{{Name: "review", Members: panel}, {Name: "aggregation"}}}})
+	panel := []pipeline.Member{{Label: "bug-review #1", Model: model},
+		{Label: "bug-review #2", Model: model}, {Label: "regression-review", Model: model}}
+	show(pipeline.Event{Event: "run-start", Time: time.Now(),
+		Plan: &pipeline.Result{Stages: []pipeline.Stage{{Name: "review", Members: panel}, {Name: "aggregation"}}}})
 	for _, e := range []pipeline.Event{
 		{Event: "stage-start"},
 		{Event: "reviewer-start", Label: "bug-review #1", Shards: 3},
 		{Event: "call-end", Label: "bug-review #1", Shard: 1, Usage: sdk.Usage{Input: 9000, CostUSD: 0.01}},
 		{Event: "shard-complete", Label: "bug-review #1"},
-		{Event: "call-progress", Label: "bug-review #1", Shard: 2, Action: "read 支付/支付/支付.py", Usage: sdk.Usage{Input: 3000, CostUSD: 0.002}},
+		{Event: "call-progress", Label: "bug-review #1", Shard: 2,
+			Action: "read 支付/支付/支付.py", Usage: sdk.Usage{Input: 3000, CostUSD: 0.002}},
 		{Event: "reviewer-start", Label: "bug-review #2"},
 		{Event: "reviewer-recovery-retry", Label: "bug-review #2", Attempt: 2, Error: "terminated"},
 		{Event: "reviewer-start", Label: "regression-review"},
-		{Event: "reviewer-failed", Label: "regression-review", Attempt: 1, StopReason: "error", Error: "two\nlines\x1b[2J" + strings.Repeat("!", 200)},
+		{Event: "reviewer-failed", Label: "regression-review", Attempt: 1,
+			StopReason: "error", Error: "two\nlines\x1b[2J" + strings.Repeat("!", 200)},
 	} {
 		e.Stage, e.Time = "review", time.Now()
 		show(e)
@@ -65,12 +69,14 @@ func TestTheLiveViewFitsItsScreen(t *testing.T) {
 		for _, s := range []screen{{80, 24, false}, {120, 24, true}, {20, 6, true}} {
 			lines := v.board.draw(s, time.Now().Add(75*time.Second))
 			for _, line := range lines {
-				if ansi.StringWidth(line) >= s.width || len(lines) >= s.height || strings.Contains(line, "\x1b[2J") || !s.color && strings.Contains(line, "\x1b") {
+				if ansi.StringWidth(line) >= s.width || len(lines) >= s.height ||
+					strings.Contains(line, "\x1b[2J") || !s.color && strings.Contains(line, "\x1b") {
 					t.Errorf("on %+v: %q", s, line)
 				}
 			}
 			if s.width >= 80 {
-				expect(t, strings.Join(lines, "\n"), "deepseek-v4-pro", "1/3 read", "1m15s  12.0k  $0.012", "recovery, attempt 2, after: terminated", "FAILED", "attempt 1, error: two lines")
+				expect(t, strings.Join(lines, "\n"), "deepseek-v4-pro", "1/3 read", "1m15s  12.0k  $0.012",
+					"recovery, attempt 2, after: terminated", "FAILED", "attempt 1, error: two lines")
 			}
 		}
 	})

@@ -41,7 +41,8 @@ var (
 // Write writes the module to a new folder of the plugin's name, in the working folder.
 func (p Plugin) Write() error {
 	if !validName.MatchString(p.Name) {
-		return fmt.Errorf("%q cannot name a plugin; start with a lower-case letter, and use up to 64 of those, digits and inner hyphens or underscores", p.Name)
+		return fmt.Errorf("%q cannot name a plugin; start with a lower-case letter, "+
+			"and use up to 64 of those, digits and inner hyphens or underscores", p.Name)
 	}
 	if p.Kind != "reviewer" && p.Kind != "executor" {
 		return fmt.Errorf("--kind %q is neither reviewer nor executor", p.Kind)
@@ -85,7 +86,8 @@ func (p Plugin) moduleFiles() (map[string][]byte, error) {
 		if p.SDK != "" {
 			where = "not in " + dir
 		}
-		return nil, fmt.Errorf("a plugin is built against empanel's source, which is %s; pass --sdk with the root of a checkout", where)
+		return nil, fmt.Errorf("a plugin is built against empanel's source, which is %s; "+
+			"pass --sdk with the root of a checkout", where)
 	}
 	var version, indirect string
 	for _, match := range needs.FindAllStringSubmatch(string(mod), -1) {
@@ -93,7 +95,8 @@ func (p Plugin) moduleFiles() (map[string][]byte, error) {
 			indirect += "\t" + match[2] + " // indirect\n"
 		}
 	}
-	const form = "module %s\n\ngo %s\n\nrequire %s v0.0.0\n\n// The SDK is not published, so it comes from a checkout.\nreplace %[3]s => %[4]q\n\nrequire (\n%[5]s)\n"
+	const form = "module %s\n\ngo %s\n\nrequire %s v0.0.0\n\n" +
+		"// The SDK is not published, so it comes from a checkout.\nreplace %[3]s => %[4]q\n\nrequire (\n%[5]s)\n"
 	return map[string][]byte{
 		"go.mod":     fmt.Appendf(nil, form, p.Program(), version, module, filepath.ToSlash(dir), indirect),
 		"go.sum":     sum,

@@ -72,12 +72,14 @@ func TestLineEndsAreKept(t *testing.T) {
 
 func TestOnlyPlainFilesInScopeComeBack(t *testing.T) {
 	tree := files{"run.sh": "old\n", "gone": "x\n", "other": "x\n", "link": "other", "swapped": "x\n"}
-	work := folder(t, files{"run.sh": "old\n", "gone": "x\n", "other": "x\n", "swapped": "x\n", ".env": "KEY\n", ".git/config": "x\n", "sub/.git": "x\n", "real/f": "x\n"})
+	work := folder(t, files{"run.sh": "old\n", "gone": "x\n", "other": "x\n", "swapped": "x\n",
+		".env": "KEY\n", ".git/config": "x\n", "sub/.git": "x\n", "real/f": "x\n"})
 	must(t, work.Chmod("run.sh", 0o750))
 	must(t, work.Symlink("other", "link"))
 	must(t, work.Symlink("real", "dir"))
 	barred := []string{".GIT/config", ".env", "dir/new", "link", "sub/new"}
-	s := &Scratch{Dir: filepath.Join(t.TempDir(), "repo"), Work: work, Tree: tree, Scope: append([]string{"run.sh", "gone", "new/file", "swapped", "../out"}, barred...)}
+	s := &Scratch{Dir: filepath.Join(t.TempDir(), "repo"), Work: work, Tree: tree,
+		Scope: append([]string{"run.sh", "gone", "new/file", "swapped", "../out"}, barred...)}
 	must(t, s.Fill(t.Context(), nil))
 	if _, err := os.Stat(filepath.Join(s.Dir, ".env")); err == nil {
 		t.Error("the fixer was shown an ignored file")
@@ -102,7 +104,8 @@ func TestOnlyPlainFilesInScopeComeBack(t *testing.T) {
 			t.Fatal(left, err)
 		}
 	}
-	holds(t, work, files{"run.sh": "new\n", "new/file": "new\n", "gone": "", "other": "x\n", ".env": "KEY\n", "real/new": "", ".empanel-edit": ""})
+	holds(t, work, files{"run.sh": "new\n", "new/file": "new\n", "gone": "",
+		"other": "x\n", ".env": "KEY\n", "real/new": "", ".empanel-edit": ""})
 	if info, _ := work.Stat("run.sh"); info.Mode().Perm() != 0o750 {
 		t.Errorf("the mode became %v", info.Mode())
 	}
@@ -119,14 +122,16 @@ func TestApplyLeavesWhatIsNotAsItWas(t *testing.T) {
 	for _, name := range names {
 		edits = append(edits, Edit{name, file("a\n"), file("b\n")})
 	}
-	if left, err := Apply(work, edits); !slices.Equal(left, names) || !slices.Equal(Changed(work, edits), names) || err != nil {
+	if left, err := Apply(work, edits); !slices.Equal(left, names) ||
+		!slices.Equal(Changed(work, edits), names) || err != nil {
 		t.Errorf("left %q: %v", left, err)
 	}
 	holds(t, work, files{"mine": "the user's\n", "target": "a\n", ".git/config": "a\n", "removed": ""})
 }
 
 func TestNetKeepsAnEditMadeBetweenTwo(t *testing.T) {
-	net, broken := Net([]Edit{{"a", file("1"), file("2")}, {"b", file("1"), file("2")}, {"a", file("2"), file("3")}, {"b", file("user"), file("3")}})
+	net, broken := Net([]Edit{{"a", file("1"), file("2")}, {"b", file("1"), file("2")},
+		{"a", file("2"), file("3")}, {"b", file("user"), file("3")}})
 	work := folder(t, files{"a": "3", "b": "3"})
 	_, err := Apply(work, Reverse(net))
 	if holds(t, work, files{"a": "1", "b": "user"}); err != nil || !slices.Equal(broken, []string{"b"}) {
@@ -137,7 +142,8 @@ func TestNetKeepsAnEditMadeBetweenTwo(t *testing.T) {
 func TestGitReadsThePatch(t *testing.T) {
 	work := folder(t, files{"a": "1\n", "gone": "x\n"})
 	git := exec.Command("git", "apply")
-	git.Dir, git.Stdin = work.Name(), strings.NewReader(string(Patch([]Edit{{"a", file("1\n"), file("2")}, {"gone", file("x\n"), nil}, {"d/new", nil, file("y\n")}})))
+	git.Dir, git.Stdin = work.Name(), strings.NewReader(string(Patch([]Edit{{"a", file("1\n"), file("2")},
+		{"gone", file("x\n"), nil}, {"d/new", nil, file("y\n")}})))
 	if out, err := git.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
