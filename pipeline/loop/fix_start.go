@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/internal/git"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
@@ -41,7 +41,8 @@ func (d *driver) prepare(ctx context.Context) error {
 	d.Restart = false
 	if old := d.peek(); old != nil && d.record.Subject != subject {
 		if old.CurrentPhase != Clean && !t.Restart {
-			return restartable("this work tree has an unfinished loop about %s, and this run is about %s", d.record.Subject, subject)
+			return restartable("this work tree has an unfinished loop about %s, and this run is about %s",
+				d.record.Subject, subject)
 		}
 		t.Restart = true
 	}
@@ -95,7 +96,8 @@ func (d *driver) readJob() (err error) {
 		}
 		if state := d.peek(); state != nil {
 			// As for a dismissal, the start of an id will do.
-			if meant := slices.DeleteFunc(ids(state.Findings), func(id string) bool { return !strings.HasPrefix(id, decided.ID) }); len(meant) == 1 && decided.ID != "" {
+			isOther := func(id string) bool { return !strings.HasPrefix(id, decided.ID) }
+			if meant := slices.DeleteFunc(ids(state.Findings), isOther); len(meant) == 1 && decided.ID != "" {
 				decided.ID = meant[0]
 			}
 		}
@@ -115,18 +117,15 @@ func (d *driver) readJob() (err error) {
 	return nil
 }
 
-func (d *driver) git(ctx context.Context, args ...string) (string, error) {
-	out, err := exec.CommandContext(ctx, "git", append([]string{"-C", d.dir}, args...)...).Output()
-	return strings.TrimSpace(string(out)), err
-}
-
 // subject says in words what the job is about. Two jobs with the same words share a loop.
 func (d *driver) subject(ctx context.Context) (string, error) {
 	target, words := d.job.Target, []string{"a detached HEAD"}
-	if branch, err := d.git(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
+	if branch, err := git.User(d.dir).Run(ctx, "symbolic-ref", "--quiet", "--short", "HEAD"); err == nil {
 		words[0] = "the branch " + branch
 	}
-	for _, flag := range [][2]string{{"--base", target.Base}, {"--head", target.Head}, {"--commit", target.Commit}, {"--plan", d.in.PlanPath}} {
+	for _, flag := range [][2]string{
+		{"--base", target.Base}, {"--head", target.Head}, {"--commit", target.Commit}, {"--plan", d.in.PlanPath},
+	} {
 		if flag[1] != "" {
 			words = append(words, flag[0]+" "+flag[1])
 		}
@@ -163,11 +162,13 @@ func (d *driver) choose(ctx context.Context) error {
 		d.in.Base = snap.BaseCommit
 	}
 	if target.Commit != "" || target.Head != "" {
-		if _, err := d.git(ctx, "merge-base", "--is-ancestor", snap.HeadCommit, "HEAD"); err != nil {
-			return fmt.Errorf("fixes are made in the work tree, which does not hold the commit %.7s; check it out first", snap.HeadCommit)
+		if _, err := git.User(d.dir).Run(ctx, "merge-base", "--is-ancestor", snap.HeadCommit, "HEAD"); err != nil {
+			return fmt.Errorf("fixes are made in the work tree, which does not hold the commit %.7s; "+
+				"check it out first", snap.HeadCommit)
 		}
 		if snap.BaseCommit == "" {
-			return fmt.Errorf("the commit %.7s has no parent to compare the fixed files with; use `empanel review` on it", snap.HeadCommit)
+			return fmt.Errorf("the commit %.7s has no parent to compare the fixed files with; "+
+				"use `empanel review` on it", snap.HeadCommit)
 		}
 	}
 	if target.Patch != nil {
@@ -188,9 +189,14 @@ func (d *driver) choose(ctx context.Context) error {
 	return nil
 }
 
+// takeWork takes a snapshot of the work tree as it is now.
+func (d *driver) takeWork(ctx context.Context, base string) (*snapshot.Snapshot, error) {
+	return snapshot.Take(ctx, snapshot.Target{Dir: d.dir, StateDir: d.Request.StateDir, Base: base, Ignore: d.Ignore})
+}
+
 // holds checks that the work tree has each changed file as the patch leaves it.
 func (d *driver) holds(ctx context.Context, patched *snapshot.Snapshot) error {
-	work, err := snapshot.Take(ctx, snapshot.Target{Dir: d.dir, StateDir: d.Request.StateDir, Base: patched.BaseCommit, Ignore: d.Ignore})
+	work, err := d.takeWork(ctx, patched.BaseCommit)
 	if err != nil {
 		return err
 	}
@@ -198,7 +204,8 @@ func (d *driver) holds(ctx context.Context, patched *snapshot.Snapshot) error {
 	for _, path := range patched.Changed {
 		want, _ := patched.Head.ReadFile(path)
 		if got, _ := work.Head.ReadFile(path); !bytes.Equal(got, want) {
-			return fmt.Errorf("fixes are made in the work tree, where %s is not as the patch leaves it; `git apply` the patch first", path)
+			return fmt.Errorf("fixes are made in the work tree, where %s is not as the patch leaves it; "+
+				"`git apply` the patch first", path)
 		}
 	}
 	return nil
