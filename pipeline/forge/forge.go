@@ -21,16 +21,6 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// Kind is a forge's software.
-type Kind string
-
-// The kinds. Forgejo is a Gitea.
-const (
-	GitHub Kind = "github"
-	GitLab Kind = "gitlab"
-	Gitea  Kind = "gitea"
-)
-
 // Errors to test for with [errors.Is]. Trying again helps with none of them.
 var (
 	// ErrNotPublishable is a result that is not complete, or is scripted.
@@ -39,6 +29,8 @@ var (
 	ErrMoved = errors.New("the request has a newer commit")
 	// ErrReadOnly is a token that may not write, such as that of a fork's workflow.
 	ErrReadOnly = errors.New("the token may not write")
+	// ErrUnsigned is a webhook that was not sent with the secret.
+	ErrUnsigned = errors.New("the webhook is not signed with the secret")
 )
 
 // Ref names a pull request. It holds no secret.
@@ -60,16 +52,8 @@ var (
 	beyondBMP    = regexp.MustCompile(`[^\x00-\x{FFFF}]`)
 )
 
-// site is the address of the forge's pages and repositories.
-func (r Ref) site() string {
-	if r.Kind == GitHub && !apiSuffix.MatchString(r.API) {
-		return strings.Replace(r.API, "://api.", "://", 1)
-	}
-	return apiSuffix.ReplaceAllString(r.API, "")
-}
-
-// cloneURL is not taken from the forge's answer, so that no answer can send the token elsewhere.
-func (r Ref) cloneURL() string { return r.site() + "/" + r.Repo + ".git" }
+// trimAPI gives the site of an API that lies at /api/vN below it.
+func trimAPI(api string) string { return apiSuffix.ReplaceAllString(api, "") }
 
 // Request is a pull request as it stands.
 type Request struct {
@@ -87,28 +71,8 @@ type Request struct {
 
 // Context gives the title and the description, for pipeline.Request.Context.
 func (r Request) Context() []pipeline.Context {
-	return []pipeline.Context{{Title: "The pull request's title and description, by its author", Text: strings.TrimSpace(r.Title + "\n\n" + r.Description)}}
-}
-
-// service is what differs between the forges. It decides nothing.
-type service interface {
-	read(ctx context.Context) (Request, error)
-	// diff returns the forge's own hunks, which alone say where it takes a comment.
-	diff(ctx context.Context) ([]sdk.File, error)
-	// user returns the login of the token's user.
-	user(ctx context.Context) (string, error)
-	// notes returns the comments on the request as a whole, and threads the first of each on a line.
-	notes(ctx context.Context) ([]comment, error)
-	threads(ctx context.Context, me string) ([]comment, error)
-	addNote(ctx context.Context, body string) error
-	// addThreads may leave out drafts that the forge refuses, and then returns errRefused.
-	addThreads(ctx context.Context, head, me string, drafts []draft) error
-	edit(ctx context.Context, c comment, body string) error
-	// resolve returns errors.ErrUnsupported if the forge or the token cannot.
-	resolve(ctx context.Context, c comment, resolved bool) error
-	// suggestion returns the fence tag that replaces the anchor's lines, or "".
-	suggestion(a anchor) string
-	status(ctx context.Context, commit, name, state, description string) error
+	text := strings.TrimSpace(r.Title + "\n\n" + r.Description)
+	return []pipeline.Context{{Title: "The pull request's title and description, by its author", Text: text}}
 }
 
 // Client works on one pull request. Its methods may be called concurrently, but two that publish
@@ -116,6 +80,8 @@ type service interface {
 type Client struct {
 	ref      Ref
 	pipeline string
+	// cloneURL is not taken from the forge's answer, so that no answer can send the token elsewhere.
+	cloneURL string
 	api      *rest.Client
 	service  service
 }
@@ -133,31 +99,25 @@ type Options struct {
 func New(ref Ref, options Options) (*Client, error) {
 	ref.API = strings.TrimRight(ref.API, "/")
 	u, err := url.Parse(ref.API)
+	s, unknown := ref.Kind.software()
 	switch parts := strings.Split(ref.Repo, "/"); {
-	case err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "" || u.Scheme != "https" && u.Scheme != "http":
+	case err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "",
+		u.Scheme != "https" && u.Scheme != "http":
 		return nil, errors.New("a forge's API address must be http(s)://HOST/PATH, with no login in it")
-	case !repoPath.MatchString(ref.Repo) || slices.Contains(parts, ".") || slices.Contains(parts, "..") || len(parts) > 2 && ref.Kind != GitLab:
+	case unknown != nil:
+		return nil, unknown
+	case !repoPath.MatchString(ref.Repo) || slices.Contains(parts, ".") || slices.Contains(parts, ".."),
+		len(parts) > 2 && !s.nested:
 		return nil, fmt.Errorf("%q is not a repository's owner/name", ref.Repo)
 	case ref.Number < 1:
 		return nil, fmt.Errorf("%d is not a pull request's number", ref.Number)
 	case !pipelineName.MatchString(options.Pipeline):
-		return nil, fmt.Errorf("%q is not a pipeline's name, which has up to 64 letters, digits, dots, hyphens and underscores", options.Pipeline)
+		return nil, fmt.Errorf("%q is not a pipeline's name, "+
+			"which has up to 64 letters, digits, dots, hyphens and underscores", options.Pipeline)
 	}
-	c := &Client{ref: ref, pipeline: strings.ToLower(options.Pipeline), api: &rest.Client{Base: ref.API, Token: strings.TrimSpace(options.Token), Sleep: rest.Sleep}}
-	switch ref.Kind {
-	case GitHub:
-		if ref.site() == "https://github.com" {
-			c.api.Pace = time.Second
-		}
-		c.service = github{hub{c.api, ref}}
-	case GitLab:
-		c.service = gitlab{c.api, ref}
-	case Gitea:
-		c.service = gitea{hub{c.api, ref}}
-	default:
-		return nil, fmt.Errorf("the kind of forge %q is not one of github, gitlab and gitea", ref.Kind)
-	}
-	return c, nil
+	api := &rest.Client{Base: ref.API, Token: strings.TrimSpace(options.Token), Sleep: rest.Sleep}
+	cloneURL := s.site(ref.API) + "/" + ref.Repo + ".git"
+	return &Client{ref, strings.ToLower(options.Pipeline), cloneURL, api, s.service(api, ref)}, nil
 }
 
 // Read returns the request as it stands.
@@ -165,7 +125,8 @@ func (c *Client) Read(ctx context.Context) (Request, error) {
 	request, err := c.service.read(ctx)
 	switch {
 	case rest.Refused(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound):
-		return Request{}, fmt.Errorf("cannot read %s; check its number, and that the token is valid and may read it: %w", c.ref, err)
+		return Request{}, fmt.Errorf(
+			"cannot read %s; check its number, and that the token is valid and may read it: %w", c.ref, err)
 	case err != nil:
 		return Request{}, fmt.Errorf("cannot read %s: %w", c.ref, err)
 	case request.Base == "" || request.Head == "":
@@ -177,7 +138,7 @@ func (c *Client) Read(ctx context.Context) (Request, error) {
 // Fetch brings commits of the request's repository into a mirror in the state folder. It makes no
 // call to the API, and none at all for commits that the mirror has.
 func (c *Client) Fetch(ctx context.Context, stateDir string, commits ...string) (*snapshot.Mirror, error) {
-	remote := snapshot.Remote{URL: c.ref.cloneURL()}
+	remote := snapshot.Remote{URL: c.cloneURL}
 	if c.api.Token != "" {
 		// GitHub wants this name for an app's token, and the others take any.
 		remote.Authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+c.api.Token))
@@ -229,11 +190,10 @@ func (c *Client) setStatus(ctx context.Context, commit, state, description strin
 		return errors.New("cannot set a status: what was reviewed is not a commit")
 	}
 	// GitHub refuses a status with an emoji, which an error may quote.
-	description = beyondBMP.ReplaceAllString(description, "?")
+	description = fmt.Sprintf("%.140s", beyondBMP.ReplaceAllString(description, "?"))
+	name := strings.TrimSuffix("empanel/"+c.pipeline, "/")
 	// Only the newest status of a name is shown, so one that is set twice does no harm.
-	err := c.persist(ctx, func() error {
-		return c.service.status(ctx, url.PathEscape(commit), strings.TrimSuffix("empanel/"+c.pipeline, "/"), state, fmt.Sprintf("%.140s", description))
-	})
+	err := c.persist(ctx, func() error { return c.service.status(ctx, commit, name, state, description) })
 	if err != nil {
 		return fmt.Errorf("cannot set the status of commit %.12s: %w", commit, readOnly(err))
 	}

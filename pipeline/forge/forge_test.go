@@ -21,8 +21,9 @@ func TestABadRefIsRefused(t *testing.T) {
 	if _, err := New(Ref{Gitea, api, "a/b", 1}, Options{Pipeline: "ci/a.yaml"}); err == nil {
 		t.Error("a path was taken for a pipeline's name")
 	}
-	if got := (Ref{GitHub, "https://api.github.com", "a/b", 1}).cloneURL(); got != "https://github.com/a/b.git" {
-		t.Error(got)
+	c, err := New(Ref{GitHub, "https://api.github.com", "a/b", 1}, Options{})
+	if err != nil || c.cloneURL != "https://github.com/a/b.git" {
+		t.Error(c, err)
 	}
 }
 

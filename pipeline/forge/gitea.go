@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,27 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
 	"github.com/empanel-dev/empanel/sdk"
 )
+
+// Gitea is also Forgejo.
+const Gitea Kind = "gitea"
+
+var giteaSoftware = &software{
+	kind:    Gitea,
+	service: func(api *rest.Client, ref Ref) service { return gitea{hub{api, ref}} },
+	api:     func(site address) string { return site.String() + "/api/v1" },
+	site:    trimAPI, probe: "/version", page: regexp.MustCompile(`^(.+/)?([^/]+/[^/]+)/pulls/(\d+)(/|$)`),
+	hostVariable: "GITEA_HOST", hostTokens: []string{"GITEA_TOKEN"},
+	login: func(_ context.Context, at home, _ bool) (token, advice string) {
+		return "", "set GITEA_TOKEN, and outside Gitea Actions set GITEA_HOST=" + at.site.String()
+	},
+	job: func(env environment) (job, bool) {
+		j, ok := actionsJob(env, "GITEA_TOKEN", "GITHUB_TOKEN")
+		return j, ok && (env("GITEA_ACTIONS")+env("FORGEJO_ACTIONS") != "" || strings.HasSuffix(j.api, "/api/v1"))
+	},
+	number: actionsNumber,
+	// A title marks a draft with these words, unless the operator chose others.
+	signature: hubSignature, webhook: hubWebhook(regexp.MustCompile(`(?i)^(WIP:|\[WIP\])`).MatchString),
+}
 
 type gitea struct{ hub }
 
@@ -30,7 +52,8 @@ func splitPatch(patch string) (files []sdk.File) {
 		}
 		file := sdk.File{Diff: "@@" + hunks}
 		for line := range strings.SplitSeq(header, "\n") {
-			if mark, name, _ := strings.Cut(strings.TrimSuffix(line, "\t"), " "); (mark == "---" || mark == "+++") && name != "/dev/null" {
+			mark, name, _ := strings.Cut(strings.TrimSuffix(line, "\t"), " ")
+			if (mark == "---" || mark == "+++") && name != "/dev/null" {
 				if plain, err := strconv.Unquote(name); err == nil {
 					name = plain
 				}
@@ -52,9 +75,12 @@ type giteaReview struct {
 // reviews returns the user's own, either those that are pending or those that are not.
 func (g gitea) reviews(ctx context.Context, me string, pending bool) ([]giteaReview, error) {
 	reviews, err := rest.List[giteaReview](ctx, g.api, g.pull("/reviews"))
-	reviews = slices.DeleteFunc(reviews, func(r giteaReview) bool { return r.User.Login != me || (r.State == "PENDING") != pending })
+	reviews = slices.DeleteFunc(reviews, func(r giteaReview) bool {
+		return r.User.Login != me || (r.State == "PENDING") != pending
+	})
 	for i, r := range reviews {
-		if err := g.api.Do(ctx, http.MethodGet, g.pull(fmt.Sprintf("/reviews/%d/comments", r.ID)), nil, &reviews[i].comments); err != nil {
+		path := g.pull(fmt.Sprintf("/reviews/%d/comments", r.ID))
+		if err := g.api.Do(ctx, http.MethodGet, path, nil, &reviews[i].comments); err != nil {
 			return nil, err
 		}
 	}
@@ -65,7 +91,7 @@ func (g gitea) threads(ctx context.Context, me string) (threads []comment, err e
 	reviews, err := g.reviews(ctx, me, false)
 	for _, r := range reviews {
 		for _, c := range r.comments {
-			threads = append(threads, comment{id: c.ID, author: c.User.Login, body: c.Body, onLine: true, resolved: c.Resolver != nil})
+			threads = append(threads, c.comment(true))
 		}
 	}
 	return threads, err

@@ -5,12 +5,67 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
 	"github.com/empanel-dev/empanel/sdk"
 )
+
+// GitHub is github.com, a tenant of ghe.com or an Enterprise Server.
+const GitHub Kind = "github"
+
+var githubSoftware = &software{
+	kind: GitHub,
+	service: func(api *rest.Client, ref Ref) service {
+		if githubSite(ref.API) == "https://github.com" {
+			api.Pace = time.Second
+		}
+		return github{hub{api, ref}}
+	},
+	api: func(site address) string {
+		if site.host == "github.com" || strings.HasSuffix(site.host, ".ghe.com") {
+			return "https://api." + site.host
+		}
+		return site.String() + "/api/v3"
+	},
+	site: githubSite, probe: "/meta", page: regexp.MustCompile(`^()([^/]+/[^/]+)/pull/(\d+)(/|$)`),
+	hosted: "github.com", aliases: []string{"www.github.com", "ssh.github.com"}, hostedTokens: githubTokens,
+	hostVariable: "GH_HOST", hostDefault: "github.com",
+	hostTokens: []string{"GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"}, login: githubLogin,
+	job: func(env environment) (job, bool) { return actionsJob(env, githubTokens...) }, number: actionsNumber,
+	signature: hubSignature, webhook: hubWebhook(func(string) bool { return false }),
+}
+
+var githubTokens = []string{"GH_TOKEN", "GITHUB_TOKEN"}
+
+func githubSite(api string) string {
+	if site := trimAPI(api); site != api {
+		return site
+	}
+	return strings.Replace(api, "://api.", "://", 1)
+}
+
+func githubLogin(ctx context.Context, at home, ownJob bool) (token, advice string) {
+	advice = "set GH_ENTERPRISE_TOKEN and GH_HOST=" + at.site.String() + ", or run `gh auth login`"
+	if at.site.host == "github.com" || ownJob {
+		advice = "set GITHUB_TOKEN, or run `gh auth login`"
+	}
+	if !strings.HasPrefix(at.api, "https://") {
+		return "", advice
+	}
+	gh := exec.CommandContext(ctx, "gh", "auth", "token", "--hostname="+at.site.host)
+	// Given one of these, gh would hand it out for any host.
+	gh.Env = append(os.Environ(), "GH_TOKEN=", "GITHUB_TOKEN=", "GH_ENTERPRISE_TOKEN=", "GITHUB_ENTERPRISE_TOKEN=")
+	if out, err := gh.Output(); err == nil {
+		token = strings.TrimSpace(string(out))
+	}
+	return token, advice
+}
 
 type github struct{ hub }
 
@@ -20,7 +75,8 @@ func (g github) graphQL(ctx context.Context, query string, variables object, dat
 		Data   any
 		Errors []struct{ Type, Message string }
 	}{Data: data}
-	err := g.api.Do(ctx, http.MethodPost, strings.TrimSuffix(g.ref.API, "/v3")+"/graphql", object{"query": query, "variables": variables}, &answer)
+	address := strings.TrimSuffix(g.ref.API, "/v3") + "/graphql"
+	err := g.api.Do(ctx, http.MethodPost, address, object{"query": query, "variables": variables}, &answer)
 	switch {
 	case rest.Refused(err, http.StatusForbidden, http.StatusNotFound):
 		return fmt.Errorf("%w: %w", errors.ErrUnsupported, err)
@@ -115,8 +171,8 @@ func (g github) threadStates(ctx context.Context) (map[string]comment, error) {
 		}
 		page := data.Repository.PullRequest.ReviewThreads
 		for _, t := range page.Nodes {
-			for _, first := range t.Comments.Nodes {
-				states[first.FullDatabaseID] = comment{thread: t.ID, resolved: t.IsResolved, resolver: t.ResolvedBy.Login}
+			for _, c := range t.Comments.Nodes {
+				states[c.FullDatabaseID] = comment{thread: t.ID, resolved: t.IsResolved, resolver: t.ResolvedBy.Login}
 			}
 		}
 		if variables["after"] = page.PageInfo.EndCursor; !page.PageInfo.HasNextPage {
@@ -156,7 +212,8 @@ func (g github) resolve(ctx context.Context, c comment, resolved bool) error {
 		name = "un" + name
 	}
 	var data map[string]*struct{}
-	err := g.graphQL(ctx, "mutation($id: ID!) { "+name+"(input: {threadId: $id}) { thread { id } } }", object{"id": c.thread}, &data)
+	query := "mutation($id: ID!) { " + name + "(input: {threadId: $id}) { thread { id } } }"
+	err := g.graphQL(ctx, query, object{"id": c.thread}, &data)
 	if err == nil && data[name] == nil {
 		return errors.ErrUnsupported // Some refusals are a null with no error.
 	}

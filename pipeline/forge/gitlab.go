@@ -1,17 +1,81 @@
 package forge
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
 	"github.com/empanel-dev/empanel/sdk"
 )
+
+// GitLab is gitlab.com or a self-managed one.
+const GitLab Kind = "gitlab"
+
+var gitlabSoftware = &software{
+	kind: GitLab, nested: true,
+	service: func(api *rest.Client, ref Ref) service { return gitlab{api, ref} },
+	api:     func(site address) string { return site.String() + "/api/v4" },
+	site:    trimAPI, probe: "/version", page: regexp.MustCompile(`^()(.+)/-/merge_requests/(\d+)(/|$)`),
+	hosted: "gitlab.com", aliases: []string{"altssh.gitlab.com"}, hostedTokens: gitlabTokens,
+	hostVariable: "GITLAB_HOST", hostTokens: gitlabTokens,
+	login: func(_ context.Context, at home, _ bool) (token, advice string) {
+		return "", "set GITLAB_TOKEN to a token with the api scope (CI_JOB_TOKEN cannot post), " +
+			"and outside GitLab CI set GITLAB_HOST=" + at.site.String()
+	},
+	job: func(env environment) (job, bool) {
+		api, source := strings.TrimRight(env("CI_API_V4_URL"), "/"), env("CI_PROJECT_PATH")
+		site, repo := strings.TrimSuffix(api, "/api/v4"), cmp.Or(env("CI_MERGE_REQUEST_PROJECT_PATH"), source)
+		return job{site: site, variables: gitlabTokens, repo: repo, source: source}, api != ""
+	},
+	number: func(env environment) (int, error) {
+		number, _ := strconv.Atoi(env("CI_MERGE_REQUEST_IID"))
+		return number, nil
+	},
+	signature: func(header http.Header, _ []byte, secret string) (got, want string) {
+		return header.Get("X-Gitlab-Token"), secret
+	},
+	webhook: gitlabWebhook,
+}
+
+var gitlabTokens = []string{"GITLAB_TOKEN"}
+
+func gitlabWebhook(header http.Header, body []byte) (Webhook, bool, error) {
+	if header.Get("X-Gitlab-Event") != "Merge Request Hook" {
+		return Webhook{}, false, nil
+	}
+	var event struct {
+		Project struct {
+			Path string `json:"path_with_namespace"`
+		}
+		Request struct {
+			IID            int
+			Action, OldRev string
+			Last           struct{ ID string } `json:"last_commit"`
+		} `json:"object_attributes"`
+		Changes struct {
+			Draft  *struct{}
+			Target *struct{} `json:"target_branch"`
+		}
+	}
+	err := json.Unmarshal(body, &event)
+	request := event.Request
+	w := Webhook{Repo: event.Project.Path, Number: request.IID, Head: request.Last.ID}
+	if request.Action == "update" {
+		w.Retargeted = event.Changes.Target != nil
+		return w, w.Retargeted || request.OldRev != "" || event.Changes.Draft != nil, err
+	}
+	return w, slices.Contains([]string{"open", "reopen", "close", "merge"}, request.Action), err
+}
 
 type gitlab struct {
 	api *rest.Client
@@ -56,8 +120,8 @@ func (g gitlab) get(ctx context.Context) (r gitlabRequest, err error) {
 func (g gitlab) read(ctx context.Context) (Request, error) {
 	r, err := g.get(ctx)
 	return Request{
-		Title: r.Title, Description: r.Description, Author: r.Author.Username, Open: r.State == "opened", Draft: r.Draft,
-		Fork: r.Source != r.Target, Target: r.Branch, Base: r.Diff.Start, Head: r.SHA,
+		Title: r.Title, Description: r.Description, Author: r.Author.Username, Open: r.State == "opened",
+		Draft: r.Draft, Fork: r.Source != r.Target, Target: r.Branch, Base: r.Diff.Start, Head: r.SHA,
 	}, err
 }
 
@@ -94,7 +158,8 @@ func (g gitlab) notes(ctx context.Context) (notes []comment, err error) {
 	for _, d := range found {
 		if len(d.Notes) > 0 {
 			n := d.Notes[0]
-			notes = append(notes, comment{id: n.ID, author: n.Author.Username, body: n.Body, thread: d.ID, resolved: n.Resolved, resolver: n.ResolvedBy.Username})
+			notes = append(notes, comment{id: n.ID, author: n.Author.Username, body: n.Body,
+				thread: d.ID, resolved: n.Resolved, resolver: n.ResolvedBy.Username})
 		}
 	}
 	return notes, err
@@ -116,7 +181,8 @@ func (g gitlab) addThreads(ctx context.Context, head, _ string, drafts []draft) 
 	}
 	var refused error
 	for _, d := range drafts {
-		position := object{"position_type": "text", "base_sha": r.Diff.Base, "start_sha": r.Diff.Start, "head_sha": head, "old_path": d.oldPath, "new_path": d.path}
+		position := object{"position_type": "text", "base_sha": r.Diff.Base, "start_sha": r.Diff.Start,
+			"head_sha": head, "old_path": d.oldPath, "new_path": d.path}
 		if d.first.Old > 0 {
 			position["old_line"] = d.first.Old
 		}
@@ -138,7 +204,8 @@ func (g gitlab) edit(ctx context.Context, c comment, body string) error {
 }
 
 func (g gitlab) resolve(ctx context.Context, c comment, resolved bool) error {
-	err := g.api.Do(ctx, http.MethodPut, g.path("/discussions/"+url.PathEscape(c.thread)), object{"resolved": resolved}, nil)
+	path := g.path("/discussions/" + url.PathEscape(c.thread))
+	err := g.api.Do(ctx, http.MethodPut, path, object{"resolved": resolved}, nil)
 	if rest.Refused(err, http.StatusForbidden) {
 		return errors.ErrUnsupported
 	}
@@ -156,8 +223,10 @@ func (g gitlab) status(ctx context.Context, commit, name, state, description str
 	if state == failure {
 		state = "failed"
 	}
-	err := g.api.Do(ctx, http.MethodPost, g.project()+"/statuses/"+commit, object{"state": state, "name": name, "description": description}, nil)
-	if state == pending && rest.Refused(err, http.StatusBadRequest) && strings.Contains(err.Error(), "Cannot transition status") {
+	status := object{"state": state, "name": name, "description": description}
+	err := g.api.Do(ctx, http.MethodPost, g.project()+"/statuses/"+url.PathEscape(commit), status, nil)
+	if state == pending && rest.Refused(err, http.StatusBadRequest) &&
+		strings.Contains(err.Error(), "Cannot transition status") {
 		return nil // It is pending already.
 	}
 	return err

@@ -82,7 +82,7 @@ func (s *Settings) check() error {
 	for _, name := range slices.Sorted(maps.Keys(s.Forges)) {
 		f := s.Forges[name]
 		f.Kind = forge.Kind(strings.ToLower(string(f.Kind)))
-		f.API = cmp.Or(f.API, map[forge.Kind]string{forge.GitHub: "https://api.github.com", forge.GitLab: "https://gitlab.com/api/v4"}[f.Kind])
+		f.API = cmp.Or(f.API, f.Kind.HostedAPI())
 		s.Forges[name] = f
 		if _, err := forge.New(f.Ref("owner/name", 1), forge.Options{}); err != nil {
 			return fmt.Errorf("forges.%s: %w", name, err)

@@ -4,7 +4,6 @@ package webhook
 
 import (
 	"context"
-	"crypto/hmac"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -67,16 +66,18 @@ func (h Handler) answer(w http.ResponseWriter, r *http.Request) answer {
 	} else if err != nil {
 		return answer{http.StatusBadRequest, "malformed", "the body did not arrive whole"}
 	}
-	if !signed(f.Kind, r.Header, body, h.Secrets[name]) {
+	hook, matters, err := f.Kind.ReadWebhook(r.Header, body, h.Secrets[name])
+	switch {
+	case errors.Is(err, forge.ErrUnsigned):
 		return answer{http.StatusUnauthorized, "unsigned", "give the webhook the same secret as the server"}
-	}
-	d, matters, err := parse(f.Kind, r.Header, body)
-	if err != nil {
-		return answer{http.StatusBadRequest, "malformed", "the body is not this event's JSON; set the webhook's content type to application/json"}
-	}
-	if !matters {
+	case err != nil:
+		return answer{http.StatusBadRequest, "malformed",
+			"the body is not this event's JSON; set the webhook's content type to application/json"}
+	case !matters:
 		return answer{http.StatusOK, "ignored", "this event changes no review"}
 	}
+	d := review.Delivery{Head: hook.Head, Retargeted: hook.Retargeted}
+	d.Forge, d.Repo, d.Number = name, hook.Repo, hook.Number
 	if _, err := forge.New(f.Ref(d.Repo, d.Number), forge.Options{}); err != nil || !commitID.MatchString(d.Head) {
 		return answer{http.StatusBadRequest, "malformed", "the event names no repository, pull request or commit"}
 	}
@@ -84,7 +85,6 @@ func (h Handler) answer(w http.ResponseWriter, r *http.Request) answer {
 		// Not an error: a hook on an organisation sends all its repositories, and GitLab disables one that fails.
 		return answer{http.StatusOK, "unlisted", "the server's settings do not list this repository"}
 	}
-	d.Forge = name
 	// A forge that hangs up does not take its delivery back.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), patience)
 	defer cancel()
@@ -97,14 +97,4 @@ func (h Handler) answer(w http.ResponseWriter, r *http.Request) answer {
 		return answer{http.StatusOK, "repeated", "this was delivered before"}
 	}
 	return answer{http.StatusAccepted, "accepted", "a worker will look at the pull request"}
-}
-
-func signed(kind forge.Kind, header http.Header, body []byte, secret string) bool {
-	mac := hmac.New(sha256.New, []byte(secret))
-	mac.Write(body)
-	got, want := header.Get("X-Hub-Signature-256"), fmt.Sprintf("sha256=%x", mac.Sum(nil))
-	if kind == forge.GitLab {
-		got, want = header.Get("X-Gitlab-Token"), secret
-	}
-	return secret != "" && hmac.Equal([]byte(got), []byte(want))
 }

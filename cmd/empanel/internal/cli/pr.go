@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/empanel-dev/empanel/cmd/empanel/internal/locate"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/forge"
 	"github.com/empanel-dev/empanel/pipeline/report"
@@ -61,7 +60,7 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 	case len(paths) > 0 && (f.pr.publish || f.pr.status):
 		return nil, nil, errors.New("--publish and --status speak for the whole request; leave out the paths, or exclude files in the config")
 	}
-	found, err := locate.Request(ctx, f.pr.pr, remotes(ctx), os.Getenv)
+	found, err := forge.Locate(ctx, f.pr.pr, remotes(ctx), os.Getenv)
 	if err != nil {
 		return nil, nil, err
 	}

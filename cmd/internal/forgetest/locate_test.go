@@ -1,4 +1,4 @@
-package locate
+package forgetest_test
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
+	"github.com/empanel-dev/empanel/pipeline/forge"
 )
 
 // Only the stand-in's row makes a request: every other forge is known by its name or its address.
@@ -30,6 +31,9 @@ func TestEachTokenGoesOnlyToItsOwnForge(t *testing.T) {
 		{"https://own.invalid/lab/a/b/-/merge_requests/7/diffs", "", "GITLAB_HOST=own.invalid/lab/", "gitlab https://own.invalid/lab/api/v4 a/b#7 GITLAB_TOKEN false"},
 		{"http://own.invalid/a/b/pulls/7", "", "GITEA_HOST=own.invalid", "gitea https://own.invalid/api/v1 a/b#7 GITEA_TOKEN false"},
 		{"https://own.invalid/git/a/b/pulls/7", "", "", "gitea https://own.invalid/git/api/v1 a/b#7  false"},
+		{"https://gitlab.com/a/b/pull/3/-/merge_requests/7", "", "", "gitlab https://gitlab.com/api/v4 a/b/pull/3#7 GITLAB_TOKEN false"},
+		{"7", "git@ssh.github.com:a/b.git", "GH_HOST=github.com", "github https://api.github.com a/b#7 GITHUB_TOKEN true"},
+		{"", "", job + "CI_API_V4_URL=https://own.invalid/api/v4 CI_PROJECT_PATH=c/d CI_MERGE_REQUEST_IID=6", "gitlab https://own.invalid/api/v4 c/d#6 GITLAB_TOKEN false"},
 		{"7", lab.URL + "/a/b.git", "", "gitlab " + lab.API + " a/b#7  true"},
 		{"", "https://own.invalid/a/b", job + "GITHUB_EVENT_PATH=" + event, "github https://own.invalid/api/v3 a/b#9 GITHUB_TOKEN true"},
 		{"", "", job + "GITEA_ACTIONS=true GITHUB_REF=refs/pull/8/head", "gitea https://own.invalid/api/v1 a/b#8 GITEA_TOKEN false"},
@@ -47,7 +51,7 @@ func TestEachTokenGoesOnlyToItsOwnForge(t *testing.T) {
 		for _, name := range []string{"GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITLAB_TOKEN", "GITEA_TOKEN"} {
 			env[name] = name
 		}
-		found, err := Request(t.Context(), c.arg, []string{c.remote}, func(name string) string { return env[name] })
+		found, err := forge.Locate(t.Context(), c.arg, []string{c.remote}, func(name string) string { return env[name] })
 		got := fmt.Sprintf("%s %s %s %s %t", found.Kind, found.API, found.Ref, found.Token, found.Ours)
 		if got != c.want && (err == nil || !strings.HasPrefix(err.Error(), c.want)) {
 			t.Errorf("%+v: got %s, %v", c, got, err)
