@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
+	"github.com/empanel-dev/empanel/cmd/internal/publish"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/forge"
 	"github.com/empanel-dev/empanel/pipeline/report"
@@ -73,10 +75,12 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 	for i, part := range j.Context {
 		j.Context[i].Text = pipeline.Mask(part.Text)
 	}
-	if err := c.SetPending(ctx, j.Head); err != nil {
-		return nil, hopeless(err)
-	}
-	return j, hopeless(c.MarkOutdated(ctx, request))
+	return j, sequence(c).Begin(ctx, request, markFinal)
+}
+
+// sequence needs no grace, as the workflow runs each step to its end, and Fail when a status is owed.
+func sequence(c *forge.Client) *publish.Sequence {
+	return &publish.Sequence{Client: c, Comments: true, Status: true}
 }
 
 // Publish posts a complete review, and sets the status of any. It can run twice, and posts once.
@@ -86,12 +90,15 @@ func (a *activities) Publish(ctx context.Context, p Pull, result *pipeline.Resul
 	if err != nil {
 		return err
 	}
-	done, err := c.Publish(ctx, result)
-	if err == nil || errors.Is(err, forge.ErrNotPublishable) {
-		err = c.SetStatus(ctx, result, a.Settings.FailOn)
-	}
-	if err != nil {
-		return hopeless(err)
+	var done forge.Published
+	postErr, statusErr := sequence(c).End(ctx, result, a.Settings.FailOn, func(d forge.Published, err error) error {
+		if done = d; errors.Is(err, forge.ErrNotPublishable) {
+			return nil // The status says why.
+		}
+		return err
+	})
+	if err := cmp.Or(postErr, statusErr); err != nil {
+		return markFinal(err)
 	}
 	reviews.WithLabelValues(string(result.Status)).Inc()
 	slog.Info(report.Verdict(result), "pull", p, "head", result.Change.HeadCommit, "posted", done.Posted, "notes", done.Notes)
@@ -105,14 +112,15 @@ func (a *activities) Fail(ctx context.Context, p Pull, head, why string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.SetFailed(ctx, head, why); err != nil {
-		return hopeless(err)
+	if err := sequence(c).Fail(ctx, head, why); err != nil {
+		return markFinal(err)
 	}
 	reviews.WithLabelValues("unfinished").Inc()
 	return nil
 }
 
-func hopeless(err error) error {
+// markFinal keeps Temporal from trying again after a refusal that would only be repeated.
+func markFinal(err error) error {
 	if errors.Is(err, forge.ErrMoved) || errors.Is(err, forge.ErrReadOnly) {
 		return final{err}
 	}

@@ -150,6 +150,7 @@ func (m *maskedActivity) ExecuteActivity(ctx context.Context, in *interceptor.Ex
 	case ctx.Err() != nil:
 		err = errors.New("its worker was stopped")
 	}
-	_, hopeless := errors.AsType[final](err)
-	return nil, temporal.NewApplicationErrorWithOptions(clip(pipeline.Mask(err.Error()), 2<<10), "", temporal.ApplicationErrorOptions{NonRetryable: hopeless})
+	_, isFinal := errors.AsType[final](err)
+	options := temporal.ApplicationErrorOptions{NonRetryable: isFinal}
+	return nil, temporal.NewApplicationErrorWithOptions(clip(pipeline.Mask(err.Error()), 2<<10), "", options)
 }

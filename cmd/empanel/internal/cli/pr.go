@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/empanel-dev/empanel/cmd/internal/publish"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/forge"
 	"github.com/empanel-dev/empanel/pipeline/report"
@@ -40,13 +41,10 @@ func (f *prFlags) set() bool { return f.pr != "" || f.publish || f.status }
 
 // pull is the request under review. It is nil in a review of anything else.
 type pull struct {
-	prFlags
 	forge.Request
 	ref    forge.Ref
-	client *forge.Client
+	writes publish.Sequence
 	mirror *snapshot.Mirror
-	// owed says that the commit's status is yet to be given its last state.
-	owed bool
 }
 
 // takeChange takes the snapshot that the flags name. Close it, and then the pull.
@@ -64,26 +62,27 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	p := &pull{prFlags: f.pr, ref: found.Ref}
+	p := &pull{ref: found.Ref}
+	p.writes = publish.Sequence{Comments: f.pr.publish, Status: f.pr.status, Grace: 2 * time.Minute}
 	// As asked for, and not as the config resolves it: a required status must keep its name.
 	name := cmp.Or(f.config.pipeline, strings.TrimSpace(os.Getenv("EMPANEL_PIPELINE")))
-	if p.client, err = forge.New(found.Ref, forge.Options{Token: found.Token, Pipeline: name}); err != nil {
+	if p.writes.Client, err = forge.New(found.Ref, forge.Options{Token: found.Token, Pipeline: name}); err != nil {
 		return nil, nil, err
 	}
-	if found.Token == "" && (p.publish || p.status) {
+	if found.Token == "" && (f.pr.publish || f.pr.status) {
 		return nil, nil, fmt.Errorf("there is no token for %s: %s", found.API, found.Advice)
 	}
 	// Under this name, a token that came from gh is masked and kept from plugins like any other.
 	if err := os.Setenv("EMPANEL_FORGE_TOKEN", found.Token); err != nil {
 		return nil, nil, fmt.Errorf("the forge's token cannot be used: %w", err)
 	}
-	if p.Request, err = p.client.Read(ctx); err != nil && found.Token == "" {
+	if p.Request, err = p.writes.Client.Read(ctx); err != nil && found.Token == "" {
 		return nil, nil, fmt.Errorf("%w\nNo token was sent. To send one, %s", err, found.Advice)
 	} else if err != nil {
 		return nil, nil, err
 	}
 	if !f.dryRun {
-		p.begin(ctx)
+		_ = p.writes.Begin(ctx, p.Request, p.warn)
 	}
 	// What the user trusts in this checkout says nothing of another repository's programs.
 	var root string
@@ -114,7 +113,7 @@ func (p *pull) take(ctx context.Context, stateDir, root string, paths []string) 
 			return snap, nil
 		}
 	}
-	if p.mirror, err = p.client.Fetch(ctx, stateDir, p.Base, p.Head); err != nil {
+	if p.mirror, err = p.writes.Client.Fetch(ctx, stateDir, p.Base, p.Head); err != nil {
 		return nil, err
 	}
 	target.Dir = p.mirror.Dir
@@ -138,41 +137,26 @@ func remotes(ctx context.Context) (addresses []string) {
 	return addresses
 }
 
-// begin keeps an earlier verdict from standing for this review, even if this process is killed.
-func (p *pull) begin(ctx context.Context) {
-	if p.owed = p.status; p.owed {
-		p.warn(p.client.SetPending(ctx, p.Head))
-	}
-	if p.publish {
-		p.warn(p.client.MarkOutdated(ctx, p.Request))
-	}
-}
-
 // close fails the status of a review that was not brought to its end.
 func (p *pull) close(ctx context.Context) {
 	if p == nil {
 		return
 	}
-	if p.owed {
-		ctx, cancel := lastWord(ctx)
-		defer cancel()
+	if p.writes.Owed {
 		// The error itself may name things on this machine, and a status can be public.
-		p.warn(p.client.SetFailed(ctx, p.Head, "the output of empanel review says why"))
+		_ = p.warn(p.writes.Fail(ctx, p.Head, "the output of empanel review says why"))
 	}
 	if p.mirror != nil {
 		_ = p.mirror.Close()
 	}
 }
 
-// lastWord outlives ctx, as an interrupted review still owes its status.
-func lastWord(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
-}
-
-func (p *pull) warn(err error) {
+// warn returns nil: a review is worth having even if its request cannot be written to.
+func (p *pull) warn(err error) error {
 	if err != nil && !p.withheld(err) {
 		say("Note: " + err.Error())
 	}
+	return nil
 }
 
 func (p *pull) context() []pipeline.Context {
@@ -187,20 +171,13 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 	if p == nil || result.Status == pipeline.Planned {
 		return true
 	}
-	var err error
-	if p.publish {
-		err = p.post(ctx, result)
-	}
-	// Findings that nobody can see must not pass, so a failure to post leaves the status to close.
-	if p.status && (err == nil || errors.Is(err, forge.ErrNotPublishable)) {
-		ctx, cancel := lastWord(ctx)
-		defer cancel()
-		p.owed = false
-		if statusErr := p.client.SetStatus(ctx, result, failOn); p.withheld(statusErr) {
-			say("No status was set: this workflow's token is read-only.")
-		} else {
-			err = errors.Join(err, statusErr)
-		}
+	err, statusErr := p.writes.End(ctx, result, failOn, func(done forge.Published, err error) error {
+		return p.posted(result, done, err)
+	})
+	if p.withheld(statusErr) {
+		say("No status was set: this workflow's token is read-only.")
+	} else {
+		err = errors.Join(err, statusErr)
 	}
 	switch {
 	case err == nil:
@@ -216,8 +193,8 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 	return false
 }
 
-func (p *pull) post(ctx context.Context, result *pipeline.Result) error {
-	done, err := p.client.Publish(ctx, result)
+// posted says what came of posting, and shows the review in the job if its token may not post.
+func (p *pull) posted(result *pipeline.Result, done forge.Published, err error) error {
 	switch {
 	case err == nil:
 		say(fmt.Sprintf("Published on %s: %d posted, %d already there, %d in the summary only, %d closed.", p.ref, done.Posted, done.Kept, done.InSummary, done.Closed))
