@@ -62,7 +62,8 @@ func (m *manyPulls) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 		fmt.Fprint(w, "{}")
 	case len(path) == 2:
-		fmt.Fprintf(w, `{"state":"open","base":{"sha":%q},"head":{"sha":%q}}`, m.base, m.heads[must(strconv.Atoi(path[1]))-1])
+		fmt.Fprintf(w, `{"state":"open","base":{"sha":%q},"head":{"sha":%q}}`, m.base,
+			m.heads[must(strconv.Atoi(path[1]))-1])
 	default:
 		fmt.Fprint(w, "[]") // No comment is listed, so a second publication would post again.
 	}
@@ -91,20 +92,23 @@ func throughput(b *testing.B, workers int) float64 {
 	model := mockmodel.Start(b, func(r mockmodel.Request) mockmodel.Reply {
 		reply := mockmodel.Agree(r)
 		if r.Task.Kind == "review" {
-			reply = mockmodel.Review(r, sdk.Finding{Path: "shop.py", Line: 1, Evidence: "total", Title: "The total is wrong", Body: "Scripted.", Severity: sdk.Low, Confidence: 90})
+			reply = mockmodel.Review(r, sdk.Finding{Path: "shop.py", Line: 1, Evidence: "total",
+				Title: "The total is wrong", Body: "Scripted.", Severity: sdk.Low, Confidence: 90})
 		}
 		reply.Delay = time.Second
 		return reply
 	})
 	github := forgetest.Start(b, "github", map[string]string{"README": "A shop.\n"})
-	forge := &manyPulls{base: github.Clone(b).Git("rev-parse", "HEAD"), notes: map[string]int{}, verdicts: map[string]int{}}
+	forge := &manyPulls{base: github.Clone(b).Git("rev-parse", "HEAD"), notes: map[string]int{},
+		verdicts: map[string]int{}}
 	for i := range *benchReviews {
 		forge.heads = append(forge.heads, github.Push(map[string]string{"shop.py": fmt.Sprintln("total =", i)}))
 	}
 	github.Set(func(s *forgetest.State) {
 		s.Intercept = func(w http.ResponseWriter, r *http.Request, _ http.Handler) { forge.ServeHTTP(w, r) }
 	})
-	l := newLab(b, fmt.Sprintf("{kind: github, api: %s, repos: [acme/shop]}", github.API), forgetest.Token, model.URL, "extends: quick")
+	l := newLab(b, fmt.Sprintf("{kind: github, api: %s, repos: [acme/shop]}", github.API), forgetest.Token, model.URL,
+		"extends: quick")
 	var nodes []*node
 	for i := range workers {
 		nodes = append(nodes, l.worker(fmt.Sprint(i), *benchSlots))

@@ -31,7 +31,8 @@ import (
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
 )
 
-var record = flag.String("record", "", "save the histories of TestCluster for the replay test, with this `prefix` to their names")
+var record = flag.String("record", "",
+	"save the histories of TestCluster for the replay test, with this `prefix` to their names")
 
 // unquoted is a line of each change that no finding is near.
 const unquoted = "far_from_any_finding = True"
@@ -64,11 +65,14 @@ func (c *cluster) script(r mockmodel.Request) mockmodel.Reply {
 	if file == "fails.py" && r.Task.Label == "security-review" {
 		return mockmodel.Reply{Text: "No JSON here."}
 	}
-	return mockmodel.Review(r, sdk.Finding{Path: file, Line: 1, Evidence: "total = price * 2", Title: "The price is doubled", Body: "Scripted.", Severity: sdk.High, Confidence: 90})
+	return mockmodel.Review(r, sdk.Finding{Path: file, Line: 1, Evidence: "total = price * 2",
+		Title: "The price is doubled", Body: "Scripted.", Severity: sdk.High, Confidence: 90})
 }
 
 func (c *cluster) calls(file, kind, label string) []mockmodel.Request {
-	return slices.DeleteFunc(c.model.Requests(kind, label), func(r mockmodel.Request) bool { return !strings.Contains(r.Text(), file) })
+	return slices.DeleteFunc(c.model.Requests(kind, label), func(r mockmodel.Request) bool {
+		return !strings.Contains(r.Text(), file)
+	})
 }
 
 func (c *cluster) sum(metric string) (total float64) {
@@ -86,7 +90,9 @@ func (c *cluster) halfway(t *testing.T, file string) (number int, release func()
 	release = sync.OnceFunc(func() { close(gate) })
 	t.Cleanup(release)
 	number = c.repo.Open(file, "A change", change(file))
-	c.await("the quick reviewers", func() bool { return len(c.calls(file, "review", "")) == 5 && c.sum(completed) == before+3 })
+	c.await("the quick reviewers", func() bool {
+		return len(c.calls(file, "review", "")) == 5 && c.sum(completed) == before+3
+	})
 	// Temporal must have their results too.
 	c.await("three running units", func() bool {
 		return len(must(c.client.DescribeWorkflow(t.Context(), c.id(number), "")).RawResponse.PendingActivities) == 3
@@ -110,12 +116,14 @@ func (c *cluster) wantPostedOnce(t *testing.T, number int) pipeline.Result {
 	t.Helper()
 	result := c.result(c.repo.Name, number)
 	posted := c.repo.Comments(number)
-	equal(t, []any{result.Status, len(posted.Notes()), len(posted.Threads()), posted.Reviews}, []any{pipeline.Complete, 1, 1, 1})
+	equal(t, []any{result.Status, len(posted.Notes()), len(posted.Threads()), posted.Reviews},
+		[]any{pipeline.Complete, 1, 1, 1})
 	return result
 }
 
 func (c *cluster) cli(number int) (result pipeline.Result) {
-	cmd := c.command("empanel", "cli", "review", "--config", "review.yaml", "--format", "json", "--pr", fmt.Sprint(c.gitea.URL, "/", c.repo.Name, "/pulls/", number))
+	cmd := c.command("empanel", "cli", "review", "--config", "review.yaml", "--format", "json", "--pr",
+		fmt.Sprint(c.gitea.URL, "/", c.repo.Name, "/pulls/", number))
 	cmd.Env = append(cmd.Env, "GITEA_HOST="+c.gitea.URL, "GITEA_TOKEN="+c.token)
 	out, _ := cmd.Output() // An incomplete review exits 3.
 	must(0, json.Unmarshal(out, &result))
@@ -145,7 +153,8 @@ func payloads(t *testing.T, h *history.History) (text string, largest int) {
 
 func (c *cluster) executions() []*history.History {
 	var all []*history.History
-	for _, info := range slices.Backward(must(c.client.ListWorkflow(c.Context(), &workflowservice.ListWorkflowExecutionsRequest{})).Executions) {
+	for _, info := range slices.Backward(must(c.client.ListWorkflow(c.Context(),
+		&workflowservice.ListWorkflowExecutionsRequest{})).Executions) {
 		all = append(all, c.history(info.Execution.WorkflowId, info.Execution.RunId))
 	}
 	return all
@@ -162,7 +171,8 @@ func TestCluster(t *testing.T) {
 	t.Parallel()
 	c := &cluster{gitea: giteatest.Start(t), workers: map[string]*node{}}
 	c.model = mockmodel.Start(t, c.script)
-	c.lab = newLab(t, fmt.Sprintf("{kind: gitea, api: %s, repos: [author/*]}", c.gitea.API), c.gitea.Token, c.model.URL, "")
+	c.lab = newLab(t, fmt.Sprintf("{kind: gitea, api: %s, repos: [author/*]}", c.gitea.API), c.gitea.Token, c.model.URL,
+		"")
 	for _, name := range []string{"a", "b"} {
 		c.workers[name] = c.worker(name, 2)
 	}
@@ -182,10 +192,12 @@ func TestCluster(t *testing.T) {
 	t.Run("a failed unit is not retried, posts nothing, and reads as in the CLI", func(t *testing.T) {
 		number := c.repo.Open("fails", "A change", change("fails.py"))
 		result := c.result(c.repo.Name, number)
-		equal(t, []any{result.Status, len(c.repo.Comments(number).Comments), len(c.calls("fails.py", "review", "security-review"))}, []any{pipeline.Incomplete, 0, 2})
+		equal(t, []any{result.Status, len(c.repo.Comments(number).Comments),
+			len(c.calls("fails.py", "review", "security-review"))}, []any{pipeline.Incomplete, 0, 2})
 		equal(t, c.status(result.Change.HeadCommit), fmt.Sprintf("[{failure %s}]", report.Verdict(&result)))
 		local := c.cli(number)
-		equal(t, []any{report.Failures(&result), result.Failures[0].PartialText}, []any{report.Failures(&local), "No JSON here."})
+		equal(t, []any{report.Failures(&result), result.Failures[0].PartialText},
+			[]any{report.Failures(&local), "No JSON here."})
 		c.keep("incomplete", c.id(number), "")
 	})
 
@@ -193,7 +205,8 @@ func TestCluster(t *testing.T) {
 		t.Run("a worker that is "+strings.TrimSuffix(file, ".py")+" loses only its running units", func(t *testing.T) {
 			number, release := c.halfway(t, file)
 			holder := func(label string) string {
-				return strings.TrimPrefix(c.calls(file, "review", label)[0].Header.Get("Authorization"), "Bearer dummy-key-")
+				return strings.TrimPrefix(c.calls(file, "review", label)[0].Header.Get("Authorization"),
+					"Bearer dummy-key-")
 			}
 			victim := holder(slow[0])
 			must(0, c.workers[victim].Process.Signal(signal))
@@ -226,8 +239,11 @@ func TestCluster(t *testing.T) {
 		head := c.repo.Push(number, files)
 		// There are four slots, so this takes the end of the older review's three units.
 		c.await("the newer review", func() bool { return len(c.calls("new.py", "review", "")) == 5 })
-		equal(t, []string{c.deliver("opened", c.repo.Name, number, old), c.deliver("reopened", c.repo.Name, number, head)}, []string{"accepted", "accepted"})
-		c.await("the running review to look at the forge", func() bool { return strings.Contains(c.history(c.id(number), "").String(), `"Look"`) })
+		equal(t, []string{c.deliver("opened", c.repo.Name, number, old),
+			c.deliver("reopened", c.repo.Name, number, head)}, []string{"accepted", "accepted"})
+		c.await("the running review to look at the forge", func() bool {
+			return strings.Contains(c.history(c.id(number), "").String(), `"Look"`)
+		})
 		release()
 		equal(t, c.wantPostedOnce(t, number).Change.HeadCommit, head)
 		equal(t, c.deliver("reopened", c.repo.Name, number, head), "repeated")
@@ -244,8 +260,10 @@ func TestCluster(t *testing.T) {
 		c.await("the delivery", func() bool { return c.hooks.metric(accepted) > before })
 		var delivery string
 		c.await("the delivery's end", func() bool {
-			query := fmt.Sprintf("WorkflowId STARTS_WITH 'delivery:%s/' AND ExecutionStatus = 'Completed'", c.id(number))
-			for _, info := range must(c.client.ListWorkflow(t.Context(), &workflowservice.ListWorkflowExecutionsRequest{Query: query})).Executions {
+			query := fmt.Sprintf("WorkflowId STARTS_WITH 'delivery:%s/' AND ExecutionStatus = 'Completed'",
+				c.id(number))
+			for _, info := range must(c.client.ListWorkflow(t.Context(),
+				&workflowservice.ListWorkflowExecutionsRequest{Query: query})).Executions {
 				delivery = info.Execution.WorkflowId
 			}
 			return delivery != ""
@@ -253,7 +271,8 @@ func TestCluster(t *testing.T) {
 		if _, err := c.client.DescribeWorkflow(t.Context(), c.id(number), ""); err == nil {
 			t.Error("the draft got a review")
 		}
-		c.gitea.Do(http.MethodPatch, fmt.Sprint("/repos/", c.repo.Name, "/pulls/", number), map[string]string{"title": "A change"}, nil)
+		c.gitea.Do(http.MethodPatch, fmt.Sprint("/repos/", c.repo.Name, "/pulls/", number),
+			map[string]string{"title": "A change"}, nil)
 		c.wantPostedOnce(t, number)
 		c.keep("delivery", delivery, "")
 	})
@@ -264,7 +283,8 @@ func TestCluster(t *testing.T) {
 			text, _ := payloads(t, h)
 			all += text
 		}
-		for text, want := range map[string]bool{"The price is doubled": true, unquoted: false, c.token: false, hookSecret: false, "dummy-key-": false} {
+		for text, want := range map[string]bool{"The price is doubled": true, unquoted: false, c.token: false,
+			hookSecret: false, "dummy-key-": false} {
 			equal(t, []any{text, strings.Contains(all, text)}, []any{text, want})
 		}
 	})
@@ -307,14 +327,16 @@ func TestAReviewOf2000FilesFitsTemporalsLimits(t *testing.T) {
 		var found []sdk.Finding
 		for range 2 {
 			path := r.Task.Files[random.IntN(len(r.Task.Files))]
-			found = append(found, sdk.Finding{Path: path, Line: 5, Evidence: strings.Split(files[path], "\n")[4], Title: prose(random, 60), Body: prose(random, 700), Severity: sdk.Low, Confidence: 90})
+			found = append(found, sdk.Finding{Path: path, Line: 5, Evidence: strings.Split(files[path], "\n")[4],
+				Title: prose(random, 60), Body: prose(random, 700), Severity: sdk.Low, Confidence: 90})
 		}
 		return mockmodel.Review(r, found...)
 	})
 	github := forgetest.Start(t, "github", map[string]string{"README": "A shop.\n"})
 	head := github.Push(files)
 	// Smaller files and shards than real ones give as many units, sooner. No diff is in a payload.
-	l := newLab(t, fmt.Sprintf("{kind: github, api: %s, repos: [acme/shop]}", github.API), forgetest.Token, model.URL, "max_shard_tokens: 14000")
+	l := newLab(t, fmt.Sprintf("{kind: github, api: %s, repos: [acme/shop]}", github.API), forgetest.Token, model.URL,
+		"max_shard_tokens: 14000")
 	l.worker("a", 4)
 	l.deliver("opened", forgetest.Project, forgetest.Number, head)
 	result := l.result(forgetest.Project, forgetest.Number)
@@ -322,7 +344,8 @@ func TestAReviewOf2000FilesFitsTemporalsLimits(t *testing.T) {
 	_, largest := payloads(t, h)
 	t.Logf("%d files, %d executions, %d findings: the largest payload has %d kB; the history has %d kB in %d events",
 		len(result.Files), len(result.Executions), len(result.Findings), largest/1000, h.Size()/1000, len(h.Events))
-	if result.Status != pipeline.Complete || len(result.Executions) < 300 || len(result.Findings) < 400 || len(github.State().Notes()) != 1 {
+	if result.Status != pipeline.Complete || len(result.Executions) < 300 || len(result.Findings) < 400 ||
+		len(github.State().Notes()) != 1 {
 		t.Error("the review is not complete and published, or not of the size meant:", report.Verdict(&result))
 	}
 	if largest > 1<<20 || h.Size() > 10<<20 || len(h.Events) > 10_000 {
@@ -331,7 +354,8 @@ func TestAReviewOf2000FilesFitsTemporalsLimits(t *testing.T) {
 }
 
 func TestAWorkerWithoutItsKeyDoesNotStart(t *testing.T) {
-	l := newLab(t, "{kind: gitea, api: 'http://"+freeAddress()+"/api/v1', repos: [acme/shop]}", forgetest.Token, mockmodel.Start(t, nil).URL, "")
+	l := newLab(t, "{kind: gitea, api: 'http://"+freeAddress()+"/api/v1', repos: [acme/shop]}", forgetest.Token,
+		mockmodel.Start(t, nil).URL, "")
 	cmd := l.command("empanel-server", "a", "worker", "--temporal", l.temporal.address, "--listen", "no port")
 	cmd.Env = append(cmd.Env, "MOCK_KEY=")
 	if out, _ := cmd.CombinedOutput(); !strings.Contains(string(out), "MOCK_KEY is not set") {
@@ -340,7 +364,8 @@ func TestAWorkerWithoutItsKeyDoesNotStart(t *testing.T) {
 }
 
 func TestDevStartsItsOwnTemporalAndEndsIt(t *testing.T) {
-	l := newLab(t, "{kind: gitea, api: 'http://"+freeAddress()+"/api/v1', repos: [acme/shop]}", forgetest.Token, mockmodel.Start(t, nil).URL, "")
+	l := newLab(t, "{kind: gitea, api: 'http://"+freeAddress()+"/api/v1', repos: [acme/shop]}", forgetest.Token,
+		mockmodel.Start(t, nil).URL, "")
 	must(0, os.Symlink(os.Getenv("EMPANEL_TOOLS")+"/temporal/bin/temporal", l.dir+"/bin/temporal"))
 	l.temporal.address = freeAddress()
 	l.hooks = l.start("dev", "dev", "--grace", "0s")

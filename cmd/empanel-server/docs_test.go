@@ -20,7 +20,8 @@ func manual() string {
 
 func TestTheManualsFilesLoad(t *testing.T) {
 	dir := t.TempDir()
-	for _, block := range regexp.MustCompile("(?ms)^```yaml\n(# (\\S+)\n)?(.*?)^```").FindAllStringSubmatch(manual(), -1) {
+	fenced := regexp.MustCompile("(?ms)^```yaml\n(# (\\S+)\n)?(.*?)^```")
+	for _, block := range fenced.FindAllStringSubmatch(manual(), -1) {
 		if block[2] == "" {
 			t.Fatalf("the first line does not name the file:\n%s", block[0])
 		}
@@ -30,7 +31,8 @@ func TestTheManualsFilesLoad(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := config.Load(t.Context(), config.Options{File: s.Config}); err != nil || !s.Forges["work"].Lists("acme/shop") {
+	if _, err := config.Load(t.Context(), config.Options{File: s.Config}); err != nil ||
+		!s.Forges["work"].Lists("acme/shop") {
 		t.Error(s, err)
 	}
 }

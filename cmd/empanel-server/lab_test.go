@@ -51,18 +51,22 @@ func freeAddress() string {
 func newLab(t testing.TB, forge, token, modelURL, config string) *lab {
 	l := &lab{TB: t, dir: t.TempDir(), token: token, temporal: connection{address: freeAddress(), namespace: "default"}}
 	for name, text := range map[string]string{
-		"empanel-server.yaml": "version: 1\nconfig: review.yaml\nfail_on: high\nlost_after: 6s\nforges:\n  lab: " + forge,
-		"review.yaml":         fmt.Sprintf("executor: api\nmodel: mock/scripted\nexecutors: {api: {options: {base_url: %s/v1, api_key_env: MOCK_KEY}}}\n%s", modelURL, config),
+		"empanel-server.yaml": "version: 1\nconfig: review.yaml\nfail_on: high\nlost_after: 6s\nforges:\n  lab: " +
+			forge,
+		"review.yaml": fmt.Sprintf("executor: api\nmodel: mock/scripted\n"+
+			"executors: {api: {options: {base_url: %s/v1, api_key_env: MOCK_KEY}}}\n%s", modelURL, config),
 	} {
 		must(0, os.WriteFile(filepath.Join(l.dir, name), []byte(text), 0o600))
 	}
 	host, port, _ := net.SplitHostPort(l.temporal.address)
 	server := must(proc.Start(context.Background(), proc.Command{Env: l.env("temporal"), Args: []string{
-		filepath.Join(os.Getenv("EMPANEL_TOOLS"), "temporal/bin/temporal"), "server", "start-dev", "--headless", "--log-level", "error", "--ip", host, "--port", port,
+		filepath.Join(os.Getenv("EMPANEL_TOOLS"), "temporal/bin/temporal"), "server", "start-dev", "--headless",
+		"--log-level", "error", "--ip", host, "--port", port,
 	}}))
 	t.Cleanup(server.Close)
 	l.await("Temporal", func() bool {
-		c, err := client.Dial(client.Options{HostPort: l.temporal.address, DataConverter: review.Converter, Logger: quiet{}})
+		c, err := client.Dial(client.Options{HostPort: l.temporal.address, DataConverter: review.Converter,
+			Logger: quiet{}})
 		l.client = c
 		return err == nil
 	})
@@ -85,7 +89,8 @@ func (l *lab) env(name string) []string {
 	for _, program := range []string{"git", "sh"} {
 		_ = os.Symlink(must(exec.LookPath(program)), filepath.Join(bin, program))
 	}
-	return []string{"PATH=" + bin, "HOME=" + l.TempDir(), "GIT_CONFIG_NOSYSTEM=1", "MOCK_KEY=dummy-key-" + name, "EMPANEL_LAB_TOKEN=" + l.token, "EMPANEL_LAB_SECRET=" + hookSecret}
+	return []string{"PATH=" + bin, "HOME=" + l.TempDir(), "GIT_CONFIG_NOSYSTEM=1", "MOCK_KEY=dummy-key-" + name,
+		"EMPANEL_LAB_TOKEN=" + l.token, "EMPANEL_LAB_SECRET=" + hookSecret}
 }
 
 func (l *lab) command(program, name string, args ...string) *exec.Cmd {
@@ -102,7 +107,8 @@ type node struct {
 
 func (l *lab) start(name string, args ...string) *node {
 	address, log := freeAddress(), new(bytes.Buffer)
-	n := &node{l.command("empanel-server", name, append(args, "--temporal", l.temporal.address, "--listen", address)...), "http://" + address}
+	n := &node{l.command("empanel-server", name,
+		append(args, "--temporal", l.temporal.address, "--listen", address)...), "http://" + address}
 	n.Stderr, n.WaitDelay = log, time.Second
 	must(0, n.Start())
 	l.Cleanup(func() {
@@ -148,7 +154,8 @@ func (l *lab) await(what string, done func() bool) {
 
 // deliver sends a webhook in GitHub's form, which is Gitea's too, and returns the answer's first word.
 func (l *lab) deliver(action, repo string, number int, head string) string {
-	body := fmt.Sprintf(`{"action":%q,"number":%d,"repository":{"full_name":%q},"pull_request":{"head":{"sha":%q}}}`, action, number, repo, head)
+	body := fmt.Sprintf(`{"action":%q,"number":%d,"repository":{"full_name":%q},"pull_request":{"head":{"sha":%q}}}`,
+		action, number, repo, head)
 	mac := hmac.New(sha256.New, []byte(hookSecret))
 	mac.Write([]byte(body))
 	request := must(http.NewRequest(http.MethodPost, l.hooks.url+"/hooks/lab", strings.NewReader(body)))
@@ -169,10 +176,12 @@ func (l *lab) result(repo string, number int) (result pipeline.Result) {
 		_, err := l.client.DescribeWorkflow(l.Context(), id, "")
 		return err == nil
 	})
-	show := l.command("empanel-server", "show", "show", "--temporal", l.temporal.address, "--format", "json", "lab", repo, fmt.Sprint(number))
+	show := l.command("empanel-server", "show", "show", "--temporal", l.temporal.address, "--format", "json", "lab",
+		repo, fmt.Sprint(number))
 	show.Stderr = os.Stderr
 	out, err := show.Output()
-	if json.Unmarshal(out, &result) != nil || show.ProcessState.ExitCode() != map[pipeline.Status]int{pipeline.Incomplete: 3}[result.Status] {
+	if json.Unmarshal(out, &result) != nil ||
+		show.ProcessState.ExitCode() != map[pipeline.Status]int{pipeline.Incomplete: 3}[result.Status] {
 		l.Fatalf("show ended with %v:\n%s", err, out)
 	}
 	return result
@@ -180,7 +189,8 @@ func (l *lab) result(repo string, number int) (result pipeline.Result) {
 
 func (l *lab) history(id, run string) *history.History {
 	all := &history.History{}
-	for events := l.client.GetWorkflowHistory(l.Context(), id, run, false, enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
+	for events := l.client.GetWorkflowHistory(l.Context(), id, run, false,
+		enums.HISTORY_EVENT_FILTER_TYPE_ALL_EVENT); events.HasNext(); {
 		all.Events = append(all.Events, must(events.Next()))
 	}
 	return all

@@ -53,20 +53,22 @@ func command(builtins map[string][]string) *cobra.Command {
 	}{
 		{"serve", "Take webhooks", "127.0.0.1:8470", server{hooks: true}},
 		{"worker", "Run reviews", "127.0.0.1:8471", server{works: true}},
-		{"dev", "Do both on a Temporal dev server, to try it out", "127.0.0.1:8470", server{hooks: true, works: true, dev: true}},
+		{"dev", "Do both on a Temporal dev server, to try it out", "127.0.0.1:8470",
+			server{hooks: true, works: true, dev: true}},
 	} {
-		s := &role.server
-		s.worker.Builtins = builtins
-		cmd := &cobra.Command{Use: role.name, Short: role.short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd.Context()) }}
+		s, w := &role.server, &role.worker
+		w.Builtins = builtins
+		cmd := &cobra.Command{Use: role.name, Short: role.short, Args: cobra.NoArgs}
+		cmd.RunE = func(cmd *cobra.Command, _ []string) error { return s.run(cmd.Context()) }
 		flags := cmd.Flags()
 		flags.StringVar(&s.file, "settings", "empanel-server.yaml", "the server's settings `FILE`")
 		flags.StringVar(&s.listen, "listen", role.listen, "serve HTTP on `HOST:PORT`")
-		flags.StringVar(&s.worker.Queue, "queue", "empanel", "the `NAME` of Temporal's task queue")
+		flags.StringVar(&w.Queue, "queue", "empanel", "the `NAME` of Temporal's task queue")
 		s.temporal.register(flags, !s.dev)
 		if s.works {
-			flags.StringVar(&s.worker.StateDir, "state-dir", "empanel-state", "keep mirrors, copies and saved calls in `DIR`")
-			flags.IntVar(&s.worker.Units, "units", 16, "the most units that run at once")
-			flags.DurationVar(&s.worker.Grace, "grace", 25*time.Second, "how long running units get to finish after SIGTERM")
+			flags.StringVar(&w.StateDir, "state-dir", "empanel-state", "keep mirrors, copies and saved calls in `DIR`")
+			flags.IntVar(&w.Units, "units", 16, "the most units that run at once")
+			flags.DurationVar(&w.Grace, "grace", 25*time.Second, "how long running units get to finish after SIGTERM")
 		}
 		root.AddCommand(cmd)
 	}

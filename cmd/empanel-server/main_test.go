@@ -31,7 +31,8 @@ func TestWhatIsWrongIsRefusedBeforeAnythingStarts(t *testing.T) {
 	t.Setenv("EMPANEL_WORK_TOKEN", "dummy-token")
 	for _, c := range []struct{ args, settings, want string }{
 		{"serve", sample, "EMPANEL_WORK_SECRET is not set"},
-		{"serve", "\uFEFF" + strings.ReplaceAll(edit("github", "GitHub"), "\n", "\r\n"), "EMPANEL_WORK_SECRET is not set"},
+		{"serve", "\uFEFF" + strings.ReplaceAll(edit("github", "GitHub"), "\n", "\r\n"),
+			"EMPANEL_WORK_SECRET is not set"},
 		{"worker", edit("work:", "home:"), "EMPANEL_HOME_TOKEN is not set"},
 		{"worker", sample, "review.yaml: there is no such file"},
 		{"worker --units 0", sample, "--units must be"},
@@ -61,17 +62,19 @@ func TestAnAPIKeyGoesOnlyOverTLSToATrustedServer(t *testing.T) {
 	ca := filepath.Join(t.TempDir(), "ca.pem")
 	must(0, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: web.Certificate().Raw}), 0o600))
 	keys := make(chan string, 100)
-	standIn := grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(&web.TLS.Certificates[0])), grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
-		keys <- strings.Join(metadata.ValueFromIncomingContext(stream.Context(), "authorization"), "")
-		return status.Error(codes.PermissionDenied, "a stand-in")
-	}))
+	standIn := grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(&web.TLS.Certificates[0])),
+		grpc.UnknownServiceHandler(func(_ any, stream grpc.ServerStream) error {
+			keys <- strings.Join(metadata.ValueFromIncomingContext(stream.Context(), "authorization"), "")
+			return status.Error(codes.PermissionDenied, "a stand-in")
+		}))
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	go func() { _ = standIn.Serve(listener) }()
 	defer standIn.Stop()
 
 	t.Setenv("TEMPORAL_API_KEY", "dummy-key")
 	c := connection{address: listener.Addr().String()}
-	if _, err := c.dial(context.Background()); err == nil || !strings.Contains(err.Error(), "certificate") || len(keys) > 0 {
+	if _, err := c.dial(context.Background()); err == nil || !strings.Contains(err.Error(), "certificate") ||
+		len(keys) > 0 {
 		t.Fatalf("an unknown server got %d requests: %v", len(keys), err)
 	}
 	c.ca = ca

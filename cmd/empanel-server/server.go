@@ -77,7 +77,8 @@ func (s *server) run(ctx context.Context) error {
 	defer s.worker.Temporal.Close()
 
 	group, ctx := errgroup.WithContext(ctx)
-	web := &http.Server{Handler: s.routes(ctx), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute}
+	web := &http.Server{Handler: s.routes(ctx), ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second,
+		WriteTimeout: time.Minute}
 	group.Go(func() error {
 		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err

@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -20,7 +19,8 @@ func showCommand() *cobra.Command {
 	var temporal connection
 	var options report.Options
 	cmd := &cobra.Command{
-		Use: "show FORGE OWNER/NAME NUMBER", Short: "Print a pull request's latest review, once it has ended", Args: cobra.ExactArgs(3),
+		Use: "show FORGE OWNER/NAME NUMBER", Short: "Print a pull request's latest review, once it has ended",
+		Args: cobra.ExactArgs(3),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			number, err := strconv.Atoi(args[2])
 			if err != nil {
@@ -35,13 +35,14 @@ func showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := report.Write(cmd.OutOrStdout(), result, options); err != nil || result.Status != pipeline.Incomplete {
+			err = report.Write(cmd.OutOrStdout(), result, options)
+			if err != nil || result.Status != pipeline.Incomplete {
 				return err
 			}
 			return errIncomplete
 		},
 	}
 	temporal.register(cmd.Flags(), true)
-	cmd.Flags().StringVar(&options.Format, "format", "text", fmt.Sprint("one of ", strings.Join(report.Formats(), ", ")))
+	cmd.Flags().StringVar(&options.Format, "format", "text", "one of "+strings.Join(report.Formats(), ", "))
 	return cmd
 }

@@ -42,7 +42,8 @@ func (c *connection) register(flags *pflag.FlagSet, remote bool) {
 }
 
 func (c *connection) dial(ctx context.Context) (client.Client, error) {
-	options := client.Options{HostPort: c.address, Namespace: c.namespace, DataConverter: review.Converter, Logger: log.NewStructuredLogger(slog.Default())}
+	options := client.Options{HostPort: c.address, Namespace: c.namespace, DataConverter: review.Converter,
+		Logger: log.NewStructuredLogger(slog.Default())}
 	secure := &tls.Config{}
 	if key := strings.TrimSpace(os.Getenv("TEMPORAL_API_KEY")); key != "" {
 		options.Credentials = client.NewAPIKeyStaticCredentials(key)
@@ -68,7 +69,8 @@ func (c *connection) dial(ctx context.Context) (client.Client, error) {
 	}
 	temporal, err := client.DialContext(ctx, options)
 	if err != nil {
-		return nil, fmt.Errorf("cannot reach Temporal at %s; start it, or check --temporal and the TLS flags: %w", c.address, err)
+		return nil, fmt.Errorf("cannot reach Temporal at %s; start it, or check --temporal and the TLS flags: %w",
+			c.address, err)
 	}
 	return temporal, nil
 }

@@ -104,16 +104,16 @@ func New(ref Ref, options Options) (*Client, error) {
 	case err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "",
 		u.Scheme != "https" && u.Scheme != "http":
 		return nil, errors.New("a forge's API address must be http(s)://HOST/PATH, with no login in it")
-	case unknown != nil:
-		return nil, unknown
 	case !repoPath.MatchString(ref.Repo) || slices.Contains(parts, ".") || slices.Contains(parts, ".."),
-		len(parts) > 2 && !s.nested:
+		len(parts) > 2 && (unknown != nil || !s.nested):
 		return nil, fmt.Errorf("%q is not a repository's owner/name", ref.Repo)
 	case ref.Number < 1:
 		return nil, fmt.Errorf("%d is not a pull request's number", ref.Number)
 	case !pipelineName.MatchString(options.Pipeline):
 		return nil, fmt.Errorf("%q is not a pipeline's name, "+
 			"which has up to 64 letters, digits, dots, hyphens and underscores", options.Pipeline)
+	case unknown != nil:
+		return nil, unknown
 	}
 	api := &rest.Client{Base: ref.API, Token: strings.TrimSpace(options.Token), Sleep: rest.Sleep}
 	cloneURL := s.site(ref.API) + "/" + ref.Repo + ".git"

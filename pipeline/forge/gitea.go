@@ -91,7 +91,8 @@ func (g gitea) threads(ctx context.Context, me string) (threads []comment, err e
 	reviews, err := g.reviews(ctx, me, false)
 	for _, r := range reviews {
 		for _, c := range r.comments {
-			threads = append(threads, c.comment(true))
+			threads = append(threads, comment{id: c.ID, author: c.User.Login, body: c.Body, onLine: true,
+				resolved: c.Resolver != nil})
 		}
 	}
 	return threads, err

@@ -84,7 +84,8 @@ func (env environment) token(ctx context.Context, at home, homes []home) (token,
 	var claimed []string
 	for _, h := range homes {
 		for _, name := range h.variables {
-			if token := strings.TrimSpace(env(name)); token != "" && h.api == at.api && !slices.Contains(claimed, name) {
+			token := strings.TrimSpace(env(name))
+			if token != "" && h.api == at.api && !slices.Contains(claimed, name) {
 				return token, ""
 			}
 		}

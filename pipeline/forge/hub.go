@@ -38,10 +38,6 @@ type hubComment struct {
 	Resolver *hubUser
 }
 
-func (c hubComment) comment(onLine bool) comment {
-	return comment{id: c.ID, author: c.User.Login, body: c.Body, onLine: onLine, resolved: onLine && c.Resolver != nil}
-}
-
 func (h hub) path(format string, args ...any) string {
 	return "/repos/" + h.ref.Repo + fmt.Sprintf(format, args...)
 }
@@ -82,7 +78,7 @@ func (h hub) user(ctx context.Context) (string, error) {
 func (h hub) notes(ctx context.Context) (notes []comment, err error) {
 	found, err := rest.List[hubComment](ctx, h.api, h.path("/issues/%d/comments", h.ref.Number))
 	for _, c := range found {
-		notes = append(notes, c.comment(false))
+		notes = append(notes, comment{id: c.ID, author: c.User.Login, body: c.Body})
 	}
 	return notes, err
 }

@@ -36,11 +36,13 @@ type marker struct {
 }
 
 func (c *Client) markerOf(f pipeline.Finding) marker {
-	return marker{Kind: findingKind, Pipeline: c.pipeline, ID: f.ID, Place: f.Place, Path: f.Path, Title: f.Title, Merged: f.Merged[:min(len(f.Merged), 20)]}
+	return marker{Kind: findingKind, Pipeline: c.pipeline, ID: f.ID, Place: f.Place, Path: f.Path, Title: f.Title,
+		Merged: f.Merged[:min(len(f.Merged), 20)]}
 }
 
 func (m marker) finding() pipeline.Finding {
-	return pipeline.Finding{ID: m.ID, Place: m.Place, Merged: m.Merged, Finding: sdk.Finding{Path: m.Path, Title: m.Title}}
+	return pipeline.Finding{ID: m.ID, Place: m.Place, Merged: m.Merged,
+		Finding: sdk.Finding{Path: m.Path, Title: m.Title}}
 }
 
 // over puts the marker over a comment's text.
@@ -67,7 +69,8 @@ type posted struct {
 // ours picks the comments of a kind that the user me posted for this client's pipeline.
 func (c *Client) ours(comments []comment, kind, me string) (found []posted) {
 	for _, comment := range comments {
-		if m, text, ok := readMarker(comment.body); ok && comment.author == me && m.Kind == kind && m.Pipeline == c.pipeline {
+		m, text, ok := readMarker(comment.body)
+		if ok && comment.author == me && m.Kind == kind && m.Pipeline == c.pipeline {
 			found = append(found, posted{comment, m, text})
 		}
 	}

@@ -53,7 +53,7 @@ func (c *Client) Publish(ctx context.Context, result *pipeline.Result) (Publishe
 	if result.Status != pipeline.Complete || result.Scripted {
 		return Published{}, fmt.Errorf("%w. %s", ErrNotPublishable, report.Verdict(result))
 	}
-	p := &publisher{Client: c, result: result, diff: map[string]sdk.File{}}
+	p := &publisher{Client: c, result: result, head: result.Change.HeadCommit, diff: map[string]sdk.File{}}
 	if err := p.publish(ctx); err != nil {
 		return p.done, fmt.Errorf("cannot publish on %s: %w", c.ref, readOnly(err))
 	}
@@ -77,18 +77,23 @@ func (c *Client) MarkOutdated(ctx context.Context, request Request) (err error) 
 		return err
 	}
 	earlier := c.ours(notes, summaryKind, me)
-	if len(earlier) == 0 || earlier[0].marker.Closed || earlier[0].marker.Commit == request.Head && earlier[0].marker.Target == request.Target {
+	if len(earlier) == 0 {
 		return nil
 	}
 	s := earlier[0]
+	if s.marker.Closed || s.marker.Commit == request.Head && s.marker.Target == request.Target {
+		return nil
+	}
 	s.marker.Closed = true
-	return c.service.edit(ctx, s.comment, s.marker.over("**Out of date: the request has changed, and no newer review has been published.**\n\n"+s.text))
+	const warning = "**Out of date: the request has changed, and no newer review has been published.**\n\n"
+	return c.service.edit(ctx, s.comment, s.marker.over(warning+s.text))
 }
 
 type publisher struct {
 	*Client
 	result *pipeline.Result
-	me     string
+	// head is the commit that was reviewed, and me the login of the token's user.
+	head, me string
 	// target is the request's target branch, as last read.
 	target string
 	diff   map[string]sdk.File
@@ -121,8 +126,8 @@ func (p *publisher) publish(ctx context.Context) (err error) {
 // checkHead is needed because a forge takes comments on a commit that was pushed away.
 func (p *publisher) checkHead(ctx context.Context) error {
 	request, err := p.Read(ctx)
-	if p.target = request.Target; err == nil && request.Head != p.result.Change.HeadCommit {
-		return fmt.Errorf("%w: %.12s was reviewed, and its head is now %.12s", ErrMoved, p.result.Change.HeadCommit, request.Head)
+	if p.target = request.Target; err == nil && request.Head != p.head {
+		return fmt.Errorf("%w: %.12s was reviewed, and its head is now %.12s", ErrMoved, p.head, request.Head)
 	}
 	return err
 }
@@ -136,7 +141,8 @@ func (p *publisher) look(ctx context.Context) error {
 	p.threads, p.own = p.ours(comments, findingKind, p.me), map[string]int{}
 	taken := map[int]bool{}
 	// Equal ids pair first, so that a finding cannot take the thread of one that reads like it.
-	for _, same := range []func(a, b pipeline.Finding) bool{func(a, b pipeline.Finding) bool { return a.ID == b.ID }, pipeline.Finding.Same} {
+	sameID := func(a, b pipeline.Finding) bool { return a.ID == b.ID }
+	for _, same := range []func(a, b pipeline.Finding) bool{sameID, pipeline.Finding.Same} {
 		for _, f := range p.result.Findings {
 			for i, t := range p.threads {
 				if _, has := p.own[f.ID]; !has && !taken[i] && same(f, t.marker.finding()) {
@@ -178,7 +184,7 @@ func (p *publisher) comment(ctx context.Context) error {
 		if err := p.checkHead(ctx); err != nil {
 			return err
 		}
-		if err := p.service.addThreads(ctx, p.result.Change.HeadCommit, p.me, drafts); errors.Is(err, errRefused) {
+		if err := p.service.addThreads(ctx, p.head, p.me, drafts); errors.Is(err, errRefused) {
 			p.done.Notes = append(p.done.Notes, err.Error())
 		} else if err != nil {
 			return err
@@ -204,7 +210,8 @@ func (p *publisher) summarize(ctx context.Context) error {
 	for id := range p.own {
 		commented[id] = true
 	}
-	body := marker{Kind: summaryKind, Pipeline: p.pipeline, Commit: p.result.Change.HeadCommit, Target: p.target}.over(report.Summary(p.result, commented))
+	m := marker{Kind: summaryKind, Pipeline: p.pipeline, Commit: p.head, Target: p.target}
+	body := m.over(report.Summary(p.result, commented))
 	earlier := p.ours(notes, summaryKind, p.me)
 	switch {
 	case len(earlier) == 0:
@@ -226,7 +233,8 @@ func (p *publisher) tidy(ctx context.Context) error {
 			_, text, _ := strings.Cut(t.text, "\n")
 			err = p.setClosed(ctx, t, false, strings.TrimLeft(text, "\r\n"))
 		case !stands && !t.marker.Closed && !t.resolved && why != "":
-			if err = p.setClosed(ctx, t, true, fmt.Sprintf("**%s as of commit %.12s.**\n\n%s", why, p.result.Change.HeadCommit, t.text)); err == nil {
+			text := fmt.Sprintf("**%s as of commit %.12s.**\n\n%s", why, p.head, t.text)
+			if err = p.setClosed(ctx, t, true, text); err == nil {
 				p.done.Closed++
 			}
 		}
@@ -250,7 +258,8 @@ func (p *publisher) whyClosed(m marker) string {
 		at = slices.IndexFunc(p.result.Files, func(f pipeline.File) bool { return f.OldPath == m.Path })
 	}
 	_, changed := p.diff[m.Path]
-	if at < 0 && !changed || at >= 0 && (p.result.Files[at].State == pipeline.Reviewed || p.result.Files[at].State == pipeline.Reused) {
+	read := at >= 0 && (p.result.Files[at].State == pipeline.Reviewed || p.result.Files[at].State == pipeline.Reused)
+	if read || at < 0 && !changed {
 		return "No longer found"
 	}
 	return ""
@@ -260,7 +269,8 @@ func (p *publisher) setClosed(ctx context.Context, t posted, closed bool, text s
 	if t.resolved != closed {
 		err := p.persist(ctx, func() error { return p.service.resolve(ctx, t.comment, closed) })
 		if errors.Is(err, errors.ErrUnsupported) {
-			if note := "threads cannot be resolved with this forge or token, so their comments say what is gone"; !slices.Contains(p.done.Notes, note) {
+			const note = "threads cannot be resolved with this forge or token, so their comments say what is gone"
+			if !slices.Contains(p.done.Notes, note) {
 				p.done.Notes = append(p.done.Notes, note)
 			}
 		} else if err != nil {

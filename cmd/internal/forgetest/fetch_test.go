@@ -21,7 +21,8 @@ func TestReadAndFetchFromManyAtOnce(t *testing.T) {
 	each(t, func(l *lab) {
 		l.Set(func(s *forgetest.State) { s.Fork = true })
 		request, err := l.Read(l.Context())
-		want := forge.Request{Title: forgetest.Title, Description: forgetest.Description, Author: "author", Open: true, Fork: true, Target: "main", Base: request.Base, Head: l.head}
+		want := forge.Request{Title: forgetest.Title, Description: forgetest.Description, Author: "author", Open: true,
+			Fork: true, Target: "main", Base: request.Base, Head: l.head}
 		if err != nil || request != want {
 			l.Fatal(request, err)
 		}
@@ -35,7 +36,8 @@ func TestReadAndFetchFromManyAtOnce(t *testing.T) {
 					return
 				}
 				defer mirror.Close()
-				snap, err := snapshot.Take(l.Context(), snapshot.Target{Dir: mirror.Dir, StateDir: state, Base: request.Base, Head: request.Head})
+				snap, err := snapshot.Take(l.Context(),
+					snapshot.Target{Dir: mirror.Dir, StateDir: state, Base: request.Base, Head: request.Head})
 				if err != nil {
 					l.Error(err)
 					return
@@ -59,7 +61,8 @@ func TestMirrorIsHeldWhileInUseAndKeepsNoToken(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if config, err := os.ReadFile(filepath.Join(mirror.Dir, "config")); err != nil || strings.Contains(string(config), login) {
+	config, err := os.ReadFile(filepath.Join(mirror.Dir, "config"))
+	if err != nil || strings.Contains(string(config), login) {
 		t.Errorf("the config is %s, %v", config, err)
 	}
 	pruner := flock.New(mirror.Dir + ".lock")
@@ -75,7 +78,8 @@ func TestMirrorIsHeldWhileInUseAndKeepsNoToken(t *testing.T) {
 	if err := os.Chtimes(pruner.Path(), long, long); err != nil {
 		t.Fatal(err)
 	}
-	if mirror, err = snapshot.Fetch(t.Context(), state, snapshot.Remote{URL: remote.URL, Authorization: "Basic wrong"}, head); err != nil {
+	wrong := snapshot.Remote{URL: remote.URL, Authorization: "Basic wrong"}
+	if mirror, err = snapshot.Fetch(t.Context(), state, wrong, head); err != nil {
 		t.Fatal(err)
 	}
 	defer mirror.Close()
@@ -83,7 +87,8 @@ func TestMirrorIsHeldWhileInUseAndKeepsNoToken(t *testing.T) {
 		t.Error("the lock was not touched", err)
 	}
 	for _, id := range []string{"main", "--upload-pack=x", strings.Repeat("1", 40)} {
-		if _, err := snapshot.Fetch(t.Context(), state, remote, id); err == nil || strings.Contains(err.Error(), login) {
+		if _, err := snapshot.Fetch(t.Context(), state, remote, id); err == nil ||
+			strings.Contains(err.Error(), login) {
 			t.Errorf("%s: %v", id, err)
 		}
 	}

@@ -94,9 +94,9 @@ func Start(t testing.TB, kind string, files map[string]string) *Server {
 		defer s.mu.Unlock()
 		switch _, route := api.Handler(r); {
 		case route != "" && r.Header.Get("Authorization") != "Bearer "+Token:
-			refuse(w, http.StatusUnauthorized, "Bad credentials")
+			reply(w, http.StatusUnauthorized, refusal{"Bad credentials"})
 		case s.state.ReadOnly && r.Method != http.MethodGet && r.URL.Path != "/api/graphql":
-			refuse(w, http.StatusForbidden, "Resource not accessible by integration")
+			reply(w, http.StatusForbidden, refusal{notAccessible})
 		default:
 			api.ServeHTTP(w, r)
 		}
@@ -113,7 +113,8 @@ func Start(t testing.TB, kind string, files map[string]string) *Server {
 		t.Fatal(err)
 	}
 	backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Root: "/" + Project + ".git",
-		Env: []string{"GIT_PROJECT_ROOT=" + s.repo.Dir + "/.git", "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull}}
+		Env: []string{"GIT_PROJECT_ROOT=" + s.repo.Dir + "/.git", "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_NOSYSTEM=1",
+			"GIT_CONFIG_GLOBAL=" + os.DevNull}}
 	mux.HandleFunc(backend.Root+"/", func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password != Token {
 			w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
@@ -132,7 +133,7 @@ func Start(t testing.TB, kind string, files map[string]string) *Server {
 // Clone makes a checkout of main whose origin is the stand-in, with more flags for git clone.
 func (s *Server) Clone(t testing.TB, flags ...string) *Repo {
 	clone := &Repo{t.TempDir(), t}
-	clone.Git(slices.Concat([]string{"clone", "--quiet", "--branch=main"}, flags, []string{"file://" + s.repo.Dir, "."})...)
+	clone.Git(append([]string{"clone", "--quiet", "--branch=main", "file://" + s.repo.Dir, "."}, flags...)...)
 	clone.Git("remote", "set-url", "origin", s.URL+"/"+Project+".git")
 	return clone
 }
@@ -233,6 +234,8 @@ func (s *State) file(path string) file {
 	return file{}
 }
 
+const notAccessible = "Resource not accessible by integration"
+
 type object = map[string]any
 
 func reply(w http.ResponseWriter, status int, value any) {
@@ -241,19 +244,24 @@ func reply(w http.ResponseWriter, status int, value any) {
 	_ = json.NewEncoder(w).Encode(value)
 }
 
-func refuse(w http.ResponseWriter, status int, message string) {
-	reply(w, status, object{"message": message})
+type refusal struct {
+	Message string `json:"message"`
 }
 
-// taking makes a handler that is given the request's JSON.
-func taking[T any](handle func(http.ResponseWriter, *http.Request, T)) http.HandlerFunc {
+func always(status int, value any) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { reply(w, status, value) }
+}
+
+// taking makes a handler that is given the request's JSON, and returns the status and the answer.
+func taking[T any](handle func(*http.Request, T) (int, any)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		var in T
 		if err := json.NewDecoder(r.Body).Decode(&in); err != nil {
-			refuse(w, http.StatusBadRequest, err.Error())
+			reply(w, http.StatusBadRequest, refusal{err.Error()})
 			return
 		}
-		handle(w, r, in)
+		status, answer := handle(r, in)
+		reply(w, status, answer)
 	}
 }
 
@@ -262,7 +270,8 @@ func page[T any](w http.ResponseWriter, r *http.Request, items []T, show func(T)
 	n, _ := strconv.Atoi(r.FormValue("page"))
 	size, n = min(max(size, 20), 100), max(n, 1)
 	if n*size < len(items) {
-		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?per_page=%d&page=%d>; rel="next"`, r.Host, r.URL.EscapedPath(), size, n+1))
+		w.Header().Set("Link",
+			fmt.Sprintf(`<http://%s%s?per_page=%d&page=%d>; rel="next"`, r.Host, r.URL.EscapedPath(), size, n+1))
 	}
 	shown := []object{}
 	for _, item := range items[min((n-1)*size, len(items)):min(n*size, len(items))] {

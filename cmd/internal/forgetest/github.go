@@ -22,8 +22,8 @@ func (s *Server) github(mux *http.ServeMux) {
 	const repo = "/api/v3/repos/" + Project
 	state := &s.state
 	show := func(c Comment) object { return object{"id": c.ID, "body": c.Body, "user": object{"login": c.Author}} }
-	mux.HandleFunc("GET /api/v3/meta", func(w http.ResponseWriter, _ *http.Request) { reply(w, 200, object{}) })
-	mux.HandleFunc("GET /api/v3/user", func(w http.ResponseWriter, _ *http.Request) { refuse(w, 403, "Resource not accessible by integration") })
+	mux.HandleFunc("GET /api/v3/meta", always(200, object{}))
+	mux.HandleFunc("GET /api/v3/user", always(403, refusal{notAccessible}))
 	mux.HandleFunc("GET "+repo+"/pulls/7", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, 200, object{
 			"title": Title, "body": Description, "state": "open", "user": object{"login": "author"},
@@ -34,36 +34,39 @@ func (s *Server) github(mux *http.ServeMux) {
 	mux.HandleFunc("GET "+repo+"/pulls/7/files", func(w http.ResponseWriter, r *http.Request) {
 		page(w, r, state.files, func(f file) object { return object{"filename": f.path, "patch": f.patch} })
 	})
-	mux.HandleFunc("GET "+repo+"/pulls/7/comments", func(w http.ResponseWriter, r *http.Request) { page(w, r, state.Threads(), show) })
-	mux.HandleFunc("GET "+repo+"/issues/7/comments", func(w http.ResponseWriter, r *http.Request) { page(w, r, state.Notes(), show) })
-	mux.Handle("POST "+repo+"/issues/7/comments", taking(func(w http.ResponseWriter, _ *http.Request, in githubComment) {
+	for kind, comments := range map[string]func(State) []Comment{"/pulls": State.Threads, "/issues": State.Notes} {
+		mux.HandleFunc("GET "+repo+kind+"/7/comments", func(w http.ResponseWriter, r *http.Request) {
+			page(w, r, comments(*state), show)
+		})
+	}
+	mux.Handle("POST "+repo+"/issues/7/comments", taking(func(_ *http.Request, in githubComment) (int, any) {
 		if tooLong(in.Body) {
-			refuse(w, 422, "Body is too long (maximum is 65536 characters)")
-			return
+			return 422, refusal{"Body is too long (maximum is 65536 characters)"}
 		}
 		state.Add(Comment{Author: s.Me, Body: in.Body})
-		reply(w, 201, object{})
+		return 201, object{}
 	}))
-	mux.Handle("PATCH "+repo+"/{kind}/comments/{id}", taking(func(w http.ResponseWriter, r *http.Request, in githubComment) {
+	mux.Handle("PATCH "+repo+"/{kind}/comments/{id}", taking(func(r *http.Request, in githubComment) (int, any) {
 		switch c := state.comment(r.PathValue("id")); {
 		case c == nil || (c.Path != "") != (r.PathValue("kind") == "pulls"):
-			refuse(w, 404, "Not Found")
+			return 404, refusal{"Not Found"}
 		case tooLong(in.Body):
-			refuse(w, 422, "Body is too long (maximum is 65536 characters)")
+			return 422, refusal{"Body is too long (maximum is 65536 characters)"}
 		default:
 			c.Body = in.Body
-			reply(w, 200, show(*c))
+			return 200, show(*c)
 		}
 	}))
 	mux.Handle("POST "+repo+"/pulls/7/reviews", taking(s.githubReview))
-	mux.Handle("POST "+repo+"/statuses/{sha}", taking(func(w http.ResponseWriter, r *http.Request, in struct{ Context, State, Description string }) {
-		if !slices.Contains([]string{"error", "failure", "pending", "success"}, in.State) || utf8.RuneCountInString(in.Description) > 140 ||
+	type status struct{ Context, State, Description string }
+	mux.Handle("POST "+repo+"/statuses/{sha}", taking(func(r *http.Request, in status) (int, any) {
+		if !slices.Contains([]string{"error", "failure", "pending", "success"}, in.State) ||
+			utf8.RuneCountInString(in.Description) > 140 ||
 			strings.ContainsFunc(in.Description, func(r rune) bool { return r > 0xFFFF }) {
-			refuse(w, 422, "Validation Failed")
-			return
+			return 422, refusal{"Validation Failed"}
 		}
 		state.Statuses = append(state.Statuses, Status{r.PathValue("sha"), in.Context, in.State, in.Description})
-		reply(w, 201, object{})
+		return 201, object{}
 	}))
 	mux.Handle("POST /api/graphql", taking(s.graphQL))
 }
@@ -71,11 +74,11 @@ func (s *Server) github(mux *http.ServeMux) {
 func tooLong(body string) bool { return utf8.RuneCountInString(body) > 65536 }
 
 // githubReview takes a stale commit, and refuses the whole review for one bad comment.
-func (s *Server) githubReview(w http.ResponseWriter, _ *http.Request, in struct {
+func (s *Server) githubReview(_ *http.Request, in struct {
 	Commit      string `json:"commit_id"`
 	Event, Body string
 	Comments    []githubComment
-}) {
+}) (int, any) {
 	problem := ""
 	switch {
 	case s.state.PendingReview:
@@ -86,15 +89,16 @@ func (s *Server) githubReview(w http.ResponseWriter, _ *http.Request, in struct 
 	for _, c := range in.Comments {
 		rows := s.state.file(c.Path).rows()
 		has := func(side string, line int) bool {
-			return line > 0 && slices.ContainsFunc(rows, func(r row) bool { return side == "RIGHT" && r.new == line || side == "LEFT" && r.old == line })
+			at := func(r row) bool { return side == "RIGHT" && r.new == line || side == "LEFT" && r.old == line }
+			return line > 0 && slices.ContainsFunc(rows, at)
 		}
-		if !has(c.Side, c.Line) || c.StartLine != 0 && (c.StartLine >= c.Line || !has(c.StartSide, c.StartLine)) || tooLong(c.Body) {
+		if !has(c.Side, c.Line) || c.StartLine != 0 && (c.StartLine >= c.Line || !has(c.StartSide, c.StartLine)) ||
+			tooLong(c.Body) {
 			problem = "Line could not be resolved"
 		}
 	}
 	if problem != "" {
-		reply(w, 422, object{"message": "Unprocessable Entity", "errors": []string{problem}})
-		return
+		return 422, object{"message": "Unprocessable Entity", "errors": []string{problem}}
 	}
 	s.state.Reviews++
 	for _, c := range in.Comments {
@@ -104,36 +108,39 @@ func (s *Server) githubReview(w http.ResponseWriter, _ *http.Request, in struct 
 		}
 		s.state.Add(posted)
 	}
-	reply(w, 200, object{})
+	return 200, object{}
 }
 
 // graphQL fails with status 200, as the real one does.
-func (s *Server) graphQL(w http.ResponseWriter, _ *http.Request, in struct {
+func (s *Server) graphQL(_ *http.Request, in struct {
 	Query     string
 	Variables struct{ ID, After string }
-}) {
+}) (int, any) {
 	name, resolver := "resolveReviewThread", s.Me
 	if strings.Contains(in.Query, "un"+name) {
 		name, resolver = "un"+name, ""
 	}
 	switch {
 	case strings.Contains(in.Query, "viewer {"):
-		reply(w, 200, object{"data": object{"viewer": object{"login": s.Me}}})
+		return 200, object{"data": object{"viewer": object{"login": s.Me}}}
 	case strings.Contains(in.Query, "reviewThreads(first: 100"):
 		threads, nodes := s.state.Threads(), []object{}
 		from, _ := strconv.Atoi(in.Variables.After)
 		for _, c := range threads[from:min(from+100, len(threads))] {
 			id := strconv.Itoa(c.ID)
-			nodes = append(nodes, object{"id": "T" + id, "isResolved": c.Resolver != "", "resolvedBy": object{"login": c.Resolver},
-				"comments": object{"nodes": []object{{"fullDatabaseId": id}}}})
+			nodes = append(nodes, object{"id": "T" + id, "isResolved": c.Resolver != "",
+				"resolvedBy": object{"login": c.Resolver},
+				"comments":   object{"nodes": []object{{"fullDatabaseId": id}}}})
 		}
-		reply(w, 200, object{"data": object{"repository": object{"pullRequest": object{"reviewThreads": object{
-			"nodes": nodes, "pageInfo": object{"hasNextPage": from+100 < len(threads), "endCursor": strconv.Itoa(from + 100)},
-		}}}}})
+		return 200, object{"data": object{"repository": object{"pullRequest": object{"reviewThreads": object{
+			"nodes":    nodes,
+			"pageInfo": object{"hasNextPage": from+100 < len(threads), "endCursor": strconv.Itoa(from + 100)},
+		}}}}}
 	case s.state.CannotResolve || s.state.ReadOnly:
-		reply(w, 200, object{"data": object{name: nil}, "errors": []object{{"type": "FORBIDDEN", "message": "Resource not accessible by integration"}}})
+		forbidden := object{"type": "FORBIDDEN", "message": notAccessible}
+		return 200, object{"data": object{name: nil}, "errors": []object{forbidden}}
 	default:
 		s.state.comment(strings.TrimPrefix(in.Variables.ID, "T")).Resolver = resolver
-		reply(w, 200, object{"data": object{name: object{"thread": object{"id": in.Variables.ID}}}})
+		return 200, object{"data": object{name: object{"thread": object{"id": in.Variables.ID}}}}
 	}
 }

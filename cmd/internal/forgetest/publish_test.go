@@ -60,8 +60,10 @@ func each(t *testing.T, test func(*lab)) {
 			for n := 1; n <= 40; n++ {
 				text += fmt.Sprintf("line %d\n", n)
 			}
-			l := &lab{T: t, Server: forgetest.Start(t, string(kind), map[string]string{"old.go": text, "gone.go": "gone\n"})}
-			l.head = l.Push(map[string]string{"old.go": "", "gone.go": "", "a.go": strings.NewReplacer("line 5\n", "five\nsix\n", "line 30\n", "thirty\n").Replace(text)})
+			l := &lab{T: t,
+				Server: forgetest.Start(t, string(kind), map[string]string{"old.go": text, "gone.go": "gone\n"})}
+			l.head = l.Push(map[string]string{"old.go": "", "gone.go": "",
+				"a.go": strings.NewReplacer("line 5\n", "five\nsix\n", "line 30\n", "thirty\n").Replace(text)})
 			l.ref = forge.Ref{Kind: kind, API: l.API, Repo: forgetest.Project, Number: forgetest.Number}
 			l.as("")
 			test(l)
@@ -107,10 +109,12 @@ func (l *lab) has(text string, words ...string) {
 
 func TestEveryKindOfLineIsAnchoredOrSummarized(t *testing.T) {
 	each(t, func(l *lab) {
-		span, across, removed, deleted, unsure := finding("span", 5), finding("across", 8), finding("removed", 30), finding("deleted", 1), finding("unsure", 6)
+		span, across, removed, deleted, unsure := finding("span", 5), finding("across", 8), finding("removed", 30),
+			finding("deleted", 1), finding("unsure", 6)
 		span.EndLine, span.Suggestion, across.EndLine, across.Suggestion = 6, "```\nfixed", 31, "wide"
 		removed.Side, deleted.Side, deleted.Path, unsure.Anchored = "old", "old", "gone.go", false
-		state := l.publish(l.result(span, across, removed, deleted, unsure, finding("far", 20), finding("file", 0)), forge.Published{Posted: 4, InSummary: 3})
+		state := l.publish(l.result(span, across, removed, deleted, unsure, finding("far", 20), finding("file", 0)),
+			forge.Published{Posted: 4, InSummary: 3})
 		var got [][3]int
 		threads := state.Threads()
 		for _, c := range threads {
@@ -127,13 +131,15 @@ func TestEveryKindOfLineIsAnchoredOrSummarized(t *testing.T) {
 		}
 		l.has(threads[0].Body, fence)
 		l.has(threads[1].Body, "Suggestion:\n\n```\nwide")
-		l.has(state.Notes()[0].Body, "7 findings", "About unsure", "About far", "About file", "1 of 1 changed file reviewed")
+		l.has(state.Notes()[0].Body, "7 findings", "About unsure", "About far", "About file",
+			"1 of 1 changed file reviewed")
 	})
 }
 
 func TestOnlyACompleteReviewOfTheHeadIsPublished(t *testing.T) {
 	each(t, func(l *lab) {
-		for _, status := range []pipeline.Status{pipeline.Incomplete, pipeline.Empty, pipeline.Planned, "", pipeline.Complete} {
+		for _, status := range []pipeline.Status{pipeline.Incomplete, pipeline.Empty, pipeline.Planned, "",
+			pipeline.Complete} {
 			result := l.result(finding("one", 5))
 			result.Status, result.Scripted = status, status == pipeline.Complete
 			if _, err := l.Publish(l.Context(), result); !errors.Is(err, forge.ErrNotPublishable) {
@@ -216,7 +222,8 @@ func TestAFaultAtAnyWritePostsNothingTwice(t *testing.T) {
 
 func TestThreadsAreClosedOnlyWhenTheirFindingIsKnownToBeGone(t *testing.T) {
 	each(t, func(l *lab) {
-		fixed, human, doubted, dismissed, skipped := finding("fixed", 5), finding("human", 6), finding("doubted", 7), finding("dismissed", 8), finding("skipped", 1)
+		fixed, human, doubted, dismissed, skipped := finding("fixed", 5), finding("human", 6), finding("doubted", 7),
+			finding("dismissed", 8), finding("skipped", 1)
 		skipped.Path, skipped.Side, dismissed.Dismissed = "gone.go", "old", true
 		all := l.result(fixed, human, doubted, dismissed, skipped)
 		first := l.publish(all, forge.Published{Posted: 5})
@@ -231,7 +238,8 @@ func TestThreadsAreClosedOnlyWhenTheirFindingIsKnownToBeGone(t *testing.T) {
 		}
 
 		next := l.result()
-		next.Dropped, next.Files = []pipeline.Finding{doubted, dismissed}, append(next.Files, pipeline.File{Path: "gone.go", State: pipeline.Skipped})
+		next.Dropped, next.Files = []pipeline.Finding{doubted, dismissed},
+			append(next.Files, pipeline.File{Path: "gone.go", State: pipeline.Skipped})
 		state := l.publish(next, forge.Published{Closed: 2})
 		resolvers(state, l.Me, "author", "", l.Me, "")
 		l.has(state.Comments[0].Body, "**No longer found as of")
@@ -285,7 +293,8 @@ func TestAModelsTextStaysText(t *testing.T) {
 		}
 		l.has(state.Comments[0].Body, "`@all`", "`@admin`", "&lt;!-- empanel")
 		l.has(state.Notes()[0].Body, "too long for a comment", "reviewers completed")
-		l.publish(l.result(append([]pipeline.Finding{victim}, findings[:50]...)...), forge.Published{Posted: 1, Kept: 50})
+		l.publish(l.result(append([]pipeline.Finding{victim}, findings[:50]...)...),
+			forge.Published{Posted: 1, Kept: 50})
 	})
 }
 
@@ -295,7 +304,8 @@ func TestPipelinesOnOneRequestLeaveEachOtherAlone(t *testing.T) {
 		first := l.publish(found, forge.Published{Posted: 1})
 		err := l.SetStatus(l.Context(), found, sdk.High)
 		l.as("Checks")
-		err = errors.Join(err, l.MarkOutdated(l.Context(), forge.Request{Head: "another"}), l.SetStatus(l.Context(), l.result(), sdk.High))
+		err = errors.Join(err, l.MarkOutdated(l.Context(), forge.Request{Head: "another"}),
+			l.SetStatus(l.Context(), l.result(), sdk.High))
 		l.publish(l.result(), forge.Published{})
 		l.as("checks")
 		state := l.publish(l.result(), forge.Published{})
@@ -313,7 +323,8 @@ func TestAnAllClearIsMarkedOnceItIsAboutAnEarlierCommit(t *testing.T) {
 		marks := func(want int) {
 			l.Helper()
 			err := l.MarkOutdated(l.Context(), forge.Request{Head: l.head, Target: "main"})
-			if notes := l.State().Notes(); err != nil || len(notes) != 1 || strings.Count(notes[0].Body, "Out of date") != want {
+			if notes := l.State().Notes(); err != nil || len(notes) != 1 ||
+				strings.Count(notes[0].Body, "Out of date") != want {
 				l.Fatal(err, notes)
 			}
 		}
@@ -330,7 +341,8 @@ func TestAnAllClearIsMarkedOnceItIsAboutAnEarlierCommit(t *testing.T) {
 func TestAnEmptyReviewPassesAndSaysWhy(t *testing.T) {
 	each(t, func(l *lab) {
 		empty := l.result()
-		empty.Status, empty.Files = pipeline.Empty, []pipeline.File{{Reason: "lock file"}, {Reason: "binary"}, {Reason: "lock file"}}
+		empty.Status, empty.Files = pipeline.Empty,
+			[]pipeline.File{{Reason: "lock file"}, {Reason: "binary"}, {Reason: "lock file"}}
 		if err := l.SetStatus(l.Context(), empty, sdk.Low); err != nil {
 			l.Fatal(err)
 		}
@@ -343,7 +355,8 @@ func TestStatusFailsUnlessTheReviewFinishedAndPassed(t *testing.T) {
 		incomplete, scripted, found := l.result(), l.result(), l.result(finding("one", 5))
 		incomplete.Status, scripted.Scripted = pipeline.Incomplete, true
 		ctx := l.Context()
-		err := errors.Join(l.SetPending(ctx, l.head), l.SetPending(ctx, l.head), l.SetFailed(ctx, l.head, strings.Repeat("no file 🐛.md\n", 20)),
+		err := errors.Join(l.SetPending(ctx, l.head), l.SetPending(ctx, l.head),
+			l.SetFailed(ctx, l.head, strings.Repeat("no file 🐛.md\n", 20)),
 			l.SetStatus(ctx, incomplete, ""), l.SetStatus(ctx, scripted, ""),
 			l.SetStatus(ctx, found, sdk.High), l.SetStatus(ctx, found, sdk.Critical), l.SetStatus(ctx, found, ""))
 		var got string
@@ -354,7 +367,8 @@ func TestStatusFailsUnlessTheReviewFinishedAndPassed(t *testing.T) {
 			l.Error(got, err)
 		}
 		l.Set(func(s *forgetest.State) { s.ReadOnly = true })
-		if _, err := l.Publish(ctx, found); !errors.Is(err, forge.ErrReadOnly) || !errors.Is(l.SetStatus(ctx, found, ""), forge.ErrReadOnly) {
+		if _, err := l.Publish(ctx, found); !errors.Is(err, forge.ErrReadOnly) ||
+			!errors.Is(l.SetStatus(ctx, found, ""), forge.ErrReadOnly) {
 			l.Error(err)
 		}
 	})

@@ -24,10 +24,12 @@ func NewRepo(t testing.TB) *Repo {
 // Git runs git in the repository and returns its output, without the last newline.
 func (r *Repo) Git(args ...string) string {
 	r.t.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
+	author := []string{"-c", "user.name=Test", "-c", "user.email=test@example.invalid"}
+	cmd := exec.Command("git", append(author, args...)...)
 	var stderr strings.Builder
 	cmd.Dir, cmd.Stderr = r.Dir, &stderr
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_TERMINAL_PROMPT=0"}
+	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
+		"GIT_TERMINAL_PROMPT=0"}
 	out, err := cmd.Output()
 	if err != nil {
 		r.t.Fatalf("git %s: %v\n%s", args[0], err, &stderr)

@@ -77,8 +77,8 @@ func Start(t testing.TB) *Server {
 	home, err := os.MkdirTemp("", "gitea")
 	check(err)
 	t.Cleanup(func() { _ = os.RemoveAll(home) })
-	installed, program := filepath.Join(os.Getenv("EMPANEL_TOOLS"), "gitea", "bin", "gitea"), filepath.Join(home, "gitea")
-	check(exec.Command("cp", installed, program).Run())
+	program := filepath.Join(home, "gitea")
+	check(exec.Command("cp", filepath.Join(os.Getenv("EMPANEL_TOOLS"), "gitea", "bin", "gitea"), program).Run())
 	check(os.Chmod(program, 0o755))
 
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -95,7 +95,8 @@ func Start(t testing.TB) *Server {
 	}
 	gitea := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(program, append([]string{"--config", ini}, args...)...)
-		cmd.Dir, cmd.SysProcAttr, cmd.Env = home, attributes, []string{"HOME=" + home, "USER=gitea", "PATH=" + os.Getenv("PATH")}
+		cmd.Dir, cmd.SysProcAttr = home, attributes
+		cmd.Env = []string{"HOME=" + home, "USER=gitea", "PATH=" + os.Getenv("PATH")}
 		return cmd
 	}
 	run := func(args ...string) string {
@@ -108,7 +109,8 @@ func Start(t testing.TB) *Server {
 	}
 	run("migrate")
 	for _, name := range []string{Author, Bot} {
-		run("admin", "user", "create", "--username", name, "--password", password, "--email", name+"@example.invalid", "--must-change-password=false")
+		run("admin", "user", "create", "--username", name, "--password", password, "--email", name+"@example.invalid",
+			"--must-change-password=false")
 	}
 
 	var log bytes.Buffer
@@ -126,7 +128,8 @@ func Start(t testing.TB) *Server {
 	s.Await("Gitea to start", func() bool { return s.call("", "", http.MethodGet, "/version", nil, nil) == nil })
 	token := func(user string, scopes ...string) string {
 		var token struct{ SHA1 string }
-		check(s.call(user, password, http.MethodPost, "/users/"+user+"/tokens", map[string]any{"name": "test", "scopes": scopes}, &token))
+		check(s.call(user, password, http.MethodPost, "/users/"+user+"/tokens",
+			map[string]any{"name": "test", "scopes": scopes}, &token))
 		return token.SHA1
 	}
 	s.authorToken, s.Token = token(Author, "all"), token(Bot, "write:repository", "write:issue", "read:user")
@@ -152,7 +155,8 @@ func (s *Server) Do(method, path string, in, out any) {
 // DoAs is Do for either user.
 func (s *Server) DoAs(user, method, path string, in, out any) {
 	s.t.Helper()
-	if err := s.call(user, map[string]string{Author: s.authorToken, Bot: s.Token}[user], method, path, in, out); err != nil {
+	token := map[string]string{Author: s.authorToken, Bot: s.Token}[user]
+	if err := s.call(user, token, method, path, in, out); err != nil {
 		s.t.Fatal(err)
 	}
 }
@@ -200,7 +204,8 @@ func (s *Server) Create(name string, files map[string]string) *Repo {
 	r := &Repo{forgetest.NewRepo(s.t), Author + "/" + name, s}
 	s.Do(http.MethodPost, "/user/repos", map[string]any{"name": name, "private": true, "default_branch": "main"}, nil)
 	s.Do(http.MethodPut, "/repos/"+r.Name+"/collaborators/"+Bot, map[string]any{"permission": "write"}, nil)
-	r.Git("remote", "add", "origin", strings.Replace(s.URL, "//", "//"+Author+":"+s.authorToken+"@", 1)+"/"+r.Name+".git")
+	r.Git("remote", "add", "origin",
+		strings.Replace(s.URL, "//", "//"+Author+":"+s.authorToken+"@", 1)+"/"+r.Name+".git")
 	r.Commit(files)
 	r.Git("push", "--quiet", "origin", "main")
 	return r
@@ -224,7 +229,8 @@ func (r *Repo) Open(branch, title string, files map[string]string) int {
 	var pull struct{ Number int }
 	var err error
 	r.s.Await("Gitea to know of the push", func() bool {
-		err = r.s.call(Author, r.s.authorToken, http.MethodPost, "/repos/"+r.Name+"/pulls", map[string]any{"base": "main", "head": branch, "title": title}, &pull)
+		err = r.s.call(Author, r.s.authorToken, http.MethodPost, "/repos/"+r.Name+"/pulls",
+			map[string]any{"base": "main", "head": branch, "title": title}, &pull)
 		return err == nil || !strings.Contains(err.Error(), "404 Not Found")
 	})
 	if err != nil {

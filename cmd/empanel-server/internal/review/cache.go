@@ -34,7 +34,8 @@ type entry struct {
 }
 
 // get returns the key's review, which one caller at a time tries to prepare. An error is not kept.
-func (c *cache) get(ctx context.Context, key string, prepare func() (*prepared, error)) (_ *prepared, release func(), err error) {
+func (c *cache) get(ctx context.Context, key string,
+	prepare func() (*prepared, error)) (_ *prepared, release func(), err error) {
 	e := c.acquire(key)
 	select {
 	case e.turn <- struct{}{}:

@@ -24,7 +24,8 @@ func TestTheCacheSharesReviewsAndClosesIdleOnes(t *testing.T) {
 			synctest.Wait()
 			equal(t, []int32{made.Load(), closed.Load()}, counts)
 		}
-		if _, _, err := c.get(t.Context(), "busy", func() (*prepared, error) { return nil, errors.New("no") }); err == nil {
+		if _, _, err := c.get(t.Context(), "busy",
+			func() (*prepared, error) { return nil, errors.New("no") }); err == nil {
 			t.Error("the error was lost")
 		}
 		release := get("busy")

@@ -29,11 +29,11 @@ func (a *activities) client(p Pull) (*forge.Client, error) {
 	return forge.New(f.Ref(p.Repo, p.Number), forge.Options{Token: a.Tokens[p.Forge]})
 }
 
-func (a *activities) read(ctx context.Context, p Pull) (c *forge.Client, request forge.Request, wanted bool, err error) {
+func (a *activities) read(ctx context.Context, p Pull) (c *forge.Client, r forge.Request, wanted bool, err error) {
 	if c, err = a.client(p); err == nil {
-		request, err = c.Read(ctx)
+		r, err = c.Read(ctx)
 	}
-	return c, request, a.Settings.Forges[p.Forge].Wants(request), err
+	return c, r, a.Settings.Forges[p.Forge].Wants(r), err
 }
 
 // Admit passes a delivery on to the pull request's workflow, unless the forge shows another head.
@@ -43,8 +43,8 @@ func (a *activities) Admit(ctx context.Context, d Delivery) (current bool, err e
 	case err != nil || request.Head != d.Head:
 		return false, err
 	case wanted:
-		options := client.StartWorkflowOptions{TaskQueue: a.Queue}
-		_, err = a.Temporal.SignalWithStartWorkflow(ctx, d.String(), newsSignal, d, options, reviewWorkflow, order{Delivery: d})
+		options, input := client.StartWorkflowOptions{TaskQueue: a.Queue}, order{Delivery: d}
+		_, err = a.Temporal.SignalWithStartWorkflow(ctx, d.String(), newsSignal, d, options, reviewWorkflow, input)
 		return true, err
 	}
 	slog.Info("not reviewed", "pull", d.Pull, "open", request.Open, "draft", request.Draft, "fork", request.Fork)
@@ -71,7 +71,8 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 		return nil, err
 	}
 	request.Description = clip(request.Description, maxContext)
-	j := &job{Pull: o.Pull, Base: request.Base, Head: request.Head, Context: request.Context(), LostAfter: a.Settings.LostAfter}
+	j := &job{Pull: o.Pull, Base: request.Base, Head: request.Head, Context: request.Context(),
+		LostAfter: a.Settings.LostAfter}
 	for i, part := range j.Context {
 		j.Context[i].Text = pipeline.Mask(part.Text)
 	}
@@ -101,7 +102,8 @@ func (a *activities) Publish(ctx context.Context, p Pull, result *pipeline.Resul
 		return markFinal(err)
 	}
 	reviews.WithLabelValues(string(result.Status)).Inc()
-	slog.Info(report.Verdict(result), "pull", p, "head", result.Change.HeadCommit, "posted", done.Posted, "notes", done.Notes)
+	slog.Info(report.Verdict(result), "pull", p, "head", result.Change.HeadCommit,
+		"posted", done.Posted, "notes", done.Notes)
 	return nil
 }
 

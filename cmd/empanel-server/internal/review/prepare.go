@@ -35,10 +35,12 @@ func (p *prepared) close() {
 
 // open returns the job's review, unless this worker would not give the one that was planned.
 func (a *activities) open(ctx context.Context, j job) (*prepared, func(), error) {
-	p, release, err := a.cache.get(ctx, activity.GetInfo(ctx).WorkflowExecution.RunID, func() (*prepared, error) { return a.prepare(ctx, j) })
+	runID := activity.GetInfo(ctx).WorkflowExecution.RunID
+	p, release, err := a.cache.get(ctx, runID, func() (*prepared, error) { return a.prepare(ctx, j) })
 	if err == nil && j.Digest != "" && j.Digest != p.digest {
 		release()
-		return nil, nil, fmt.Errorf("a worker's config or executors differ from those that began the review (%s, not %s); give all workers the same", p.digest, j.Digest)
+		return nil, nil, fmt.Errorf("a worker's config or executors differ from those that began the review "+
+			"(%s, not %s); give all workers the same", p.digest, j.Digest)
 	}
 	return p, release, err
 }
@@ -79,7 +81,8 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 		return nil, err
 	}
 	p.Review, err = pipeline.Prepare(life, pipeline.Request{
-		Snapshot: snap, Config: p.config, Builtins: a.Builtins, StateDir: a.StateDir, Gate: true, Context: j.Context, Events: p.event,
+		Snapshot: snap, Config: p.config, Builtins: a.Builtins, StateDir: a.StateDir, Gate: true, Context: j.Context,
+		Events: p.event,
 	})
 	if err != nil {
 		return nil, err

@@ -31,7 +31,8 @@ const (
 )
 
 // Converter compresses payloads. Every client must use it.
-var Converter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(), converter.NewZlibCodec(converter.ZlibCodecOptions{}))
+var Converter = converter.NewCodecDataConverter(converter.GetDefaultDataConverter(),
+	converter.NewZlibCodec(converter.ZlibCodecOptions{}))
 
 // Pull names a pull request. Forge is a name in the server's settings.
 type Pull struct {
@@ -84,7 +85,8 @@ type step struct {
 func Submit(ctx context.Context, c client.Client, queue, id string, d Delivery) (bool, error) {
 	_, err := c.ExecuteWorkflow(ctx, client.StartWorkflowOptions{
 		ID: "delivery:" + d.String() + "/" + id, TaskQueue: queue,
-		WorkflowIDReusePolicy: enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE, WorkflowExecutionErrorWhenAlreadyStarted: true,
+		WorkflowIDReusePolicy:                    enums.WORKFLOW_ID_REUSE_POLICY_REJECT_DUPLICATE,
+		WorkflowExecutionErrorWhenAlreadyStarted: true,
 	}, deliveryWorkflow, d)
 	if _, repeated := errors.AsType[*serviceerror.WorkflowExecutionAlreadyStarted](err); repeated {
 		return false, nil
@@ -97,7 +99,8 @@ func Result(ctx context.Context, c client.Client, p Pull) (result *pipeline.Resu
 	if err := c.GetWorkflow(ctx, p.String(), "").Get(ctx, &result); err != nil {
 		return nil, fmt.Errorf("there is no result for %s: %w", p, err)
 	} else if result == nil {
-		return nil, fmt.Errorf("the last run for %s reviewed nothing: the pull request was closed, a draft or already reviewed", p)
+		return nil, fmt.Errorf("the last run for %s reviewed nothing: "+
+			"the pull request was closed, a draft or already reviewed", p)
 	}
 	return result, nil
 }

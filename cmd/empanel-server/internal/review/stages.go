@@ -33,7 +33,8 @@ func (a *activities) Start(ctx context.Context, j job) (step, error) {
 }
 
 // Merge ends a stage and plans the next.
-func (a *activities) Merge(ctx context.Context, j job, state pipeline.State, results []pipeline.UnitResult) (step, error) {
+func (a *activities) Merge(ctx context.Context, j job, state pipeline.State,
+	results []pipeline.UnitResult) (step, error) {
 	defer heartbeat(ctx, nil)()
 	p, release, err := a.open(ctx, j)
 	if err != nil {
@@ -43,7 +44,8 @@ func (a *activities) Merge(ctx context.Context, j job, state pipeline.State, res
 	// The same state gives the same units, so they need not travel back.
 	units := p.Plan(state)
 	if len(units) != len(results) {
-		return step{}, fmt.Errorf("this worker plans %d units where %d ran; run one version of empanel-server on a queue", len(units), len(results))
+		return step{}, fmt.Errorf("this worker plans %d units where %d ran; "+
+			"run one version of empanel-server on a queue", len(units), len(results))
 	}
 	return p.plan(p.Merge(state, results)), nil
 }
@@ -95,8 +97,8 @@ func (a *activities) Unit(ctx context.Context, j job, unit pipeline.Unit, n int)
 	}
 	if lost != (sdk.Usage{}) {
 		result.Executions = slices.Insert(result.Executions, 0, pipeline.Execution{
-			Stage: key.stage, Label: unit.Label, Purpose: "run", ModelCheck: "unreported", Prompted: true, StartedAt: began,
-			StopReason: sdk.StopAborted, Error: "its worker was lost", Usage: lost,
+			Stage: key.stage, Label: unit.Label, Purpose: "run", ModelCheck: "unreported", Prompted: true,
+			StartedAt: began, StopReason: sdk.StopAborted, Error: "its worker was lost", Usage: lost,
 		})
 	}
 	trim(&result, diagnosis/n)
@@ -120,7 +122,8 @@ const diagnosis = 80 << 10
 // trim keeps of a model's rejected text, which may quote code, only what the failure report shows.
 func trim(result *pipeline.UnitResult, room int) {
 	if f := result.Failure; f != nil {
-		f.PartialText, f.LastText, f.Error = clip(f.PartialText, room), clip(f.LastText, room), clip(f.Error, max(room, 300))
+		f.PartialText, f.LastText = clip(f.PartialText, room), clip(f.LastText, room)
+		f.Error = clip(f.Error, max(room, 300))
 	}
 	for i := range result.Executions {
 		e := &result.Executions[i]

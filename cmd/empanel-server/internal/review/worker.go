@@ -22,16 +22,22 @@ import (
 )
 
 var (
-	reviews      = promauto.NewCounterVec(prometheus.CounterOpts{Name: "empanel_reviews_total", Help: "Reviews that ended, by status."}, []string{"status"})
-	reviewsOpen  = promauto.NewGauge(prometheus.GaugeOpts{Name: "empanel_reviews_open", Help: "Reviews whose tree this worker holds."})
-	unitsRunning = promauto.NewGauge(prometheus.GaugeOpts{Name: "empanel_units_running", Help: "Units that are running."})
-	unitSlots    = promauto.NewGauge(prometheus.GaugeOpts{Name: "empanel_unit_slots", Help: "The most units that may run."})
+	reviews = promauto.NewCounterVec(prometheus.CounterOpts{
+		Name: "empanel_reviews_total", Help: "Reviews that ended, by status."}, []string{"status"})
+	reviewsOpen  = gauge("empanel_reviews_open", "Reviews whose tree this worker holds.")
+	unitsRunning = gauge("empanel_units_running", "Units that are running.")
+	unitSlots    = gauge("empanel_unit_slots", "The most units that may run.")
 	tokens       = promauto.NewCounter(prometheus.CounterOpts{Name: "empanel_tokens_total", Help: "Tokens spent."})
-	dollars      = promauto.NewCounter(prometheus.CounterOpts{Name: "empanel_cost_usd_total", Help: "US dollars spent, where the price is known."})
-	unitSeconds  = promauto.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "empanel_unit_seconds", Help: "How long units ran, by outcome.", Buckets: prometheus.ExponentialBuckets(1, 2, 12),
-	}, []string{"outcome"})
+	dollars      = promauto.NewCounter(prometheus.CounterOpts{
+		Name: "empanel_cost_usd_total", Help: "US dollars spent, where the price is known."})
+	unitSeconds = promauto.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "empanel_unit_seconds", Help: "How long units ran, by outcome.",
+		Buckets: prometheus.ExponentialBuckets(1, 2, 12)}, []string{"outcome"})
 )
+
+func gauge(name, help string) prometheus.Gauge {
+	return promauto.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+}
 
 // Options sets up a worker.
 type Options struct {
@@ -136,7 +142,8 @@ type maskedActivity struct {
 	interceptor.ActivityInboundInterceptorBase
 }
 
-func (*masker) InterceptActivity(_ context.Context, next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
+func (*masker) InterceptActivity(_ context.Context,
+	next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
 	return &maskedActivity{interceptor.ActivityInboundInterceptorBase{Next: next}}
 }
 

@@ -28,11 +28,13 @@ const (
 // do only names activities.
 var do *activities
 
-var errTooLarge = errors.New("the review is too large for Temporal; split the change, or review it with empanel review --pr")
+var errTooLarge = errors.New("the review is too large for Temporal; " +
+	"split the change, or review it with empanel review --pr")
 
 // talk is for activities that wait only for the forge. Its tries outlast an hourly rate limit.
 func talk(ctx workflow.Context) workflow.Context {
-	return workflow.WithActivityOptions(ctx, workflow.ActivityOptions{StartToCloseTimeout: 2 * time.Minute, RetryPolicy: tries(24)})
+	options := workflow.ActivityOptions{StartToCloseTimeout: 2 * time.Minute, RetryPolicy: tries(24)}
+	return workflow.WithActivityOptions(ctx, options)
 }
 
 func tries(n int32) *temporal.RetryPolicy {
@@ -99,14 +101,16 @@ func (r *run) review(ctx workflow.Context) (result *pipeline.Result, err error) 
 		result, err = r.watch(ctx)
 	}
 	if err == nil {
-		options := workflow.WithHeartbeatTimeout(workflow.WithStartToCloseTimeout(talk(owed), time.Hour), r.job.LostAfter)
+		options := workflow.WithStartToCloseTimeout(talk(owed), time.Hour)
+		options = workflow.WithHeartbeatTimeout(options, r.job.LostAfter)
 		if err = workflow.ExecuteActivity(options, do.Publish, r.Pull, result).Get(owed, nil); err == nil {
 			r.Reviewed = head
 			return result, nil
 		}
 	}
 	// Nothing else would end the pending status, so this is tried for a day.
-	if err := workflow.ExecuteActivity(workflow.WithRetryPolicy(talk(owed), *tries(300)), do.Fail, r.Pull, head, reason(err)).Get(owed, nil); err != nil {
+	options := workflow.WithRetryPolicy(talk(owed), *tries(300))
+	if err := workflow.ExecuteActivity(options, do.Fail, r.Pull, head, reason(err)).Get(owed, nil); err != nil {
 		workflow.GetLogger(ctx).Error("no failing status could be set", "error", err)
 	}
 	return nil, err
@@ -188,12 +192,14 @@ func (r *run) units(ctx workflow.Context, s step) (results []pipeline.UnitResult
 	results = make([]pipeline.UnitResult, len(s.Units))
 	running := workflow.NewSelector(ctx)
 	for started, ended := 0, 0; ended < len(s.Units) && err == nil; ended++ {
-		if info := workflow.GetInfo(ctx); info.GetCurrentHistorySize() > maxHistory || info.GetCurrentHistoryLength() > maxEvents {
+		info := workflow.GetInfo(ctx)
+		if info.GetCurrentHistorySize() > maxHistory || info.GetCurrentHistoryLength() > maxEvents {
 			return nil, errTooLarge
 		}
 		for ; started < len(s.Units) && started-ended < min(s.AtOnce, maxAtOnce); started++ {
 			result := &results[started]
-			running.AddFuture(workflow.ExecuteActivity(ctx, do.Unit, r.job, s.Units[started], len(s.Units)), func(f workflow.Future) { err = f.Get(ctx, result) })
+			unit := workflow.ExecuteActivity(ctx, do.Unit, r.job, s.Units[started], len(s.Units))
+			running.AddFuture(unit, func(f workflow.Future) { err = f.Get(ctx, result) })
 		}
 		running.Select(ctx)
 	}

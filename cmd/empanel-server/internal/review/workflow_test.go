@@ -64,9 +64,11 @@ func TestRecordedHistoriesReplay(t *testing.T) {
 		t.Fatalf("only %d histories are recorded", len(files))
 	}
 	for _, file := range files {
-		replayer := must(worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{DataConverter: Converter, DisableDeadlockDetection: true}))
+		replayer := must(worker.NewWorkflowReplayerWithOptions(worker.WorkflowReplayerOptions{DataConverter: Converter,
+			DisableDeadlockDetection: true}))
 		register(replayer)
-		if err := replayer.ReplayWorkflowHistoryFromJSONFile(log.NewStructuredLogger(slog.Default()), file); err != nil {
+		logger := log.NewStructuredLogger(slog.Default())
+		if err := replayer.ReplayWorkflowHistoryFromJSONFile(logger, file); err != nil {
 			t.Errorf("%s: %v\nThis change breaks running reviews; guard it with workflow.GetVersion.", file, err)
 		}
 	}
@@ -84,26 +86,34 @@ type lab struct {
 
 func finds(r mockmodel.Request) mockmodel.Reply {
 	if r.Task.Kind == "review" {
-		return mockmodel.Review(r, sdk.Finding{Path: "a.py", Line: 1, Evidence: "total = 2", Title: "Wrong total", Body: "Scripted.", Severity: sdk.Low, Confidence: 90})
+		return mockmodel.Review(r, sdk.Finding{Path: "a.py", Line: 1, Evidence: "total = 2", Title: "Wrong total",
+			Body: "Scripted.", Severity: sdk.Low, Confidence: 90})
 	}
 	return mockmodel.Agree(r)
 }
 
 func newLab(t *testing.T, repoConfig string, script mockmodel.Script) *lab {
 	t.Parallel()
-	l := &lab{github: forgetest.Start(t, "github", map[string]string{".empanel.yaml": "version: 1\n" + repoConfig}), model: mockmodel.Start(t, script)}
-	l.delivery = Delivery{Pull: Pull{"hub", forgetest.Project, forgetest.Number}, Head: l.github.Push(map[string]string{"a.py": "total = 2\n"})}
+	l := &lab{github: forgetest.Start(t, "github", map[string]string{".empanel.yaml": "version: 1\n" + repoConfig}),
+		model: mockmodel.Start(t, script)}
+	l.delivery = Delivery{Pull: Pull{"hub", forgetest.Project, forgetest.Number},
+		Head: l.github.Push(map[string]string{"a.py": "total = 2\n"})}
 	file := filepath.Join(t.TempDir(), "review.yaml")
-	must(0, os.WriteFile(file, fmt.Appendf(nil, "extends: quick\nexecutor: api\nmodel: mock/scripted\nexecutors: {api: {options: {base_url: %s/v1}}}\n", l.model.URL), 0o600))
+	must(0, os.WriteFile(file, fmt.Appendf(nil,
+		"extends: quick\nexecutor: api\nmodel: mock/scripted\nexecutors: {api: {options: {base_url: %s/v1}}}\n",
+		l.model.URL), 0o600))
 	l.activities = newActivities(Options{
 		Builtins: builtins, StateDir: t.TempDir(), Tokens: map[string]string{"hub": forgetest.Token},
-		Settings: &settings.Settings{Config: file, LostAfter: time.Minute, Forges: map[string]settings.Forge{"hub": {Kind: forge.GitHub, API: l.github.API, Repos: []string{"acme/*"}}}},
+		Settings: &settings.Settings{Config: file, LostAfter: time.Minute,
+			Forges: map[string]settings.Forge{"hub": {Kind: forge.GitHub, API: l.github.API,
+				Repos: []string{"acme/*"}}}},
 	})
 	t.Cleanup(l.cache.close)
 	l.suite.SetLogger(log.NewStructuredLogger(slog.Default()))
 	l.TestWorkflowEnvironment = l.suite.NewTestWorkflowEnvironment()
 	l.SetDataConverter(Converter).SetTestTimeout(time.Minute)
-	l.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{&masker{}}, DeadlockDetectionTimeout: time.Minute})
+	l.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{&masker{}},
+		DeadlockDetectionTimeout: time.Minute})
 	register(l)
 	l.RegisterActivity(l.activities)
 	return l
@@ -125,13 +135,16 @@ func TestAReviewIsPublishedWithTheRepositorysPromptAndTheOperatorsModel(t *testi
 	l := newLab(t, "model: other/model\nreviewers: {quick-review: {prompt: Mind the money.}}", finds)
 	result := must(l.run())
 	call := l.model.Requests("review", "")[0]
-	equal(t, []any{l.forge(), call.Model, strings.Contains(call.Text(), "Mind the money."), strings.Contains(call.Text(), forgetest.Description)}, []any{"2 pending success", "scripted", true, true})
-	equal(t, result.Notes, []string{".empanel.yaml (in the base commit): model: ignored, as only the server's config may set it"})
+	equal(t, []any{l.forge(), call.Model, strings.Contains(call.Text(), "Mind the money."),
+		strings.Contains(call.Text(), forgetest.Description)}, []any{"2 pending success", "scripted", true, true})
+	equal(t, result.Notes,
+		[]string{".empanel.yaml (in the base commit): model: ignored, as only the server's config may set it"})
 }
 
 func TestAFailedUnitIsAValue(t *testing.T) {
 	l := newLab(t, "", func(mockmodel.Request) mockmodel.Reply { return mockmodel.Reply{Status: 401, Text: "No."} })
-	equal(t, []any{must(l.run()).Status, l.forge(), len(l.model.Requests("", ""))}, []any{pipeline.Incomplete, "0 pending failure", 1})
+	equal(t, []any{must(l.run()).Status, l.forge(), len(l.model.Requests("", ""))},
+		[]any{pipeline.Incomplete, "0 pending failure", 1})
 }
 
 func TestAReviewWithNoResultFailsItsStatusAndMarksTheEarlierAllClear(t *testing.T) {
@@ -149,12 +162,15 @@ func TestAReviewWithNoResultFailsItsStatusAndMarksTheEarlierAllClear(t *testing.
 				l.CancelWorkflow()
 				return finds(r)
 			})
-			must(must(l.client(l.delivery.Pull)).Publish(t.Context(), &pipeline.Result{Status: pipeline.Complete, Change: pipeline.Change{HeadCommit: l.delivery.Head}}))
+			must(must(l.client(l.delivery.Pull)).Publish(t.Context(),
+				&pipeline.Result{Status: pipeline.Complete, Change: pipeline.Change{HeadCommit: l.delivery.Head}}))
 			l.delivery.Head = l.github.Push(map[string]string{"a.py": "total = 3\n"})
 			l.github.Set(func(s *forgetest.State) { s.NoGit = c.noGit })
 			_, err := l.run()
 			state := l.github.State()
-			if err == nil || l.forge() != "1 pending failure" || !strings.Contains(state.Statuses[1].Description, c.says) || !strings.Contains(state.Comments[0].Body, "Out of date") {
+			if err == nil || l.forge() != "1 pending failure" ||
+				!strings.Contains(state.Statuses[1].Description, c.says) ||
+				!strings.Contains(state.Comments[0].Body, "Out of date") {
 				t.Errorf("%v: %+v", err, state)
 			}
 		})
@@ -162,7 +178,8 @@ func TestAReviewWithNoResultFailsItsStatusAndMarksTheEarlierAllClear(t *testing.
 }
 
 func TestAnOutageOfTheForgeLeavesNoStatusPending(t *testing.T) {
-	for outage, want := range map[time.Duration]string{time.Hour: "2 pending success", 12 * time.Hour: "0 pending failure"} {
+	for outage, want := range map[time.Duration]string{time.Hour: "2 pending success",
+		12 * time.Hour: "0 pending failure"} {
 		t.Run(outage.String(), func(t *testing.T) {
 			l := newLab(t, "", finds)
 			var began time.Time
@@ -212,11 +229,13 @@ func TestAWorkerWithAnotherConfigRunsNoUnit(t *testing.T) {
 	l.SetOnActivityStartedListener(func(info *activity.Info, _ context.Context, _ converter.EncodedValues) {
 		if info.ActivityType.Name == "Unit" {
 			tries++
-			must(0, os.WriteFile(l.Settings.Config, append(must(os.ReadFile(l.Settings.Config)), map[int]string{1: "thinking: low\n"}[tries]...), 0o600))
+			must(0, os.WriteFile(l.Settings.Config,
+				append(must(os.ReadFile(l.Settings.Config)), map[int]string{1: "thinking: low\n"}[tries]...), 0o600))
 		}
 	})
 	_, err := l.run()
-	equal(t, []any{strings.Contains(fmt.Sprint(err), "differ"), tries, l.forge(), len(l.model.Requests("", ""))}, []any{true, maxAttempts, "0 pending failure", 0})
+	equal(t, []any{strings.Contains(fmt.Sprint(err), "differ"), tries, l.forge(), len(l.model.Requests("", ""))},
+		[]any{true, maxAttempts, "0 pending failure", 0})
 }
 
 func TestNewsCancelsAReviewOnlyIfTheForgeHasMovedOn(t *testing.T) {
@@ -267,7 +286,8 @@ func TestAStaleDeliveryStartsNothing(t *testing.T) {
 // firstUnit plans a review, and returns a function that runs its first unit on a worker that lives as long as ctx.
 func (l *lab) firstUnit(ctx context.Context) func(share config.Budget, lost sdk.Usage) (pipeline.UnitResult, error) {
 	env := l.suite.NewTestActivityEnvironment()
-	env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{&masker{}}, BackgroundActivityContext: ctx})
+	env.SetWorkerOptions(worker.Options{Interceptors: []interceptor.WorkerInterceptor{&masker{}},
+		BackgroundActivityContext: ctx})
 	env.RegisterActivity(l.activities)
 	var j job
 	var s step
@@ -299,9 +319,11 @@ func TestAWorkerThatStopsLeavesItsUnitToAnother(t *testing.T) {
 func TestWhatALostWorkerSpentCountsAgainstTheBudget(t *testing.T) {
 	l := newLab(t, "", finds)
 	run := l.firstUnit(t.Context())
-	equal(t, must(run(config.Budget{MaxTokens: 10_000}, sdk.Usage{Input: 9_900})).Failure.StopReason, pipeline.StopBudget)
+	equal(t, must(run(config.Budget{MaxTokens: 10_000}, sdk.Usage{Input: 9_900})).Failure.StopReason,
+		pipeline.StopBudget)
 	result := must(run(config.Budget{MaxTokens: 10_000}, sdk.Usage{Input: 100}))
-	equal(t, []any{result.Failure == nil, len(result.Executions), result.Executions[0].Usage.Input}, []any{true, 2, 100})
+	equal(t, []any{result.Failure == nil, len(result.Executions), result.Executions[0].Usage.Input},
+		[]any{true, 2, 100})
 
 	var p prepared
 	spent := &meter{}

@@ -45,7 +45,8 @@ type Forge struct {
 func Load(name string) (*Settings, error) {
 	file, err := os.Open(name)
 	if err != nil {
-		return nil, fmt.Errorf("%w; write the server's settings as docs/server.md shows, and name them with --settings", err)
+		return nil, fmt.Errorf("%w; write the server's settings as docs/server.md shows, "+
+			"and name them with --settings", err)
 	}
 	defer file.Close()
 	s := &Settings{LostAfter: 30 * time.Second}
@@ -88,10 +89,13 @@ func (s *Settings) check() error {
 			return fmt.Errorf("forges.%s: %w", name, err)
 		}
 		if !forgeName.MatchString(name) {
-			return fmt.Errorf("the forge's name %q must be of small letters, digits and _, as it is part of variables' names", name)
+			return fmt.Errorf("the forge's name %q must be of small letters, digits and _, "+
+				"as it is part of variables' names", name)
 		}
-		if len(f.Repos) == 0 || slices.ContainsFunc(f.Repos, func(glob string) bool { return !strings.Contains(glob, "/") || !doublestar.ValidatePattern(glob) }) {
-			return fmt.Errorf("forges.%s.repos must list repositories, each as owner/name or a glob such as owner/*", name)
+		bad := func(glob string) bool { return !strings.Contains(glob, "/") || !doublestar.ValidatePattern(glob) }
+		if len(f.Repos) == 0 || slices.ContainsFunc(f.Repos, bad) {
+			return fmt.Errorf("forges.%s.repos must list repositories, "+
+				"each as owner/name or a glob such as owner/*", name)
 		}
 	}
 	return nil

@@ -31,7 +31,8 @@ const (
 
 var (
 	commitID = regexp.MustCompile(`^[0-9a-f]{40}([0-9a-f]{24})?$`)
-	answered = promauto.NewCounterVec(prometheus.CounterOpts{Name: "empanel_webhooks_total", Help: "Webhooks, by answer."}, []string{"answer"})
+	answered = promauto.NewCounterVec(prometheus.CounterOpts{
+		Name: "empanel_webhooks_total", Help: "Webhooks, by answer."}, []string{"answer"})
 )
 
 // Handler answers webhooks.

@@ -19,27 +19,31 @@ import (
 const secret, head = "dummy-secret", "0123456789012345678901234567890123456789"
 
 func hub(action, repo, more string) string {
-	return fmt.Sprintf(`{"action":%q,"number":7,"repository":{"full_name":%q},"pull_request":{"title":"Pay","head":{"sha":%q}}%s}`, action, repo, head, more)
+	return fmt.Sprintf(`{"action":%q,"number":7,"repository":{"full_name":%q},`+
+		`"pull_request":{"title":"Pay","head":{"sha":%q}}%s}`, action, repo, head, more)
 }
 
 func lab(action, attributes, more string) string {
-	return fmt.Sprintf(`{"project":{"path_with_namespace":"acme/web/shop"},"object_attributes":{"iid":7,"action":%q,"last_commit":{"id":%q}%s}%s}`, action, head, attributes, more)
+	return fmt.Sprintf(`{"project":{"path_with_namespace":"acme/web/shop"},`+
+		`"object_attributes":{"iid":7,"action":%q,"last_commit":{"id":%q}%s}%s}`, action, head, attributes, more)
 }
 
 func TestWebhooks(t *testing.T) {
 	seen := map[string]bool{}
 	var got *review.Delivery
-	h := Handler{Forges: map[string]settings.Forge{}, Secrets: map[string]string{}, Submit: func(_ context.Context, id string, d review.Delivery) (bool, error) {
-		if d.Repo == "acme/down" {
-			return false, errors.New("no answer")
-		} else if id += d.Forge; seen[id] {
-			return false, nil
-		}
-		seen[id], got = true, &d
-		return true, nil
-	}}
+	h := Handler{Forges: map[string]settings.Forge{}, Secrets: map[string]string{},
+		Submit: func(_ context.Context, id string, d review.Delivery) (bool, error) {
+			if d.Repo == "acme/down" {
+				return false, errors.New("no answer")
+			} else if id += d.Forge; seen[id] {
+				return false, nil
+			}
+			seen[id], got = true, &d
+			return true, nil
+		}}
 	for _, kind := range []forge.Kind{forge.GitHub, forge.GitLab, forge.Gitea} {
-		h.Forges[string(kind)], h.Secrets[string(kind)] = settings.Forge{Kind: kind, API: "https://example.com", Repos: []string{"acme/**"}}, secret
+		h.Forges[string(kind)] = settings.Forge{Kind: kind, API: "https://example.com", Repos: []string{"acme/**"}}
+		h.Secrets[string(kind)] = secret
 	}
 	mux := http.NewServeMux()
 	mux.Handle(Route, h)
@@ -48,13 +52,16 @@ func TestWebhooks(t *testing.T) {
 		{"github", pull, secret, hub("opened", "Acme/Shop", ""), "202 accepted github/acme/shop/7"},
 		{"github", pull, secret, hub("opened", "Acme/Shop", ""), "200 repeated"},
 		{"github", pull, secret, hub("synchronize", "acme/shop", ""), "202 accepted github/acme/shop/7"},
-		{"github", pull, secret, hub("edited", "acme/shop", `,"changes":{"base":{"ref":{"from":"next"}}}`), "202 accepted github/acme/shop/7 retargeted"},
+		{"github", pull, secret, hub("edited", "acme/shop", `,"changes":{"base":{"ref":{"from":"next"}}}`),
+			"202 accepted github/acme/shop/7 retargeted"},
 		{"github", pull, secret, hub("edited", "acme/shop", `,"changes":{"title":{"from":"WIP: Pay"}}`), "200 ignored"},
-		{"gitea", pull, secret, hub("edited", "acme/shop", `,"changes":{"title":{"from":"WIP: Pay"}}`), "202 accepted gitea/acme/shop/7"},
+		{"gitea", pull, secret, hub("edited", "acme/shop", `,"changes":{"title":{"from":"WIP: Pay"}}`),
+			"202 accepted gitea/acme/shop/7"},
 		{"gitea", pull, secret, hub("synchronized", "acme/shop", ""), "202 accepted gitea/acme/shop/7"},
 		{"gitlab", merge, secret, lab("open", "", ""), "202 accepted gitlab/acme/web/shop/7"},
 		{"gitlab", merge, secret, lab("update", `,"oldrev":"1"`, ""), "202 accepted gitlab/acme/web/shop/7"},
-		{"gitlab", merge, secret, lab("update", "", `,"changes":{"draft":{"previous":true}}`), "202 accepted gitlab/acme/web/shop/7"},
+		{"gitlab", merge, secret, lab("update", "", `,"changes":{"draft":{"previous":true}}`),
+			"202 accepted gitlab/acme/web/shop/7"},
 		{"gitlab", merge, secret, lab("update", "", `,"changes":{"labels":{}}`), "200 ignored"},
 		{"gitlab", merge, "wrong", lab("reopen", "", ""), "401 unsigned"},
 		{"github", pull, "wrong", hub("reopened", "acme/shop", ""), "401 unsigned"},
@@ -69,13 +76,15 @@ func TestWebhooks(t *testing.T) {
 		{"github", pull, secret, hub("opened", "acme/down", ""), "503 unavailable"},
 		{"other", pull, secret, hub("opened", "acme/shop", ""), "404 unknown"},
 	} {
-		request, response := httptest.NewRequest(http.MethodPost, "/hooks/"+c.forge, strings.NewReader(c.body)), httptest.NewRecorder()
+		request := httptest.NewRequest(http.MethodPost, "/hooks/"+c.forge, strings.NewReader(c.body))
+		response := httptest.NewRecorder()
 		mac := hmac.New(sha256.New, []byte(c.secret))
 		mac.Write([]byte(c.body))
 		if c.forge == "gitlab" {
 			request.Header = http.Header{"X-Gitlab-Event": {c.event}, "X-Gitlab-Token": {c.secret}}
 		} else {
-			request.Header = http.Header{"X-Github-Event": {c.event}, "X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))}}
+			request.Header = http.Header{"X-Github-Event": {c.event},
+				"X-Hub-Signature-256": {fmt.Sprintf("sha256=%x", mac.Sum(nil))}}
 		}
 		got = nil
 		mux.ServeHTTP(response, request)

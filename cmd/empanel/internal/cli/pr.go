@@ -33,8 +33,10 @@ type prFlags struct {
 func (f *prFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.pr, "pr", "", "review the pull or merge request with this number or `URL`")
-	flags.BoolVar(&f.publish, "publish", false, "post a complete review on the request; in CI it finds the request itself")
-	flags.BoolVar(&f.status, "status", false, "set a commit status, which fails if the review does not finish or reaches --fail-on")
+	flags.BoolVar(&f.publish, "publish", false,
+		"post a complete review on the request; in CI it finds the request itself")
+	flags.BoolVar(&f.status, "status", false,
+		"set a commit status, which fails if the review does not finish or reaches --fail-on")
 }
 
 func (f *prFlags) set() bool { return f.pr != "" || f.publish || f.status }
@@ -54,9 +56,11 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 		snap, err := a.take(ctx, t, paths, f.output.written())
 		return snap, nil, err
 	case t.Base != "" || t.Head != "" || t.Commit != "" || t.Staged || t.patchFile != "":
-		return nil, nil, errors.New("--pr, --publish and --status review the request's own commits; leave out --base, --head, --commit, --staged and --patch")
+		return nil, nil, errors.New("--pr, --publish and --status review the request's own commits; " +
+			"leave out --base, --head, --commit, --staged and --patch")
 	case len(paths) > 0 && (f.pr.publish || f.pr.status):
-		return nil, nil, errors.New("--publish and --status speak for the whole request; leave out the paths, or exclude files in the config")
+		return nil, nil, errors.New("--publish and --status speak for the whole request; " +
+			"leave out the paths, or exclude files in the config")
 	}
 	found, err := forge.Locate(ctx, f.pr.pr, remotes(ctx), os.Getenv)
 	if err != nil {
@@ -185,9 +189,11 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 	case errors.Is(err, forge.ErrMoved):
 		err = fmt.Errorf("%w\nRun the same command again to review the new head", err)
 	case errors.Is(err, forge.ErrReadOnly):
-		err = fmt.Errorf("%w\nThe review is saved. Let the token write to pull requests, and to statuses for --status, and run this again", err)
+		err = fmt.Errorf("%w\nThe review is saved. "+
+			"Let the token write to pull requests, and to statuses for --status, and run this again", err)
 	case !errors.Is(err, forge.ErrNotPublishable) && result.Status == pipeline.Complete:
-		err = fmt.Errorf("%w\nThe review is saved. The same command, without --fresh, posts it with no model call", err)
+		err = fmt.Errorf("%w\nThe review is saved. "+
+			"The same command, without --fresh, posts it with no model call", err)
 	}
 	complain(err)
 	return false
@@ -197,7 +203,8 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 func (p *pull) posted(result *pipeline.Result, done forge.Published, err error) error {
 	switch {
 	case err == nil:
-		say(fmt.Sprintf("Published on %s: %d posted, %d already there, %d in the summary only, %d closed.", p.ref, done.Posted, done.Kept, done.InSummary, done.Closed))
+		say(fmt.Sprintf("Published on %s: %d posted, %d already there, %d in the summary only, %d closed.",
+			p.ref, done.Posted, done.Kept, done.InSummary, done.Closed))
 		for _, note := range done.Notes {
 			say("Note: " + note)
 		}
@@ -220,7 +227,8 @@ func (p *pull) posted(result *pipeline.Result, done forge.Published, err error) 
 
 // withheld reports whether err comes of a token that no setting of the workflow could let write.
 func (p *pull) withheld(err error) bool {
-	return errors.Is(err, forge.ErrReadOnly) && os.Getenv("GITHUB_ACTIONS") == "true" && (p.Fork || p.Author == "dependabot[bot]")
+	return errors.Is(err, forge.ErrReadOnly) && os.Getenv("GITHUB_ACTIONS") == "true" &&
+		(p.Fork || p.Author == "dependabot[bot]")
 }
 
 func say(line string) { fmt.Fprintln(os.Stderr, report.Line(pipeline.Mask(line))) }

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,6 +26,7 @@ const (
 	maxWait  = 5 * time.Minute
 	maxBytes = 128 << 20
 	maxPages = 500
+	jsonType = "application/json"
 )
 
 // ErrUnsure is a request that got no answer, or a server's error. It may have taken effect.
@@ -43,12 +45,7 @@ func (r *Refusal) Error() string { return r.message }
 // Refused reports whether err is a refusal with one of the statuses, and not a rate limit.
 func Refused(err error, statuses ...int) bool {
 	refusal, ok := errors.AsType[*Refusal](err)
-	for _, status := range statuses {
-		if ok && !refusal.Limited && refusal.Status == status {
-			return true
-		}
-	}
-	return false
+	return ok && !refusal.Limited && slices.Contains(statuses, refusal.Status)
 }
 
 // Client calls one API.
@@ -177,7 +174,7 @@ func (c *Client) send(ctx context.Context, method, address string, body []byte) 
 	if err != nil {
 		return nil, nil, err
 	}
-	request.Header = http.Header{"Accept": {"application/json"}, "Content-Type": {"application/json"}, "User-Agent": {"empanel"}}
+	request.Header = http.Header{"Accept": {jsonType}, "Content-Type": {jsonType}, "User-Agent": {"empanel"}}
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
@@ -212,8 +209,9 @@ func (c *Client) send(ctx context.Context, method, address string, body []byte) 
 	if status >= 500 {
 		return nil, nil, fmt.Errorf("%w: %s", ErrUnsure, message)
 	}
+	spent := header.Get("Retry-After") != "" || header.Get("X-RateLimit-Remaining") == "0"
 	limited := status == http.StatusTooManyRequests ||
-		status == http.StatusForbidden && (header.Get("Retry-After") != "" || header.Get("X-RateLimit-Remaining") == "0" || strings.Contains(said, "rate limit")) ||
+		status == http.StatusForbidden && (spent || strings.Contains(said, "rate limit")) ||
 		status == http.StatusUnprocessableEntity && strings.Contains(said, "submitted too quickly")
 	return header, nil, &Refusal{status, limited, message}
 }
@@ -223,7 +221,8 @@ func limitWait(header http.Header, try int) time.Duration {
 		return time.Duration(seconds) * time.Second
 	}
 	reset, err := strconv.ParseInt(header.Get("X-RateLimit-Reset"), 10, 64)
-	if now, dateErr := http.ParseTime(header.Get("Date")); err == nil && dateErr == nil && header.Get("X-RateLimit-Remaining") == "0" {
+	now, dateErr := http.ParseTime(header.Get("Date"))
+	if err == nil && dateErr == nil && header.Get("X-RateLimit-Remaining") == "0" {
 		return max(time.Unix(reset, 0).Sub(now), 0) + time.Second
 	}
 	return time.Minute << try

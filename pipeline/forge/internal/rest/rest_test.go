@@ -33,7 +33,8 @@ func TestWaitsAreThoseThatTheForgeAsksFor(t *testing.T) {
 	}{
 		{"POST", 429, http.Header{"Retry-After": {"7"}}, "", []time.Duration{7, 7, 7}, true},
 		{"POST", 429, http.Header{"Retry-After": {"3600"}}, "", nil, true},
-		{"GET", 403, http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {"90"}, "Date": {"Thu, 01 Jan 1970 00:01:00 GMT"}}, "", []time.Duration{31, 31, 31}, true},
+		{"GET", 403, http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Reset": {"90"},
+			"Date": {"Thu, 01 Jan 1970 00:01:00 GMT"}}, "", []time.Duration{31, 31, 31}, true},
 		{"POST", 403, nil, "You have exceeded a secondary rate limit", []time.Duration{60, 120, 240}, true},
 		{"POST", 422, nil, "was submitted too quickly", []time.Duration{60, 120, 240}, true},
 		{"POST", 403, nil, "dummy-token may not", nil, false},
@@ -57,13 +58,16 @@ func TestWaitsAreThoseThatTheForgeAsksFor(t *testing.T) {
 func TestWritesArePaced(t *testing.T) {
 	client, waits := serve(t, func(http.ResponseWriter, *http.Request) {})
 	client.Pace = time.Second
-	if err := errors.Join(client.Do(t.Context(), "GET", "/", nil, nil), client.Do(t.Context(), "POST", "/", 1, nil)); err != nil || len(*waits) != 1 {
+	if err := errors.Join(client.Do(t.Context(), "GET", "/", nil, nil),
+		client.Do(t.Context(), "POST", "/", 1, nil)); err != nil || len(*waits) != 1 {
 		t.Error(*waits, err)
 	}
 }
 
 func TestTheTokenStaysOnItsForge(t *testing.T) {
-	other, _ := serve(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("another server was asked for %s", r.URL) })
+	other, _ := serve(t, func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("another server was asked for %s", r.URL)
+	})
 	client, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path + r.FormValue("page") {
 		case "/away":
