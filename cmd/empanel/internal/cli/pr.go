@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/empanel-dev/empanel/cmd/empanel/internal/locate"
+	"github.com/empanel-dev/empanel/cmd/internal/publish"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/forge"
 	"github.com/empanel-dev/empanel/pipeline/report"
@@ -33,21 +33,20 @@ type prFlags struct {
 func (f *prFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.pr, "pr", "", "review the pull or merge request with this number or `URL`")
-	flags.BoolVar(&f.publish, "publish", false, "post a complete review on the request; in CI it finds the request itself")
-	flags.BoolVar(&f.status, "status", false, "set a commit status, which fails if the review does not finish or reaches --fail-on")
+	flags.BoolVar(&f.publish, "publish", false,
+		"post a complete review on the request; in CI it finds the request itself")
+	flags.BoolVar(&f.status, "status", false,
+		"set a commit status, which fails if the review does not finish or reaches --fail-on")
 }
 
 func (f *prFlags) set() bool { return f.pr != "" || f.publish || f.status }
 
 // pull is the request under review. It is nil in a review of anything else.
 type pull struct {
-	prFlags
 	forge.Request
 	ref    forge.Ref
-	client *forge.Client
+	writes publish.Sequence
 	mirror *snapshot.Mirror
-	// owed says that the commit's status is yet to be given its last state.
-	owed bool
 }
 
 // takeChange takes the snapshot that the flags name. Close it, and then the pull.
@@ -57,34 +56,37 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 		snap, err := a.take(ctx, t, paths, f.output.written())
 		return snap, nil, err
 	case t.Base != "" || t.Head != "" || t.Commit != "" || t.Staged || t.patchFile != "":
-		return nil, nil, errors.New("--pr, --publish and --status review the request's own commits; leave out --base, --head, --commit, --staged and --patch")
+		return nil, nil, errors.New("--pr, --publish and --status review the request's own commits; " +
+			"leave out --base, --head, --commit, --staged and --patch")
 	case len(paths) > 0 && (f.pr.publish || f.pr.status):
-		return nil, nil, errors.New("--publish and --status speak for the whole request; leave out the paths, or exclude files in the config")
+		return nil, nil, errors.New("--publish and --status speak for the whole request; " +
+			"leave out the paths, or exclude files in the config")
 	}
-	found, err := locate.Request(ctx, f.pr.pr, remotes(ctx), os.Getenv)
+	found, err := forge.Locate(ctx, f.pr.pr, remotes(ctx), os.Getenv)
 	if err != nil {
 		return nil, nil, err
 	}
-	p := &pull{prFlags: f.pr, ref: found.Ref}
+	p := &pull{ref: found.Ref}
+	p.writes = publish.Sequence{Comments: f.pr.publish, Status: f.pr.status, Grace: 2 * time.Minute}
 	// As asked for, and not as the config resolves it: a required status must keep its name.
 	name := cmp.Or(f.config.pipeline, strings.TrimSpace(os.Getenv("EMPANEL_PIPELINE")))
-	if p.client, err = forge.New(found.Ref, forge.Options{Token: found.Token, Pipeline: name}); err != nil {
+	if p.writes.Client, err = forge.New(found.Ref, forge.Options{Token: found.Token, Pipeline: name}); err != nil {
 		return nil, nil, err
 	}
-	if found.Token == "" && (p.publish || p.status) {
+	if found.Token == "" && (f.pr.publish || f.pr.status) {
 		return nil, nil, fmt.Errorf("there is no token for %s: %s", found.API, found.Advice)
 	}
 	// Under this name, a token that came from gh is masked and kept from plugins like any other.
 	if err := os.Setenv("EMPANEL_FORGE_TOKEN", found.Token); err != nil {
 		return nil, nil, fmt.Errorf("the forge's token cannot be used: %w", err)
 	}
-	if p.Request, err = p.client.Read(ctx); err != nil && found.Token == "" {
+	if p.Request, err = p.writes.Client.Read(ctx); err != nil && found.Token == "" {
 		return nil, nil, fmt.Errorf("%w\nNo token was sent. To send one, %s", err, found.Advice)
 	} else if err != nil {
 		return nil, nil, err
 	}
 	if !f.dryRun {
-		p.begin(ctx)
+		_ = p.writes.Begin(ctx, p.Request, p.warn)
 	}
 	// What the user trusts in this checkout says nothing of another repository's programs.
 	var root string
@@ -115,7 +117,7 @@ func (p *pull) take(ctx context.Context, stateDir, root string, paths []string) 
 			return snap, nil
 		}
 	}
-	if p.mirror, err = p.client.Fetch(ctx, stateDir, p.Base, p.Head); err != nil {
+	if p.mirror, err = p.writes.Client.Fetch(ctx, stateDir, p.Base, p.Head); err != nil {
 		return nil, err
 	}
 	target.Dir = p.mirror.Dir
@@ -139,41 +141,26 @@ func remotes(ctx context.Context) (addresses []string) {
 	return addresses
 }
 
-// begin keeps an earlier verdict from standing for this review, even if this process is killed.
-func (p *pull) begin(ctx context.Context) {
-	if p.owed = p.status; p.owed {
-		p.warn(p.client.SetPending(ctx, p.Head))
-	}
-	if p.publish {
-		p.warn(p.client.MarkOutdated(ctx, p.Request))
-	}
-}
-
 // close fails the status of a review that was not brought to its end.
 func (p *pull) close(ctx context.Context) {
 	if p == nil {
 		return
 	}
-	if p.owed {
-		ctx, cancel := lastWord(ctx)
-		defer cancel()
+	if p.writes.Owed {
 		// The error itself may name things on this machine, and a status can be public.
-		p.warn(p.client.SetFailed(ctx, p.Head, "the output of empanel review says why"))
+		_ = p.warn(p.writes.Fail(ctx, p.Head, "the output of empanel review says why"))
 	}
 	if p.mirror != nil {
 		_ = p.mirror.Close()
 	}
 }
 
-// lastWord outlives ctx, as an interrupted review still owes its status.
-func lastWord(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
-}
-
-func (p *pull) warn(err error) {
+// warn returns nil: a review is worth having even if its request cannot be written to.
+func (p *pull) warn(err error) error {
 	if err != nil && !p.withheld(err) {
 		say("Note: " + err.Error())
 	}
+	return nil
 }
 
 func (p *pull) context() []pipeline.Context {
@@ -188,20 +175,13 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 	if p == nil || result.Status == pipeline.Planned {
 		return true
 	}
-	var err error
-	if p.publish {
-		err = p.post(ctx, result)
-	}
-	// Findings that nobody can see must not pass, so a failure to post leaves the status to close.
-	if p.status && (err == nil || errors.Is(err, forge.ErrNotPublishable)) {
-		ctx, cancel := lastWord(ctx)
-		defer cancel()
-		p.owed = false
-		if statusErr := p.client.SetStatus(ctx, result, failOn); p.withheld(statusErr) {
-			say("No status was set: this workflow's token is read-only.")
-		} else {
-			err = errors.Join(err, statusErr)
-		}
+	err, statusErr := p.writes.End(ctx, result, failOn, func(done forge.Published, err error) error {
+		return p.posted(result, done, err)
+	})
+	if p.withheld(statusErr) {
+		say("No status was set: this workflow's token is read-only.")
+	} else {
+		err = errors.Join(err, statusErr)
 	}
 	switch {
 	case err == nil:
@@ -209,19 +189,22 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 	case errors.Is(err, forge.ErrMoved):
 		err = fmt.Errorf("%w\nRun the same command again to review the new head", err)
 	case errors.Is(err, forge.ErrReadOnly):
-		err = fmt.Errorf("%w\nThe review is saved. Let the token write to pull requests, and to statuses for --status, and run this again", err)
+		err = fmt.Errorf("%w\nThe review is saved. "+
+			"Let the token write to pull requests, and to statuses for --status, and run this again", err)
 	case !errors.Is(err, forge.ErrNotPublishable) && result.Status == pipeline.Complete:
-		err = fmt.Errorf("%w\nThe review is saved. The same command, without --fresh, posts it with no model call", err)
+		err = fmt.Errorf("%w\nThe review is saved. "+
+			"The same command, without --fresh, posts it with no model call", err)
 	}
 	complain(err)
 	return false
 }
 
-func (p *pull) post(ctx context.Context, result *pipeline.Result) error {
-	done, err := p.client.Publish(ctx, result)
+// posted says what came of posting, and shows the review in the job if its token may not post.
+func (p *pull) posted(result *pipeline.Result, done forge.Published, err error) error {
 	switch {
 	case err == nil:
-		say(fmt.Sprintf("Published on %s: %d posted, %d already there, %d in the summary only, %d closed.", p.ref, done.Posted, done.Kept, done.InSummary, done.Closed))
+		say(fmt.Sprintf("Published on %s: %d posted, %d already there, %d in the summary only, %d closed.",
+			p.ref, done.Posted, done.Kept, done.InSummary, done.Closed))
 		for _, note := range done.Notes {
 			say("Note: " + note)
 		}
@@ -244,7 +227,8 @@ func (p *pull) post(ctx context.Context, result *pipeline.Result) error {
 
 // withheld reports whether err comes of a token that no setting of the workflow could let write.
 func (p *pull) withheld(err error) bool {
-	return errors.Is(err, forge.ErrReadOnly) && os.Getenv("GITHUB_ACTIONS") == "true" && (p.Fork || p.Author == "dependabot[bot]")
+	return errors.Is(err, forge.ErrReadOnly) && os.Getenv("GITHUB_ACTIONS") == "true" &&
+		(p.Fork || p.Author == "dependabot[bot]")
 }
 
 func say(line string) { fmt.Fprintln(os.Stderr, report.Line(pipeline.Mask(line))) }
