@@ -17,6 +17,7 @@ import (
 // Client is the host's end of the protocol. Plugins have no use for it.
 //
 // An error from its methods is a [Failure]. Its reason is [StopTerminated] when the connection was lost.
+// No failure that it gives has a blank message.
 type Client struct{ rpc proto.PluginServiceClient }
 
 // NewClient speaks to the plugin at the other end of conn.
@@ -42,7 +43,7 @@ func (c *Client) Check(ctx context.Context, setup Setup) (Ready, error) {
 	case err != nil:
 		return Ready{}, broken(err)
 	case response.GetProblem() != "":
-		return Ready{}, Failure{Reason: StopError, Message: response.GetProblem(), Permanent: true}
+		return Ready{}, Failure{Reason: StopError, Message: cause(response.GetProblem()), Permanent: true}
 	}
 	return Ready{Found: response.GetFound(), Fingerprint: response.GetFingerprint()}, nil
 }
@@ -132,7 +133,7 @@ func broken(err error) Failure {
 	if errors.Is(err, io.EOF) {
 		return violation("the plugin returned no outcome")
 	}
-	failure := Failure{Reason: StopError, Message: status.Convert(err).Message()}
+	failure := Failure{Reason: StopError, Message: cause(status.Convert(err).Message())}
 	switch status.Code(err) {
 	case codes.Unavailable:
 		failure.Reason = StopTerminated

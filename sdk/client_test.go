@@ -113,6 +113,21 @@ func TestBrokenProtocolIsNeverASuccess(t *testing.T) {
 	}
 }
 
+func TestABlankFailureFromAPluginWithoutTheSDKGetsACause(t *testing.T) {
+	opened := &proto.ExecuteResponse{Response: &proto.ExecuteResponse_Opened{Opened: &proto.Opened{}}}
+	client, _ := dial(t, raw{early: opened, err: errors.New(" ")})
+	fails(t, execute(t.Context(), client, Setup{}, Prompt{}), StopError, "gave no reason")
+	client, _ = dial(t, blankProblem{})
+	_, err := client.Check(t.Context(), Setup{})
+	fails(t, err, StopError, "gave no reason")
+}
+
+type blankProblem struct{ raw }
+
+func (blankProblem) Check(context.Context, *proto.CheckRequest) (*proto.CheckResponse, error) {
+	return &proto.CheckResponse{Problem: "\n"}, nil
+}
+
 func TestEmptyStepIsAFailure(t *testing.T) {
 	client, _ := dial(t, raw{})
 	_, err := client.Step(t.Context(), Input{})
@@ -147,7 +162,7 @@ func TestInterruptedCall(t *testing.T) {
 }
 
 func TestStoppedCallKeepsWhatThePluginHad(t *testing.T) {
-	want := Failure{Reason: StopAborted, PartialText: "so far"}
+	want := Failure{Reason: StopAborted, Message: "stopped", PartialText: "so far"}
 	session, err := serve(t, &Executor{Prompt: func(ctx context.Context, _ Setup, prompt Prompt) Outcome {
 		prompt.Report(Progress{Action: "started"})
 		<-ctx.Done()

@@ -75,7 +75,7 @@ func (s *service) Check(ctx context.Context, request *proto.CheckRequest) (_ *pr
 	setup := Setup{Model: request.GetModel(), Thinking: request.GetThinking(), Options: decodeOptions(request.GetOptions())}
 	ready, problem := s.plugin.check(hclog.WithContext(ctx, s.logger), setup)
 	if problem != nil {
-		return &proto.CheckResponse{Problem: valid(problem.Error())}, nil
+		return &proto.CheckResponse{Problem: cause(valid(problem.Error()))}, nil // An empty one means ready.
 	}
 	return &proto.CheckResponse{Found: valid(ready.Found), Fingerprint: valid(ready.Fingerprint)}, nil
 }

@@ -108,6 +108,34 @@ func TestPanicBecomesAFailure(t *testing.T) {
 	fails(t, err, StopError, "panic: in review")
 }
 
+func TestAFailureWithNoTextIsAFailureWithACause(t *testing.T) {
+	const want = "gave no reason"
+	for _, text := range []string{"", " \n\t"} {
+		for _, blank := range []error{errors.New(text), Failure{Message: text}} {
+			reviewer := serve(t, &Reviewer{
+				Check: func(context.Context, Options) error { return blank },
+				Step:  func(context.Context, Input) (Next, error) { return Done{}, blank },
+			})
+			_, err := reviewer.Check(t.Context(), Setup{})
+			fails(t, err, StopError, want)
+			_, err = reviewer.Step(t.Context(), Input{})
+			fails(t, err, StopError, want)
+
+			executor := serve(t, &Executor{
+				Check: func(context.Context, Setup) (Ready, error) { return Ready{}, blank },
+				Open:  func(context.Context, Setup) (Session, error) { return Session{}, blank },
+			})
+			_, err = executor.Check(t.Context(), Setup{})
+			fails(t, err, StopError, want)
+			fails(t, execute(t.Context(), executor, Setup{}, Prompt{}), StopError, want)
+		}
+		executor := serve(t, &Executor{Prompt: func(context.Context, Setup, Prompt) Outcome {
+			return Failure{Reason: StopLength, Message: text}
+		}})
+		fails(t, execute(t.Context(), executor, Setup{}, Prompt{}), StopLength, want)
+	}
+}
+
 func TestWrongKindOfPlugin(t *testing.T) {
 	fails(t, execute(t.Context(), serve(t, &Reviewer{}), Setup{}, Prompt{}), StopError, "not an executor")
 	_, err := serve(t, &Executor{}).Step(t.Context(), Input{})

@@ -12,6 +12,14 @@ import (
 // valid makes text fit for a proto string, which fails the whole message if it is not UTF-8.
 func valid(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
+// cause stands in for a failure's message if that is blank.
+func cause(message string) string {
+	if strings.TrimSpace(message) == "" {
+		return "the plugin failed and gave no reason"
+	}
+	return message
+}
+
 func each[From, To any](items []From, convert func(From) To) []To {
 	var converted []To
 	for _, item := range items {

@@ -83,7 +83,7 @@ func decodeFailure(o *proto.Outcome) Failure {
 	if !slices.Contains([]StopReason{StopTerminated, StopAborted, StopTimeout, StopLength}, reason) {
 		reason = StopError
 	}
-	return Failure{decodeDiagnostics(o), reason, string(f.GetMessage()), f.GetPermanent(), string(f.GetPartialText()), string(f.GetLastText())}
+	return Failure{decodeDiagnostics(o), reason, cause(string(f.GetMessage())), f.GetPermanent(), string(f.GetPartialText()), string(f.GetLastText())}
 }
 
 func decodeDiagnostics(o *proto.Outcome) Diagnostics {
