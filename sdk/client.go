@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -36,7 +37,8 @@ func (c *Client) Describe(ctx context.Context) (Description, error) {
 
 // Check asks the plugin whether it can work with the setup's model, thinking level and options.
 func (c *Client) Check(ctx context.Context, setup Setup) (Ready, error) {
-	response, err := c.rpc.Check(ctx, &proto.CheckRequest{Options: encodeOptions(setup.Options), Model: valid(setup.Model), Thinking: valid(setup.Thinking)})
+	response, err := c.rpc.Check(ctx, &proto.CheckRequest{Options: encodeOptions(setup.Options),
+		Model: valid(setup.Model), Thinking: valid(setup.Thinking)})
 	switch {
 	case status.Code(err) == codes.Unimplemented:
 		return Ready{}, nil
@@ -91,7 +93,8 @@ func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
 		Model: decodeModel(opened.GetModel()), AgentVersion: opened.GetAgentVersion(),
 		Prompt: func(ctx context.Context, prompt Prompt) Outcome {
 			defer context.AfterFunc(ctx, func() { time.AfterFunc(abortGrace, cancel) })()
-			_ = stream.Send(&proto.ExecuteRequest{Request: &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}, Attempt: int32(prompt.Attempt)})
+			text := &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}
+			_ = stream.Send(&proto.ExecuteRequest{Request: text, Attempt: int32(prompt.Attempt)})
 			defer context.AfterFunc(ctx, hangUp)()
 			return receive(stream, prompt.Report)
 		},
@@ -122,7 +125,7 @@ func receive(stream proto.PluginService_ExecuteClient, report func(Progress)) Ou
 		case response.GetOutcome() != nil:
 			outcome = decodeOutcome(response.GetOutcome())
 		case response.GetProgress() != nil && report != nil:
-			report(Progress{Action: response.GetProgress().GetAction(), Usage: decodeUsage(response.GetProgress().GetUsage())})
+			report(Progress{response.GetProgress().GetAction(), decodeUsage(response.GetProgress().GetUsage())})
 		}
 	}
 }
@@ -133,15 +136,8 @@ func broken(err error) Failure {
 	if errors.Is(err, io.EOF) {
 		return violation("the plugin returned no outcome")
 	}
-	failure := Failure{Reason: StopError, Message: cause(status.Convert(err).Message())}
-	switch status.Code(err) {
-	case codes.Unavailable:
-		failure.Reason = StopTerminated
-	case codes.Canceled:
-		failure.Reason = StopAborted
-	case codes.DeadlineExceeded:
-		failure.Reason = StopTimeout
-	default:
+	reasons := map[codes.Code]StopReason{
+		codes.Unavailable: StopTerminated, codes.Canceled: StopAborted, codes.DeadlineExceeded: StopTimeout,
 	}
-	return failure
+	return Failure{Reason: cmp.Or(reasons[status.Code(err)], StopError), Message: cause(status.Convert(err).Message())}
 }

@@ -97,14 +97,17 @@ func TestBrokenProtocolIsNeverASuccess(t *testing.T) {
 		plugin  raw
 		message string
 	}{
-		"nothing at all":            {raw{}, "no outcome"},
-		"no outcome":                {raw{early: opened, late: responses{encodeProgress(Progress{})}}, "no outcome"},
-		"two successes":             {raw{early: opened, late: responses{success, success}}, "two outcomes"},
-		"failure, then success":     {raw{early: opened, late: responses{encodeOutcome(Failure{}), success}}, "two outcomes"},
+		"nothing at all": {raw{}, "no outcome"},
+		"no outcome":     {raw{early: opened, late: responses{encodeProgress(Progress{})}}, "no outcome"},
+		"two successes":  {raw{early: opened, late: responses{success, success}}, "two outcomes"},
+		"failure, then success": {raw{early: opened, late: responses{encodeOutcome(Failure{}), success}},
+			"two outcomes"},
 		"success before the prompt": {raw{early: success}, "before it had the prompt"},
 		"success, then an error":    {raw{early: opened, late: responses{success}, err: errors.New("boom")}, "boom"},
-		"empty outcome":             {raw{early: opened, late: responses{{Response: &proto.ExecuteResponse_Outcome{Outcome: &proto.Outcome{}}}}}, "neither"},
-		"unknown reason":            {raw{early: opened, late: responses{encodeOutcome(Failure{Reason: "stop", Message: "odd"})}}, "odd"},
+		"empty outcome": {raw{early: opened,
+			late: responses{{Response: &proto.ExecuteResponse_Outcome{Outcome: &proto.Outcome{}}}}}, "neither"},
+		"unknown reason": {raw{early: opened, late: responses{encodeOutcome(Failure{Reason: "stop", Message: "odd"})}},
+			"odd"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			client, _ := dial(t, test.plugin)
@@ -144,12 +147,13 @@ func TestInterruptedCall(t *testing.T) {
 	for _, reason := range []StopReason{StopAborted, StopTerminated} {
 		t.Run(string(reason), func(t *testing.T) {
 			ended := make(chan struct{})
-			client, server := dial(t, NewService(&Executor{Prompt: func(ctx context.Context, _ Setup, prompt Prompt) Outcome {
-				defer close(ended)
-				prompt.Report(Progress{Action: "started"})
-				<-ctx.Done()
-				return Success{Text: "too late"}
-			}}, hclog.NewNullLogger()))
+			client, server := dial(t,
+				NewService(&Executor{Prompt: func(ctx context.Context, _ Setup, prompt Prompt) Outcome {
+					defer close(ended)
+					prompt.Report(Progress{Action: "started"})
+					<-ctx.Done()
+					return Success{Text: "too late"}
+				}}, hclog.NewNullLogger()))
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
 			if reason == StopTerminated {

@@ -15,7 +15,8 @@ func ExampleReviewer() {
 			for _, file := range in.Files {
 				for number, text := range file.Added() {
 					if strings.Contains(text, "time.Sleep") {
-						findings = append(findings, sdk.Finding{Path: file.Path, Line: number, Severity: sdk.Low, Title: "A test sleeps"})
+						findings = append(findings,
+							sdk.Finding{Path: file.Path, Line: number, Severity: sdk.Low, Title: "A test sleeps"})
 					}
 				}
 			}

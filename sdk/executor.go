@@ -133,7 +133,8 @@ type Usage struct {
 
 // Add returns the sum of both.
 func (u Usage) Add(v Usage) Usage {
-	return Usage{u.Input + v.Input, u.Output + v.Output, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite, u.CostUSD + v.CostUSD}
+	return Usage{u.Input + v.Input, u.Output + v.Output, u.CacheRead + v.CacheRead, u.CacheWrite + v.CacheWrite,
+		u.CostUSD + v.CostUSD}
 }
 
 // Tokens returns the count of all kinds of token.
@@ -141,8 +142,10 @@ func (u Usage) Tokens() int { return u.Input + u.Output + u.CacheRead + u.CacheW
 
 func (e *Executor) describe() Description {
 	return Description{
-		Name: e.Name, Title: cmp.Or(e.Title, e.Name), Version: e.Version, Doc: e.Doc, Kind: KindExecutor, Options: e.Options, Aliases: e.Aliases,
-		Capabilities: Capabilities{Tools: e.Tools, Writes: e.Writes, ReportsModel: e.ReportsModel, Scripted: e.Scripted},
+		Name: e.Name, Title: cmp.Or(e.Title, e.Name), Version: e.Version, Doc: e.Doc, Kind: KindExecutor,
+		Options: e.Options, Aliases: e.Aliases,
+		Capabilities: Capabilities{Tools: e.Tools, Writes: e.Writes, ReportsModel: e.ReportsModel,
+			Scripted: e.Scripted},
 	}
 }
 
@@ -157,5 +160,5 @@ func (e *Executor) open(ctx context.Context, setup Setup) (Session, error) {
 	if e.Open != nil {
 		return e.Open(ctx, setup)
 	}
-	return Session{Prompt: func(ctx context.Context, prompt Prompt) Outcome { return e.Prompt(ctx, setup, prompt) }}, nil
+	return Session{Prompt: func(ctx context.Context, p Prompt) Outcome { return e.Prompt(ctx, setup, p) }}, nil
 }

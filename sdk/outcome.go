@@ -59,7 +59,8 @@ const (
 )
 
 var permanent = regexp.MustCompile(`(?i)^\W*40[1-4]\b|(status|error|code|http)\W{1,3}(code\W{1,3})?40[1-4]\b` +
-	`|(invalid|incorrect|missing|no)[ _-](x-)?api[ _-]?key|api key not valid|unauthori[sz]ed|authentication[ _](failed|error|required)` +
+	`|(invalid|incorrect|missing|no)[ _-](x-)?api[ _-]?key|api key not valid` +
+	`|unauthori[sz]ed|authentication[ _](failed|error|required)` +
 	`|model[ _]not[ _]found|unknown (model|provider)|model .{0,80}does not exist|insufficient[ _](quota|balance)` +
 	`|context[ _](length|window|size)|prompt is too long|exceeds the maximum number of tokens`)
 

@@ -23,9 +23,10 @@ func Serve(p Plugin) {
 	// The host reads these JSON lines, and filters them by its own level.
 	logger := hclog.New(&hclog.LoggerOptions{Level: hclog.Trace, Output: os.Stderr, JSONFormat: true})
 	plugin.Serve(&plugin.ServeConfig{
-		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue},
-		Plugins:         plugin.PluginSet{"plugin": &registrar{service: NewService(p, logger)}},
-		Logger:          logger,
+		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey,
+			MagicCookieValue: proto.CookieValue},
+		Plugins: plugin.PluginSet{"plugin": &registrar{service: NewService(p, logger)}},
+		Logger:  logger,
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
 			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(proto.MaxMessage))...)
 		},
@@ -70,9 +71,9 @@ func (s *service) Describe(context.Context, *proto.DescribeRequest) (*proto.Desc
 	return encodeDescription(s.plugin.describe()), nil
 }
 
-func (s *service) Check(ctx context.Context, request *proto.CheckRequest) (_ *proto.CheckResponse, err error) {
+func (s *service) Check(ctx context.Context, r *proto.CheckRequest) (_ *proto.CheckResponse, err error) {
 	defer s.catch(&err)
-	setup := Setup{Model: request.GetModel(), Thinking: request.GetThinking(), Options: decodeOptions(request.GetOptions())}
+	setup := Setup{Model: r.GetModel(), Thinking: r.GetThinking(), Options: decodeOptions(r.GetOptions())}
 	ready, problem := s.plugin.check(hclog.WithContext(ctx, s.logger), setup)
 	if problem != nil {
 		return &proto.CheckResponse{Problem: cause(valid(problem.Error()))}, nil // An empty one means ready.
@@ -128,13 +129,14 @@ func (s *service) Execute(stream proto.PluginService_ExecuteServer) (err error) 
 
 	var mu sync.Mutex
 	ended := false
-	outcome := session.Prompt(ctx, Prompt{Text: string(request.GetPrompt()), Attempt: int(request.GetAttempt()), Report: func(progress Progress) {
+	report := func(progress Progress) {
 		mu.Lock()
 		defer mu.Unlock()
 		if !ended {
 			_ = stream.Send(encodeProgress(progress)) // A broken stream also ends ctx.
 		}
-	}})
+	}
+	outcome := session.Prompt(ctx, Prompt{string(request.GetPrompt()), int(request.GetAttempt()), report})
 	mu.Lock()
 	defer mu.Unlock()
 	ended = true

@@ -16,21 +16,24 @@ func TestCallCrossesUnchanged(t *testing.T) {
 	model := &Model{"p", "id", 1, 2, "high", Price{1, 2, 3, 4}, true, []string{"other"}}
 	diagnostics := Diagnostics{model, 3, Usage{1, 2, 3, 4, 0.5}}
 	progress := Progress{"read a.go", diagnostics.Usage}
-	for _, outcome := range []Outcome{Success{diagnostics, awkward}, Failure{diagnostics, StopLength, "m\xff", true, awkward, "l\xff"}} {
+	for _, outcome := range []Outcome{Success{diagnostics, awkward},
+		Failure{diagnostics, StopLength, "m\xff", true, awkward, "l\xff"}} {
 		closed := make(chan struct{})
 		session, err := serve(t, &Executor{Open: func(_ context.Context, got Setup) (Session, error) {
 			equal(t, setup, got)
-			return Session{Model: model, AgentVersion: "1.2", Close: func() { close(closed) }, Prompt: func(_ context.Context, prompt Prompt) Outcome {
-				equal(t, awkward, prompt.Text)
-				prompt.Report(progress)
-				return outcome
-			}}, nil
+			return Session{Model: model, AgentVersion: "1.2", Close: func() { close(closed) },
+				Prompt: func(_ context.Context, prompt Prompt) Outcome {
+					equal(t, awkward, prompt.Text)
+					prompt.Report(progress)
+					return outcome
+				}}, nil
 		}}).Open(t.Context(), setup)
 		must(t, err)
 		equal(t, model, session.Model)
 		equal(t, "1.2", session.AgentVersion)
 		var reports []Progress
-		equal(t, outcome, session.Prompt(t.Context(), Prompt{Text: awkward, Report: func(p Progress) { reports = append(reports, p) }}))
+		equal(t, outcome, session.Prompt(t.Context(),
+			Prompt{Text: awkward, Report: func(p Progress) { reports = append(reports, p) }}))
 		equal(t, []Progress{progress}, reports)
 		<-closed
 		session.Close()
@@ -40,10 +43,13 @@ func TestCallCrossesUnchanged(t *testing.T) {
 func TestStepCrossesUnchanged(t *testing.T) {
 	findings := []Finding{{"a.go", 1, 2, "old", High, "t\xff", awkward, "e\xff", 90, "bug", "s\xff", []string{"b.go"}}}
 	in := Input{
-		Label: "x #1", Root: "/root", Checkout: "/checkout", Files: []File{{"a.go", "z.go", "renamed", "file", awkward}}, Summary: "s\xff", Prompt: "p\xff",
-		Earlier: findings, Options: Options{[]byte(`{}`), "/dir"}, State: []byte{0xff}, Answers: []Answer{{findings, []string{"a.go"}, "a\xff"}},
+		Label: "x #1", Root: "/root", Checkout: "/checkout",
+		Files: []File{{"a.go", "z.go", "renamed", "file", awkward}}, Summary: "s\xff", Prompt: "p\xff",
+		Earlier: findings, Options: Options{[]byte(`{}`), "/dir"}, State: []byte{0xff},
+		Answers: []Answer{{findings, []string{"a.go"}, "a\xff"}},
 	}
-	for _, next := range []Next{Done{findings, []string{"a.go"}}, Ask{[]Call{{awkward, []string{"a.go"}, true}}, []byte{1}}} {
+	for _, next := range []Next{Done{findings, []string{"a.go"}},
+		Ask{[]Call{{awkward, []string{"a.go"}, true}}, []byte{1}}} {
 		got, err := serve(t, &Reviewer{Step: func(_ context.Context, got Input) (Next, error) {
 			equal(t, in, got)
 			return next, nil
@@ -79,7 +85,9 @@ func TestSessionIsClosedWhenNoPromptComes(t *testing.T) {
 
 func TestOpenKeepsAWrappedFailure(t *testing.T) {
 	want := Failure{Reason: StopTerminated, Message: "log in", Permanent: true}
-	client := serve(t, &Executor{Open: func(context.Context, Setup) (Session, error) { return Session{}, fmt.Errorf("open: %w", want) }})
+	client := serve(t, &Executor{Open: func(context.Context, Setup) (Session, error) {
+		return Session{}, fmt.Errorf("open: %w", want)
+	}})
 	equal[Outcome](t, want, execute(t.Context(), client, Setup{}, Prompt{}))
 }
 
@@ -104,7 +112,8 @@ func TestPanicBecomesAFailure(t *testing.T) {
 	_, err := client.Check(t.Context(), Setup{})
 	fails(t, err, StopError, "panic: in check")
 	fails(t, execute(t.Context(), client, Setup{}, Prompt{}), StopError, "panic: in prompt")
-	_, err = serve(t, &Reviewer{Review: func(context.Context, Input) ([]Finding, error) { panic("in review") }}).Step(t.Context(), Input{})
+	_, err = serve(t, &Reviewer{Review: func(context.Context, Input) ([]Finding, error) { panic("in review") }}).Step(
+		t.Context(), Input{})
 	fails(t, err, StopError, "panic: in review")
 }
 
@@ -148,7 +157,8 @@ func TestDescribeAndCheck(t *testing.T) {
 	}
 	aliases := map[string]string{"s": "s-*"}
 	client := serve(t, &Executor{
-		Name: "x", Version: "1", Doc: "Does.", Options: Schema[options](), Tools: true, Scripted: true, Aliases: aliases,
+		Name: "x", Version: "1", Doc: "Does.", Options: Schema[options](), Tools: true, Scripted: true,
+		Aliases: aliases,
 		Check: func(_ context.Context, setup Setup) (Ready, error) {
 			o := options{Key: "default"}
 			err := setup.Options.Decode(&o)
@@ -157,7 +167,8 @@ func TestDescribeAndCheck(t *testing.T) {
 	})
 	description, err := client.Describe(t.Context())
 	must(t, err)
-	equal(t, Description{"x", "x", "1", "Does.", KindExecutor, Schema[options](), Capabilities{Tools: true, Scripted: true}, aliases}, description)
+	equal(t, Description{"x", "x", "1", "Does.", KindExecutor, Schema[options](),
+		Capabilities{Tools: true, Scripted: true}, aliases}, description)
 
 	ready, err := client.Check(t.Context(), Setup{Model: "p/id", Thinking: "max"})
 	must(t, err)

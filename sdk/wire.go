@@ -33,18 +33,21 @@ func decodeOptions(o *proto.Options) Options { return Options{JSON: o.GetJson(),
 
 func encodeDescription(d Description) *proto.DescribeResponse {
 	c := d.Capabilities
+	kinds := map[Kind]proto.Kind{KindExecutor: proto.Kind_KIND_EXECUTOR, KindReviewer: proto.Kind_KIND_REVIEWER}
 	return &proto.DescribeResponse{
 		Name: d.Name, Title: d.Title, Version: d.Version, Doc: d.Doc, OptionsSchema: d.Options, Aliases: d.Aliases,
-		Kind:         map[Kind]proto.Kind{KindExecutor: proto.Kind_KIND_EXECUTOR, KindReviewer: proto.Kind_KIND_REVIEWER}[d.Kind],
-		Capabilities: &proto.Capabilities{Tools: c.Tools, Writes: c.Writes, ReportsModel: c.ReportsModel, Scripted: c.Scripted, Calls: c.Calls, Checkout: c.Checkout},
+		Kind: kinds[d.Kind], Capabilities: &proto.Capabilities{Tools: c.Tools, Writes: c.Writes,
+			ReportsModel: c.ReportsModel, Scripted: c.Scripted, Calls: c.Calls, Checkout: c.Checkout},
 	}
 }
 
 func decodeDescription(d *proto.DescribeResponse) Description {
 	c := d.GetCapabilities()
+	kinds := map[proto.Kind]Kind{proto.Kind_KIND_EXECUTOR: KindExecutor, proto.Kind_KIND_REVIEWER: KindReviewer}
 	return Description{
-		Name: d.GetName(), Title: cmp.Or(d.GetTitle(), d.GetName()), Version: d.GetVersion(), Doc: d.GetDoc(), Options: d.GetOptionsSchema(), Aliases: d.GetAliases(),
-		Kind:         map[proto.Kind]Kind{proto.Kind_KIND_EXECUTOR: KindExecutor, proto.Kind_KIND_REVIEWER: KindReviewer}[d.GetKind()],
-		Capabilities: Capabilities{c.GetTools(), c.GetWrites(), c.GetReportsModel(), c.GetScripted(), c.GetCalls(), c.GetCheckout()},
+		Name: d.GetName(), Title: cmp.Or(d.GetTitle(), d.GetName()), Version: d.GetVersion(), Doc: d.GetDoc(),
+		Options: d.GetOptionsSchema(), Aliases: d.GetAliases(), Kind: kinds[d.GetKind()],
+		Capabilities: Capabilities{c.GetTools(), c.GetWrites(), c.GetReportsModel(), c.GetScripted(),
+			c.GetCalls(), c.GetCheckout()},
 	}
 }

@@ -7,21 +7,24 @@ import (
 )
 
 func encodeSetup(s Setup) *proto.Setup {
-	return &proto.Setup{Model: valid(s.Model), Thinking: s.Thinking, Write: s.Write, System: []byte(s.System), Root: s.Root, Scratch: s.Scratch, Options: encodeOptions(s.Options)}
+	return &proto.Setup{Model: valid(s.Model), Thinking: s.Thinking, Write: s.Write, System: []byte(s.System),
+		Root: s.Root, Scratch: s.Scratch, Options: encodeOptions(s.Options)}
 }
 
 func decodeSetup(s *proto.Setup) Setup {
-	return Setup{s.GetModel(), s.GetThinking(), s.GetWrite(), string(s.GetSystem()), s.GetRoot(), s.GetScratch(), decodeOptions(s.GetOptions())}
+	return Setup{s.GetModel(), s.GetThinking(), s.GetWrite(), string(s.GetSystem()), s.GetRoot(), s.GetScratch(),
+		decodeOptions(s.GetOptions())}
 }
 
 func encodeModel(m *Model) *proto.Model {
 	if m == nil {
 		return nil
 	}
+	p := m.Price
 	return &proto.Model{
-		Provider: valid(m.Provider), Id: valid(m.ID), ContextWindow: int64(m.ContextWindow), MaxTokens: int64(m.MaxTokens),
-		Thinking: valid(m.Thinking), Unlisted: m.Unlisted, Served: each(m.Served, valid),
-		Price: &proto.Price{Input: m.Price.Input, Output: m.Price.Output, CacheRead: m.Price.CacheRead, CacheWrite: m.Price.CacheWrite},
+		Provider: valid(m.Provider), Id: valid(m.ID), Thinking: valid(m.Thinking), Served: each(m.Served, valid),
+		ContextWindow: int64(m.ContextWindow), MaxTokens: int64(m.MaxTokens), Unlisted: m.Unlisted,
+		Price: &proto.Price{Input: p.Input, Output: p.Output, CacheRead: p.CacheRead, CacheWrite: p.CacheWrite},
 	}
 }
 
@@ -31,14 +34,15 @@ func decodeModel(m *proto.Model) *Model {
 	}
 	p := m.GetPrice()
 	return &Model{
-		Provider: m.GetProvider(), ID: m.GetId(), ContextWindow: int(m.GetContextWindow()), MaxTokens: int(m.GetMaxTokens()),
-		Thinking: m.GetThinking(), Unlisted: m.GetUnlisted(), Served: m.GetServed(),
+		Provider: m.GetProvider(), ID: m.GetId(), Thinking: m.GetThinking(), Served: m.GetServed(),
+		ContextWindow: int(m.GetContextWindow()), MaxTokens: int(m.GetMaxTokens()), Unlisted: m.GetUnlisted(),
 		Price: Price{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()},
 	}
 }
 
 func encodeUsage(u Usage) *proto.Usage {
-	return &proto.Usage{Input: int64(u.Input), Output: int64(u.Output), CacheRead: int64(u.CacheRead), CacheWrite: int64(u.CacheWrite), CostUsd: u.CostUSD}
+	return &proto.Usage{Input: int64(u.Input), Output: int64(u.Output), CacheRead: int64(u.CacheRead),
+		CacheWrite: int64(u.CacheWrite), CostUsd: u.CostUSD}
 }
 
 func decodeUsage(u *proto.Usage) Usage {
@@ -46,7 +50,8 @@ func decodeUsage(u *proto.Usage) Usage {
 }
 
 func encodeProgress(p Progress) *proto.ExecuteResponse {
-	return &proto.ExecuteResponse{Response: &proto.ExecuteResponse_Progress{Progress: &proto.Progress{Action: valid(p.Action), Usage: encodeUsage(p.Usage)}}}
+	wire := &proto.Progress{Action: valid(p.Action), Usage: encodeUsage(p.Usage)}
+	return &proto.ExecuteResponse{Response: &proto.ExecuteResponse_Progress{Progress: wire}}
 }
 
 func encodeOutcome(outcome Outcome) *proto.ExecuteResponse {
@@ -61,7 +66,8 @@ func encodeOutcome(outcome Outcome) *proto.ExecuteResponse {
 		wire.Result = &proto.Outcome_Success{Success: &proto.Success{Text: []byte(o.Text)}}
 	case Failure:
 		wire.Result = &proto.Outcome_Failure{Failure: &proto.Failure{
-			Reason: valid(string(o.Reason)), Message: []byte(o.Message), Permanent: o.Permanent, PartialText: []byte(o.PartialText), LastText: []byte(o.LastText),
+			Reason: valid(string(o.Reason)), Message: []byte(o.Message), Permanent: o.Permanent,
+			PartialText: []byte(o.PartialText), LastText: []byte(o.LastText),
 		}}
 	}
 	return &proto.ExecuteResponse{Response: &proto.ExecuteResponse_Outcome{Outcome: wire}}
@@ -83,7 +89,8 @@ func decodeFailure(o *proto.Outcome) Failure {
 	if !slices.Contains([]StopReason{StopTerminated, StopAborted, StopTimeout, StopLength}, reason) {
 		reason = StopError
 	}
-	return Failure{decodeDiagnostics(o), reason, cause(string(f.GetMessage())), f.GetPermanent(), string(f.GetPartialText()), string(f.GetLastText())}
+	return Failure{decodeDiagnostics(o), reason, cause(string(f.GetMessage())), f.GetPermanent(),
+		string(f.GetPartialText()), string(f.GetLastText())}
 }
 
 func decodeDiagnostics(o *proto.Outcome) Diagnostics {

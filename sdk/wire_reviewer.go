@@ -17,8 +17,9 @@ func encodeInput(in Input) *proto.StepRequest {
 
 func decodeInput(r *proto.StepRequest) Input {
 	return Input{
-		Label: r.GetLabel(), Root: r.GetRoot(), Checkout: r.GetCheckout(), Summary: string(r.GetSummary()), Prompt: string(r.GetPrompt()),
-		Earlier: each(r.GetEarlier(), decodeFinding), Options: decodeOptions(r.GetOptions()), State: r.GetState(),
+		Label: r.GetLabel(), Root: r.GetRoot(), Checkout: r.GetCheckout(), Options: decodeOptions(r.GetOptions()),
+		Summary: string(r.GetSummary()), Prompt: string(r.GetPrompt()),
+		Earlier: each(r.GetEarlier(), decodeFinding), State: r.GetState(),
 		Files: each(r.GetFiles(), func(f *proto.File) File {
 			return File{f.GetPath(), f.GetOldPath(), f.GetChange(), f.GetType(), string(f.GetDiff())}
 		}),
@@ -30,17 +31,19 @@ func decodeInput(r *proto.StepRequest) Input {
 
 func encodeFinding(f Finding) *proto.Finding {
 	return &proto.Finding{
-		Path: valid(f.Path), Line: int32(f.Line), EndLine: int32(f.EndLine), Side: valid(f.Side), Severity: valid(string(f.Severity)),
-		Title: []byte(f.Title), Body: []byte(f.Body), Evidence: []byte(f.Evidence), Confidence: int32(f.Confidence),
-		Category: valid(f.Category), Suggestion: []byte(f.Suggestion), RelatedFiles: each(f.RelatedFiles, valid),
+		Path: valid(f.Path), Line: int32(f.Line), EndLine: int32(f.EndLine), Side: valid(f.Side),
+		Severity: valid(string(f.Severity)), Confidence: int32(f.Confidence), Category: valid(f.Category),
+		Title: []byte(f.Title), Body: []byte(f.Body), Evidence: []byte(f.Evidence),
+		Suggestion: []byte(f.Suggestion), RelatedFiles: each(f.RelatedFiles, valid),
 	}
 }
 
 func decodeFinding(f *proto.Finding) Finding {
 	return Finding{
-		Path: f.GetPath(), Line: int(f.GetLine()), EndLine: int(f.GetEndLine()), Side: f.GetSide(), Severity: Severity(f.GetSeverity()),
-		Title: string(f.GetTitle()), Body: string(f.GetBody()), Evidence: string(f.GetEvidence()), Confidence: int(f.GetConfidence()),
-		Category: f.GetCategory(), Suggestion: string(f.GetSuggestion()), RelatedFiles: f.GetRelatedFiles(),
+		Path: f.GetPath(), Line: int(f.GetLine()), EndLine: int(f.GetEndLine()), Side: f.GetSide(),
+		Severity: Severity(f.GetSeverity()), Confidence: int(f.GetConfidence()), Category: f.GetCategory(),
+		Title: string(f.GetTitle()), Body: string(f.GetBody()), Evidence: string(f.GetEvidence()),
+		Suggestion: string(f.GetSuggestion()), RelatedFiles: f.GetRelatedFiles(),
 	}
 }
 
@@ -51,7 +54,8 @@ func encodeNext(next Next) *proto.StepResponse {
 	case *Ask:
 		return encodeNext(*n)
 	case Done:
-		return &proto.StepResponse{Next: &proto.StepResponse_Done{Done: &proto.Done{Findings: each(n.Findings, encodeFinding), Covered: each(n.Covered, valid)}}}
+		done := &proto.Done{Findings: each(n.Findings, encodeFinding), Covered: each(n.Covered, valid)}
+		return &proto.StepResponse{Next: &proto.StepResponse_Done{Done: done}}
 	case Ask:
 		calls := each(n.Calls, func(c Call) *proto.Call {
 			return &proto.Call{Brief: []byte(c.Brief), Files: each(c.Files, valid), Text: c.Text}
@@ -66,7 +70,8 @@ func decodeNext(r *proto.StepResponse) Next {
 		return Done{each(done.GetFindings(), decodeFinding), done.GetCovered()}
 	}
 	if ask := r.GetAsk(); ask != nil {
-		return Ask{each(ask.GetCalls(), func(c *proto.Call) Call { return Call{string(c.GetBrief()), c.GetFiles(), c.GetText()} }), ask.GetState()}
+		decode := func(c *proto.Call) Call { return Call{string(c.GetBrief()), c.GetFiles(), c.GetText()} }
+		return Ask{each(ask.GetCalls(), decode), ask.GetState()}
 	}
 	return nil
 }

@@ -19,7 +19,8 @@ func startGroup(cmd *exec.Cmd) (kill func(), err error) {
 	kill = func() { _ = windows.CloseHandle(job) }
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
+	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation,
+		uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
 	if err == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NEW_PROCESS_GROUP}
 		err = cmd.Start()
@@ -28,7 +29,9 @@ func startGroup(cmd *exec.Cmd) (kill func(), err error) {
 		kill()
 		return nil, err
 	}
-	_ = cmd.Process.WithHandle(func(handle uintptr) { err = windows.AssignProcessToJobObject(job, windows.Handle(handle)) })
+	_ = cmd.Process.WithHandle(func(handle uintptr) {
+		err = windows.AssignProcessToJobObject(job, windows.Handle(handle))
+	})
 	if err != nil {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()

@@ -135,7 +135,8 @@ func TestNoProgram(t *testing.T) {
 }
 
 func TestKilled(t *testing.T) {
-	for script, want := range map[string]bool{"true": false, "exit 1": false, "exit 255": false, "exit 143": true, "kill -s KILL $$": true} {
+	for script, want := range map[string]bool{"true": false, "exit 1": false, "exit 255": false, "exit 143": true,
+		"kill -s KILL $$": true} {
 		if err := sh(t.Context(), t, script).Wait(); Killed(err) != want {
 			t.Errorf("%s: got %v", script, err)
 		}
@@ -152,7 +153,8 @@ func TestStderrKeepsItsEnd(t *testing.T) {
 }
 
 func TestStartFailures(t *testing.T) {
-	if _, err := Start(t.Context(), Command{Args: []string{"empanel-no-such-program"}}); !errors.Is(err, exec.ErrNotFound) {
+	_, err := Start(t.Context(), Command{Args: []string{"empanel-no-such-program"}})
+	if !errors.Is(err, exec.ErrNotFound) {
 		t.Errorf("got %v", err)
 	}
 	ctx, cancel := context.WithCancel(t.Context())

@@ -30,7 +30,8 @@ func processes(mark string) (found []int) {
 		}
 		env, _ := os.ReadFile(filepath.Join(dir, "environ"))
 		cwd, _ := os.Readlink(filepath.Join(dir, "cwd"))
-		if fields[1] == strconv.Itoa(os.Getpid()) || strings.HasPrefix(cwd, mark) || bytes.Contains(env, []byte(markVariable+"="+mark+"\x00")) {
+		if fields[1] == strconv.Itoa(os.Getpid()) || strings.HasPrefix(cwd, mark) ||
+			bytes.Contains(env, []byte(markVariable+"="+mark+"\x00")) {
 			found = append(found, pid)
 		}
 	}

@@ -71,14 +71,11 @@ func (f Fixture) write(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
 	root, err := os.OpenRoot(dir)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	defer root.Close()
 	for name, text := range f.After {
-		if err := errors.Join(root.MkdirAll(filepath.Dir(name), 0o755), root.WriteFile(name, []byte(text), 0o644)); err != nil {
-			t.Fatal(err)
-		}
+		must(t, root.MkdirAll(filepath.Dir(name), 0o755))
+		must(t, root.WriteFile(name, []byte(text), 0o644))
 	}
 	return dir
 }
@@ -110,20 +107,17 @@ func (f Fixture) files() []sdk.File {
 
 func (f Fixture) options(schemaText string) (options sdk.Options, err error) {
 	options.Dir = f.Dir
-	value := map[string]any{}
-	if len(f.Options) > 0 {
-		if schemaText == "" {
-			return options, errors.New("the reviewer takes none")
-		}
-		if options.JSON, err = json.Marshal(f.Options); err != nil {
-			return options, err
-		}
-	}
-	if schemaText == "" {
+	switch {
+	case schemaText == "" && len(f.Options) > 0:
+		return options, errors.New("the reviewer takes none")
+	case schemaText == "":
 		return options, nil
+	case len(f.Options) > 0:
+		options.JSON, err = json.Marshal(f.Options)
 	}
+	value := map[string]any{}
 	var schema jsonschema.Schema
-	if err := errors.Join(options.Decode(&value), json.Unmarshal([]byte(schemaText), &schema)); err != nil {
+	if err := errors.Join(err, options.Decode(&value), json.Unmarshal([]byte(schemaText), &schema)); err != nil {
 		return options, err
 	}
 	resolved, err := schema.Resolve(nil)
@@ -164,8 +158,10 @@ func accept(in sdk.Input, done sdk.Done) ([]sdk.Finding, error) {
 	}
 	for i, f := range done.Findings {
 		known := sdk.Severity(strings.ToLower(string(f.Severity))).Rank() > 0
-		if f.Path == "" || strings.TrimSpace(f.Title) == "" || !known || f.Line < 0 || f.Confidence < 0 || f.Confidence > 100 {
-			return nil, fmt.Errorf("finding %d needs a path, a title, a known severity, and a line and confidence in range: %+v", i+1, f)
+		if f.Path == "" || strings.TrimSpace(f.Title) == "" || !known || f.Line < 0 || f.Confidence < 0 ||
+			f.Confidence > 100 {
+			return nil, fmt.Errorf("finding %d needs a path, a title, a known severity, "+
+				"and a line and confidence in range: %+v", i+1, f)
 		}
 	}
 	return done.Findings, nil

@@ -50,16 +50,20 @@ func TestReviewRefusesWhatTheHostWould(t *testing.T) {
 		next    sdk.Next
 		options map[string]any
 	}{
-		"covered":            {next: sdk.Done{}},
-		"finding 1":          {next: sdk.Done{Covered: []string{"a"}, Findings: []sdk.Finding{{Path: "a", Title: "t"}}}},
+		"covered": {next: sdk.Done{}},
+		"finding 1": {
+			next: sdk.Done{Covered: []string{"a"}, Findings: []sdk.Finding{{Path: "a", Title: "t"}}},
+		},
 		"after 16 steps":     {next: sdk.Ask{Calls: []sdk.Call{{}}}},
 		"asked for 0 calls":  {next: sdk.Ask{}},
 		"not one of its":     {next: sdk.Ask{Calls: []sdk.Call{{Files: []string{"b"}}}}},
 		"neither findings n": {},
 		"wrod":               {options: map[string]any{"wrod": "x"}},
 	} {
-		reviewer := &sdk.Reviewer{Options: sdk.Schema[options](), Step: func(context.Context, sdk.Input) (sdk.Next, error) { return c.next, nil }}
-		_, err := Review(t, reviewer, Fixture{After: map[string]string{"a": "a\n"}, Options: c.options, Answer: func(sdk.Call) sdk.Answer { return sdk.Answer{} }})
+		reviewer := &sdk.Reviewer{Options: sdk.Schema[options](),
+			Step: func(context.Context, sdk.Input) (sdk.Next, error) { return c.next, nil }}
+		_, err := Review(t, reviewer, Fixture{After: map[string]string{"a": "a\n"}, Options: c.options,
+			Answer: func(sdk.Call) sdk.Answer { return sdk.Answer{} }})
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

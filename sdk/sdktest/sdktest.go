@@ -110,7 +110,8 @@ func noEcho(c *trial) error {
 	case model.GetId() == "" && c.reportsModel:
 		return errors.New("the executor declares that it reports the model, and reported none")
 	case model.GetId() != "" && model.GetId() != c.scene.Model && !slices.Contains(model.GetServed(), c.scene.Model):
-		return fmt.Errorf("%s answered, and the executor reported %s; report the model that answered, or none", c.scene.Model, model.GetId())
+		return fmt.Errorf("%s answered, and the executor reported %s; report the model that answered, or none",
+			c.scene.Model, model.GetId())
 	}
 	return nil
 }

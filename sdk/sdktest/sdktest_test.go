@@ -61,13 +61,16 @@ func TestASoundProgramConforms(t *testing.T) {
 func TestEachCheckCanFail(t *testing.T) {
 	defer func(before time.Duration) { patience = before }(patience)
 	gives := func(outcome sdk.Outcome) sdk.Executor {
-		return sdk.Executor{ReportsModel: true, Prompt: func(ctx context.Context, setup sdk.Setup, prompt sdk.Prompt) sdk.Outcome {
-			play(ctx, setup, prompt)
-			return outcome
-		}}
+		return sdk.Executor{ReportsModel: true,
+			Prompt: func(ctx context.Context, setup sdk.Setup, prompt sdk.Prompt) sdk.Outcome {
+				play(ctx, setup, prompt)
+				return outcome
+			}}
 	}
 	opens := func(open func(sdk.Setup) sdk.Session) sdk.Executor {
-		return sdk.Executor{Open: func(_ context.Context, setup sdk.Setup) (sdk.Session, error) { return open(setup), nil }}
+		return sdk.Executor{
+			Open: func(_ context.Context, setup sdk.Setup) (sdk.Session, error) { return open(setup), nil },
+		}
 	}
 	release := make(chan struct{})
 	defer close(release)
@@ -77,24 +80,34 @@ func TestEachCheckCanFail(t *testing.T) {
 		want     string
 		waits    bool
 	}{
-		"spends in Open": {"open spends nothing", opens(func(setup sdk.Setup) sdk.Session { spend(setup); return sdk.Session{} }), "must spend nothing", false},
-		"never closes":   {"open spends nothing", opens(func(sdk.Setup) sdk.Session { return sdk.Session{Close: func() { <-release }} }), "did not end", true},
-		"no outcome":     {"one outcome", gives(nil), "exactly one outcome", false},
-		"other text":     {"one outcome", gives(sdk.Success{Text: "else"}), "want a success", false},
-		"panics":         {"one outcome", sdk.Executor{Prompt: func(context.Context, sdk.Setup, sdk.Prompt) sdk.Outcome { panic("oh") }}, "good order", false},
-		"echoes":         {"no echo of the model", gives(sdk.Success{Diagnostics: sdk.Diagnostics{Model: &sdk.Model{ID: "asked-model"}}}), "reported asked-model", false},
+		"spends in Open": {"open spends nothing",
+			opens(func(setup sdk.Setup) sdk.Session { spend(setup); return sdk.Session{} }),
+			"must spend nothing", false},
+		"never closes": {"open spends nothing", opens(func(sdk.Setup) sdk.Session {
+			return sdk.Session{Close: func() { <-release }}
+		}), "did not end", true},
+		"no outcome": {"one outcome", gives(nil), "exactly one outcome", false},
+		"other text": {"one outcome", gives(sdk.Success{Text: "else"}), "want a success", false},
+		"panics": {"one outcome", sdk.Executor{Prompt: func(context.Context, sdk.Setup, sdk.Prompt) sdk.Outcome {
+			panic("oh")
+		}}, "good order", false},
+		"echoes": {"no echo of the model",
+			gives(sdk.Success{Diagnostics: sdk.Diagnostics{Model: &sdk.Model{ID: "asked-model"}}}),
+			"reported asked-model", false},
 		"echoes in Open": {"no echo of the model", opens(func(sdk.Setup) sdk.Session {
-			return sdk.Session{Model: &sdk.Model{ID: "asked-model"}, Prompt: func(context.Context, sdk.Prompt) sdk.Outcome { return sdk.Success{} }}
+			return sdk.Session{Model: &sdk.Model{ID: "asked-model"},
+				Prompt: func(context.Context, sdk.Prompt) sdk.Outcome { return sdk.Success{} }}
 		}), "reported asked-model", false},
 		"names no model":        {"no echo of the model", gives(sdk.Success{}), "reported none", false},
 		"passes a cut answer":   {"partial text", gives(sdk.Success{Text: "half"}), "must be a failure", false},
 		"loses the text":        {"partial text", gives(sdk.Failure{Message: "cut"}), "partial text lacks", false},
 		"passes when cancelled": {"cancellation", gives(sdk.Success{Text: "half"}), "as aborted", false},
-		"ignores cancellation": {"cancellation", sdk.Executor{Prompt: func(_ context.Context, setup sdk.Setup, _ sdk.Prompt) sdk.Outcome {
-			spend(setup)
-			<-release
-			return nil
-		}}, "after the call was cancelled", true},
+		"ignores cancellation": {"cancellation",
+			sdk.Executor{Prompt: func(_ context.Context, setup sdk.Setup, _ sdk.Prompt) sdk.Outcome {
+				spend(setup)
+				<-release
+				return nil
+			}}, "after the call was cancelled", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if patience = time.Minute; test.waits {
@@ -115,13 +128,14 @@ func TestALeftProcessIsFound(t *testing.T) {
 	must(t, err)
 	defer input.Close()
 	defer keepAlive.Close()
-	fails(t, "lost host", &sdk.Executor{Prompt: func(ctx context.Context, setup sdk.Setup, prompt sdk.Prompt) sdk.Outcome {
-		// The shell exits, and leaves an orphan that lasts until the test closes the pipe.
-		orphan := exec.Command("/bin/sh", "-c", "read -r line <&3 &")
-		orphan.ExtraFiles = []*os.File{input}
-		_ = orphan.Run()
-		return play(ctx, setup, prompt)
-	}}, "processes were left")
+	fails(t, "lost host",
+		&sdk.Executor{Prompt: func(ctx context.Context, setup sdk.Setup, prompt sdk.Prompt) sdk.Outcome {
+			// The shell exits, and leaves an orphan that lasts until the test closes the pipe.
+			orphan := exec.Command("/bin/sh", "-c", "read -r line <&3 &")
+			orphan.ExtraFiles = []*os.File{input}
+			_ = orphan.Run()
+			return play(ctx, setup, prompt)
+		}}, "processes were left")
 }
 
 // A Go executor cannot send two, but one in another language can.
@@ -134,7 +148,8 @@ func TestTwoOutcomesAreRefused(t *testing.T) {
 func fails(t *testing.T, name string, executor *sdk.Executor, want string) {
 	t.Helper()
 	k := checks[slices.IndexFunc(checks, func(k check) bool { return k.name == name })]
-	if err := k.run(t, Subject{Executor: executor, Arrange: arrange}); err == nil || !strings.Contains(err.Error(), want) {
+	err := k.run(t, Subject{Executor: executor, Arrange: arrange})
+	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want an error with %q", err, want)
 	}
 }

@@ -24,7 +24,8 @@ import (
 // patience bounds each wait. Only an executor that fails a check uses it up.
 var patience = time.Minute
 
-const prompt = `Say a few words. <empanel-task>{"kind":"summary","label":"conformance","purpose":"run","files":[]}</empanel-task>`
+const prompt = `Say a few words. ` +
+	`<empanel-task>{"kind":"summary","label":"conformance","purpose":"run","files":[]}</empanel-task>`
 
 // trial is one open call. It uses the bare protocol, since sdk.Client would mend what is under test.
 type trial struct {
@@ -42,7 +43,8 @@ func (k check) run(t *testing.T, subject Subject) error {
 	t.Helper()
 	parent, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
-	setup := sdk.Setup{Model: "mock/asked-model", System: "Answer briefly.", Root: filepath.Join(parent, "repo"), Scratch: t.TempDir()}
+	setup := sdk.Setup{Model: "mock/asked-model", System: "Answer briefly.", Root: filepath.Join(parent, "repo"),
+		Scratch: t.TempDir()}
 	must(t, os.Mkdir(setup.Root, 0o700))
 	c := &trial{Subject: subject, scene: Scene{Text: "Words from a scripted scene.", Model: "served-model", End: k.end}}
 	c.prompted = subject.Arrange(t, c.scene, &setup)
@@ -58,7 +60,8 @@ func (k check) run(t *testing.T, subject Subject) error {
 	c.drop()
 	var left []int
 	if !eventually(func() bool { left = newcomers(before, processes(parent)); return len(left) == 0 }) {
-		err = errors.Join(err, fmt.Errorf("processes were left after the call: %v; start agents with sdk/proc, and close them", left))
+		err = errors.Join(err,
+			fmt.Errorf("processes were left after the call: %v; start agents with sdk/proc, and close them", left))
 	}
 	return err
 }
@@ -67,8 +70,9 @@ func (s Subject) connect(t *testing.T) *grpc.ClientConn {
 	t.Helper()
 	if len(s.Command) > 0 {
 		client := plugin.NewClient(&plugin.ClientConfig{
-			HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue},
-			Plugins:         plugin.PluginSet{}, AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
+			HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey,
+				MagicCookieValue: proto.CookieValue},
+			Plugins: plugin.PluginSet{}, AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
 			Cmd: exec.Command(s.Command[0], s.Command[1:]...), Logger: hclog.NewNullLogger(),
 		})
 		t.Cleanup(client.Kill)
@@ -113,7 +117,8 @@ func (c *trial) open(rpc proto.PluginServiceClient, setup sdk.Setup) error {
 	}
 	// When a send fails, the next receive gives the cause.
 	_ = c.stream.Send(&proto.ExecuteRequest{Request: &proto.ExecuteRequest_Setup{Setup: &proto.Setup{
-		Model: setup.Model, Thinking: setup.Thinking, Write: setup.Write, System: []byte(setup.System), Root: setup.Root, Scratch: setup.Scratch,
+		Model: setup.Model, Thinking: setup.Thinking, Write: setup.Write, System: []byte(setup.System),
+		Root: setup.Root, Scratch: setup.Scratch,
 		Options: &proto.Options{Json: setup.Options.JSON, Dir: setup.Options.Dir},
 	}}})
 	response, err := c.stream.Recv()

@@ -17,13 +17,15 @@ type shape struct {
 }
 
 func (s shape) hinted(text string) bool {
-	return slices.ContainsFunc(strings.Split(s.hints, "|"), func(hint string) bool { return strings.Contains(text, hint) })
+	found := func(hint string) bool { return strings.Contains(text, hint) }
+	return slices.ContainsFunc(strings.Split(s.hints, "|"), found)
 }
 
 var shapes = []shape{
 	// A key runs to its last line, but never past a quote, which would take a JSON string's end with
 	// it. Without a last line it runs as far as its body, over real line ends or escaped ones.
-	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----(([^"\\]|\\.)*?-----END [A-Z ]+-----|((\s|\\+[nr]|\d+[-+ ] )+[A-Za-z0-9+/=]{16,})*)`)},
+	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----` +
+		`(([^"\\]|\\.)*?-----END [A-Z ]+-----|((\s|\\+[nr]|\d+[-+ ] )+[A-Za-z0-9+/=]{16,})*)`)},
 	{"AWS access key", "AKIA|ASIA", regexp.MustCompile(`\b(AKIA|ASIA)[A-Z0-9]{16}\b`)},
 	{"GitHub token", "ghp_|gho_|ghu_|ghs_|ghr_", regexp.MustCompile(`\bgh[pousr]_[A-Za-z0-9]{36,}`)},
 	{"GitHub token", "github_pat_", regexp.MustCompile(`\bgithub_pat_\w{50,}`)},
@@ -32,7 +34,8 @@ var shapes = []shape{
 	{"Stripe live key", "k_live_", regexp.MustCompile(`\b[sr]k_live_[A-Za-z0-9]{20,}`)},
 	{"Google API key", "AIza", regexp.MustCompile(`\bAIza[\w-]{35}`)},
 	{"npm token", "npm_", regexp.MustCompile(`\bnpm_[A-Za-z0-9]{36}\b`)},
-	{"model provider's API key", "sk-", regexp.MustCompile(`\bsk-((ant|proj|svcacct|or-v1)-[\w-]{32,}|[A-Za-z0-9]{32,})`)},
+	{"model provider's API key", "sk-",
+		regexp.MustCompile(`\bsk-((ant|proj|svcacct|or-v1)-[\w-]{32,}|[A-Za-z0-9]{32,})`)},
 }
 
 // Find returns the kind and the text of a credential of a well-known shape, or two empty strings.

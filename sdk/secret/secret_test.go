@@ -37,7 +37,8 @@ func TestShapes(t *testing.T) {
 }
 
 func TestOrdinaryTextIsLeftAlone(t *testing.T) {
-	for _, text := range []string{"", "task-" + body, "ghp_short", "npm_config_prefix", "-----BEGIN PUBLIC KEY-----\n" + body, "sk-learn-is-a-library-with-a-very-long-name"} {
+	for _, text := range []string{"", "task-" + body, "ghp_short", "npm_config_prefix",
+		"-----BEGIN PUBLIC KEY-----\n" + body, "sk-learn-is-a-library-with-a-very-long-name"} {
 		if kind, _ := Find(text); kind != "" || Mask(text) != text {
 			t.Errorf("%q was taken for a %s", text, kind)
 		}

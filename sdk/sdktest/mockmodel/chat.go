@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"strings"
 )
 
 // chat is OpenAI's streaming chat completions format.
@@ -41,10 +42,7 @@ func (chat) decode(request *Request) error {
 	}
 	request.Model = body.Model
 	for _, message := range body.Messages {
-		if message.Role == "developer" {
-			message.Role = "system"
-		}
-		request.Messages = append(request.Messages, Message{message.Role, string(message.Content)})
+		request.add(strings.Replace(message.Role, "developer", "system", 1), string(message.Content))
 	}
 	for _, tool := range body.Tools {
 		request.Tools = append(request.Tools, tool.Function.Name)
@@ -69,7 +67,8 @@ func (c chat) finish(w io.Writer, request Request, reply Reply) {
 	if len(reply.Tools) > 0 {
 		reason = "tool_calls"
 	}
-	c.chunk(w, request, reply, nil, object{"index": 0, "delta": object{}, "finish_reason": cmp.Or(reply.Finish, reason)})
+	reason = cmp.Or(reply.Finish, reason)
+	c.chunk(w, request, reply, nil, object{"index": 0, "delta": object{}, "finish_reason": reason})
 	in, out := len(request.Body)/4, len(reply.Text)/4
 	c.chunk(w, request, reply, object{"prompt_tokens": in, "completion_tokens": out, "total_tokens": in + out})
 	_, _ = io.WriteString(w, "data: [DONE]\n\n")

@@ -42,9 +42,9 @@ func (g gemini) decode(request *Request) error {
 	for _, c := range append([]content{body.SystemInstruction}, body.Contents...) {
 		for _, part := range c.Parts {
 			if result := part.FunctionResponse; result != nil {
-				request.Messages = append(request.Messages, Message{"tool", result.Response.Output + result.Response.Error})
+				request.add("tool", result.Response.Output+result.Response.Error)
 			} else if part.Text != "" {
-				request.Messages = append(request.Messages, Message{strings.Replace(c.Role, "model", "assistant", 1), part.Text})
+				request.add(strings.Replace(c.Role, "model", "assistant", 1), part.Text)
 			}
 		}
 	}
@@ -71,10 +71,12 @@ func (g gemini) content(w io.Writer, _ Request, reply Reply) {
 func (g gemini) finish(w io.Writer, request Request, reply Reply) {
 	reason := cmp.Or(map[string]string{"length": "MAX_TOKENS", "content_filter": "SAFETY"}[reply.Finish], "STOP")
 	in, out := len(request.Body)/4, len(reply.Text)/4
-	g.chunk(w, reply, object{"content": object{"role": "model", "parts": []object{{"text": ""}}}, "finishReason": reason},
+	empty := object{"role": "model", "parts": []object{{"text": ""}}}
+	g.chunk(w, reply, object{"content": empty, "finishReason": reason},
 		object{"promptTokenCount": in, "candidatesTokenCount": out, "totalTokenCount": in + out})
 }
 
 func (g gemini) chunk(w io.Writer, reply Reply, candidate, usage object) {
-	_, _ = fmt.Fprintf(w, "data: %s\n\n", encode(object{"candidates": []object{candidate}, "modelVersion": cmp.Or(reply.Model, g.model), "usageMetadata": usage}))
+	_, _ = fmt.Fprintf(w, "data: %s\n\n", encode(object{"candidates": []object{candidate},
+		"modelVersion": cmp.Or(reply.Model, g.model), "usageMetadata": usage}))
 }

@@ -44,9 +44,9 @@ func (messages) decode(request *Request) error {
 		for _, b := range message.Content {
 			switch b.Type {
 			case "text":
-				request.Messages = append(request.Messages, Message{message.Role, b.Text})
+				request.add(message.Role, b.Text)
 			case "tool_result":
-				request.Messages = append(request.Messages, Message{"tool", string(b.Content)})
+				request.add("tool", string(b.Content))
 			}
 		}
 	}
@@ -57,14 +57,16 @@ func (messages) decode(request *Request) error {
 }
 
 func (messages) refusal(reply Reply) any {
-	kind := map[int]string{400: "invalid_request_error", 401: "authentication_error", 404: "not_found_error", 429: "rate_limit_error"}[reply.Status]
+	kind := map[int]string{400: "invalid_request_error", 401: "authentication_error", 404: "not_found_error",
+		429: "rate_limit_error"}[reply.Status]
 	return object{"type": "error", "error": object{"type": cmp.Or(kind, "api_error"), "message": reply.Text}}
 }
 
 func (messages) content(w io.Writer, request Request, reply Reply) {
 	event(w, "message_start", object{"message": object{
-		"id": fmt.Sprint("msg_mock_", request.Nth), "type": "message", "role": "assistant", "model": cmp.Or(reply.Model, request.Model),
-		"content": []object{}, "usage": object{"input_tokens": len(request.Body) / 4, "output_tokens": 0},
+		"id": fmt.Sprint("msg_mock_", request.Nth), "type": "message", "role": "assistant", "content": []object{},
+		"model": cmp.Or(reply.Model, request.Model),
+		"usage": object{"input_tokens": len(request.Body) / 4, "output_tokens": 0},
 	}})
 	index := 0
 	send := func(start, delta object) {
@@ -79,7 +81,8 @@ func (messages) content(w io.Writer, request Request, reply Reply) {
 		send(object{"type": "text", "text": ""}, object{"type": "text_delta", "text": reply.Text})
 	}
 	for i, call := range reply.Tools {
-		send(object{"type": "tool_use", "id": fmt.Sprintf("mock_%d_%d", request.Nth, i), "name": call.Name, "input": object{}},
+		id := fmt.Sprintf("mock_%d_%d", request.Nth, i)
+		send(object{"type": "tool_use", "id": id, "name": call.Name, "input": object{}},
 			object{"type": "input_json_delta", "partial_json": encode(call.Args)})
 	}
 }
@@ -90,7 +93,8 @@ func (messages) finish(w io.Writer, _ Request, reply Reply) {
 		reason = "tool_use"
 	}
 	reason = cmp.Or(map[string]string{"length": "max_tokens", "content_filter": "refusal"}[reply.Finish], reason)
-	event(w, "message_delta", object{"delta": object{"stop_reason": reason}, "usage": object{"output_tokens": len(reply.Text) / 4}})
+	event(w, "message_delta",
+		object{"delta": object{"stop_reason": reason}, "usage": object{"output_tokens": len(reply.Text) / 4}})
 	event(w, "message_stop", object{})
 }
 

@@ -26,9 +26,9 @@ func (responses) decode(request *Request) error {
 	request.Model, request.Messages = body.Model, []Message{{"system", body.Instructions}}
 	for _, item := range body.Input {
 		if strings.HasSuffix(item.Type, "_call_output") {
-			request.Messages = append(request.Messages, Message{"tool", string(item.Output)})
+			request.add("tool", string(item.Output))
 		} else if item.Role != "" {
-			request.Messages = append(request.Messages, Message{strings.Replace(item.Role, "developer", "system", 1), string(item.Content)})
+			request.add(strings.Replace(item.Role, "developer", "system", 1), string(item.Content))
 		}
 	}
 	for _, tool := range body.Tools {
@@ -51,7 +51,8 @@ func (responses) content(w io.Writer, request Request, reply Reply) {
 	}
 	for i, call := range reply.Tools {
 		event(w, "response.output_item.done", object{"item": object{
-			"type": "function_call", "call_id": fmt.Sprintf("%s_%d", id, i), "name": call.Name, "arguments": encode(call.Args),
+			"type": "function_call", "call_id": fmt.Sprintf("%s_%d", id, i), "name": call.Name,
+			"arguments": encode(call.Args),
 		}})
 	}
 }
@@ -59,9 +60,11 @@ func (responses) content(w io.Writer, request Request, reply Reply) {
 func (responses) finish(w io.Writer, request Request, reply Reply) {
 	in, out := len(request.Body)/4, len(reply.Text)/4
 	name, response := "response.completed", object{
-		"id": fmt.Sprint("mock_", request.Nth), "usage": object{"input_tokens": in, "output_tokens": out, "total_tokens": in + out},
+		"id":    fmt.Sprint("mock_", request.Nth),
+		"usage": object{"input_tokens": in, "output_tokens": out, "total_tokens": in + out},
 	}
-	if reason := map[string]string{"length": "max_output_tokens", "content_filter": "content_filter"}[reply.Finish]; reason != "" {
+	reason := map[string]string{"length": "max_output_tokens", "content_filter": "content_filter"}[reply.Finish]
+	if reason != "" {
 		name, response["incomplete_details"] = "response.incomplete", object{"reason": reason}
 	}
 	event(w, name, object{"response": response})

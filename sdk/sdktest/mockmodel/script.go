@@ -61,6 +61,8 @@ func (r Request) Text() string {
 	return text.String()
 }
 
+func (r *Request) add(role, text string) { r.Messages = append(r.Messages, Message{role, text}) }
+
 // ToolResults returns what the tools have answered so far, in order.
 func (r Request) ToolResults() []string {
 	var results []string
