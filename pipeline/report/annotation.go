@@ -34,8 +34,8 @@ const (
 )
 
 func annotations(r *pipeline.Result) (all []annotation) {
-	remark := func(rule string, severity sdk.Severity, title, body string) {
-		all = append(all, annotation{rule: rule, id: rule, severity: severity, title: title, body: body, path: anyPath(r)})
+	remark := func(rule string, level sdk.Severity, title, body string) {
+		all = append(all, annotation{rule: rule, id: rule, severity: level, title: title, body: body, path: anyPath(r)})
 	}
 	switch r.Status {
 	case pipeline.Complete:
@@ -52,7 +52,8 @@ func annotations(r *pipeline.Result) (all []annotation) {
 		remark(ruleScripted, sdk.Medium, scriptedNotice, "")
 	}
 	for _, f := range r.Findings {
-		a := annotation{rule: ruleFinding, id: f.ID, severity: f.Severity, path: f.Path, title: mark + strings.ToUpper(string(f.Severity)) + ": " + f.Title}
+		a := annotation{rule: ruleFinding, id: f.ID, severity: f.Severity, path: f.Path,
+			title: mark + severity(f) + ": " + f.Title}
 		parts := []string{f.Body}
 		if f.Anchored && f.Side != "old" {
 			a.line, a.endLine, a.suggestion = f.Line, max(f.Line, f.EndLine), f.Suggestion
@@ -71,7 +72,8 @@ func annotations(r *pipeline.Result) (all []annotation) {
 // anyPath gives a remark on the whole run the place that the formats require, in a file that the
 // head has if it can.
 func anyPath(r *pipeline.Result) string {
-	files := slices.Concat(filesIn(r, pipeline.Pending, pipeline.Reviewed, pipeline.Reused), r.Files, []pipeline.File{{Path: "."}})
+	included := filesIn(r, pipeline.Pending, pipeline.Reviewed, pipeline.Reused)
+	files := slices.Concat(included, r.Files, []pipeline.File{{Path: "."}})
 	return files[slices.IndexFunc(files, func(f pipeline.File) bool { return f.Change != "deleted" })].Path
 }
 

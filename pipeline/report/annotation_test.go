@@ -14,10 +14,12 @@ var listFormats = []string{"sarif", "rdjson", "codequality"}
 // variants holds a result of each kind, by name.
 func variants() map[string]*pipeline.Result {
 	all := map[string]*pipeline.Result{
-		"complete": sample(pipeline.Complete), "incomplete": sample(pipeline.Incomplete), "hostile": hostileResult(pipeline.Complete),
+		"complete":   sample(pipeline.Complete),
+		"incomplete": sample(pipeline.Incomplete), "hostile": hostileResult(pipeline.Complete),
 		"clean": {Status: pipeline.Complete}, "empty": {Status: pipeline.Empty}, "planned": {Status: pipeline.Planned},
 		"interrupted": {Status: pipeline.Incomplete}, "scripted": {Status: pipeline.Complete, Scripted: true},
-		"odd path": sample(pipeline.Complete), "removed line": sample(pipeline.Complete), "whole file": sample(pipeline.Complete),
+		"odd path": sample(pipeline.Complete), "removed line": sample(pipeline.Complete),
+		"whole file": sample(pipeline.Complete),
 	}
 	all["odd path"].Findings[0].Path = "a:b/ü #1?%.py"
 	all["removed line"].Findings[0].Side = "old"
@@ -56,13 +58,15 @@ func TestOnlyARealCleanReviewIsAnEmptyList(t *testing.T) {
 			t.Errorf("%s: a clean review gives %s", format, got)
 		}
 		for name, want := range map[string]string{
-			"incomplete": "terminated", "interrupted": "INCOMPLETE", "planned": "Dry run", "empty": "Nothing was reviewed", "scripted": "SCRIPTED", "removed line": "before the change",
+			"incomplete": "terminated", "interrupted": "INCOMPLETE", "planned": "Dry run",
+			"empty": "Nothing was reviewed", "scripted": "SCRIPTED", "removed line": "before the change",
 		} {
 			if got := entries(t, all[name], format); !strings.Contains(got, want) {
 				t.Errorf("%s, %s: no %q in %s", format, name, want, got)
 			}
 		}
-		if got := entries(t, all["removed line"], format); strings.Contains(got, `": 3`) || strings.Contains(got, "suggestions") {
+		got := entries(t, all["removed line"], format)
+		if strings.Contains(got, `": 3`) || strings.Contains(got, "suggestions") {
 			t.Errorf("%s: a removed line is marked in the head: %s", format, got)
 		}
 	}
@@ -112,16 +116,19 @@ func TestSARIFSuitsCodeScanning(t *testing.T) {
 			t.Errorf("%s: %+v", name, run.Invocations)
 		}
 		for _, rule := range run.Tool.Driver.Rules {
-			described[rule.ID] = rule.ShortDescription.Text != "" && rule.FullDescription.Text != "" && rule.Help.Text != "" && len(rule.FullDescription.Text) <= 1024
+			described[rule.ID] = rule.ShortDescription.Text != "" && rule.FullDescription.Text != "" &&
+				rule.Help.Text != "" && len(rule.FullDescription.Text) <= 1024
 		}
 		for _, result := range run.Results {
 			at := result.Locations[0].PhysicalLocation
 			uri, err := url.Parse(at.ArtifactLocation.URI)
-			if err != nil || uri.IsAbs() || uri.Path == "" || len(r.Findings) > 0 && uri.Path != r.Findings[0].Path || at.Region.StartLine < 1 || at.Region.EndLine < at.Region.StartLine {
+			if err != nil || uri.IsAbs() || uri.Path == "" || len(r.Findings) > 0 && uri.Path != r.Findings[0].Path ||
+				at.Region.StartLine < 1 || at.Region.EndLine < at.Region.StartLine {
 				t.Errorf("%s: bad location %+v", name, at)
 			}
 			message := result.Message.Text
-			if !described[result.RuleID] || result.PartialFingerprints["primaryLocationLineHash"] == "" || message == "" || strings.Contains(message, "](") || strings.Contains(message, "\x1b") {
+			if !described[result.RuleID] || result.PartialFingerprints["primaryLocationLineHash"] == "" ||
+				message == "" || strings.Contains(message, "](") || strings.Contains(message, "\x1b") {
 				t.Errorf("%s: bad result %+v", name, result)
 			}
 		}

@@ -28,9 +28,11 @@ func TestBrowser(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	cmd := exec.CommandContext(t.Context(), filepath.Join(tools, "node/bin/node"), "--test-reporter=spec", "testdata/browser.mjs")
+	cmd := exec.CommandContext(t.Context(), filepath.Join(tools, "node/bin/node"),
+		"--test-reporter=spec", "testdata/browser.mjs")
 	cmd.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "NODE_PATH=" + filepath.Join(tools, "browser/lib/node_modules"),
+		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(),
+		"NODE_PATH=" + filepath.Join(tools, "browser/lib/node_modules"),
 		"CHROMIUM=" + chromium, "PAGES=" + dir,
 	}
 	cmd.Stdout, cmd.Stderr = t.Output(), t.Output()

@@ -32,52 +32,33 @@ func Comment(f pipeline.Finding, tag string) string {
 	if plain := strings.ReplaceAll(f.Suggestion, "\r\n", "\n"); defuse(Printable(plain)) != plain {
 		tag = ""
 	}
-	head := fmt.Sprintf("**%s: %s**\n\n", strings.ToUpper(string(f.Severity)), inline(f.Title))
+	head := fmt.Sprintf("**%s: %s**\n\n", severity(f), inline(f.Title))
 	foot := "<sub>" + inline(credit(f, "`")) + "</sub>\n"
-	var rest []string
-	for _, other := range f.AlsoAt {
-		rest = append(rest, "Also at "+inline(other)+"\n\n")
-	}
-	if f.Suggestion != "" && tag == "" {
-		rest = append(rest, "Suggestion:\n\n"+codeBlock("", f.Suggestion))
-	} else {
-		rest = append(rest, codeBlock(tag, f.Suggestion))
-	}
-	if f.NeedsDecision != "" {
-		rest = append(rest, "**Your decision:** "+inline(f.NeedsDecision)+"\n\n")
-	}
-	return fit(head, append([]string{paragraphs(f.Body)}, rest...), foot)
+	return fit(head, findingBlocks(f, tag), foot)
 }
 
 // Summary is a complete result as Markdown for a pull request's page. It lists every finding, and
 // gives in full those whose id has no comment of its own.
 func Summary(r *pipeline.Result, commented map[string]bool) string {
 	head := fmt.Sprintf("## empanel\n\n**%s** This is about commit %.12s.\n\n", Verdict(r), r.Change.HeadCommit)
-	var blocks, whole, skipped []string
+	var blocks, whole []string
 	for _, note := range r.Notes {
 		blocks = append(blocks, "> "+inline(note)+"\n\n")
 	}
 	for _, f := range r.Findings {
-		blocks = append(blocks, fmt.Sprintf("- **%s** %s %s\n", strings.ToUpper(string(f.Severity)), codeSpan(place(f)), inline(f.Title)))
+		blocks = append(blocks, fmt.Sprintf("- **%s** %s %s\n", severity(f), codeSpan(place(f)), inline(f.Title)))
 		if !commented[f.ID] {
 			whole = append(whole, markdownFinding(f))
 		}
 	}
 	blocks = append(append(blocks, "\n"), whole...)
 	if r.Summary != "" {
-		blocks = append(blocks, "<details><summary>What the change does</summary>\n\n"+paragraphs(r.Summary)+"</details>\n\n")
+		blocks = append(blocks, details("What the change does", paragraphs(r.Summary)))
 	}
-	for _, f := range filesIn(r, pipeline.Skipped) {
-		skipped = append(skipped, codeSpan(f.Path)+": "+inline(f.Reason))
-	}
-	blocks = append(blocks, folded("Skipped, not reviewed: "+count(len(skipped), "file"), skipped))
-
 	foot := fmt.Sprintf("---\n\n- %d of %s reviewed, %d skipped; %s dropped or dismissed\n",
-		len(filesIn(r, pipeline.Reviewed, pipeline.Reused)), count(len(r.Files), "changed file"), len(skipped), count(len(r.Dropped), "finding"))
-	for _, line := range footer(r) {
-		foot += "- " + inline(line) + "\n"
-	}
-	return fit(head, blocks, foot)
+		len(filesIn(r, pipeline.Reviewed, pipeline.Reused)), count(len(r.Files), "changed file"),
+		len(filesIn(r, pipeline.Skipped)), count(len(r.Dropped), "finding"))
+	return fit(head, append(blocks, markdownSkipped(r)), foot+markdownFooter(r))
 }
 
 // fit leaves out whole blocks, because a cut could open a fence and turn code into live text.

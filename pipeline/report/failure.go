@@ -35,8 +35,8 @@ func Failures(r *pipeline.Result) string {
 - reviewers completed: %d/%d
 - failed reviewer output excluded from review results
 
-`, Line(e.Stage), Line(e.Label), Line(cmp.Or(model, unset)), Line(cmp.Or(thinking, unset)), e.Attempt, e.StopReason,
-			Line(e.Title), e.ExecutorRetries, Line(e.Error), r.Reviewers.Completed, r.Reviewers.Total)
+`, Line(e.Stage), Line(e.Label), Line(cmp.Or(model, unset)), Line(cmp.Or(thinking, unset)), e.Attempt,
+			e.StopReason, Line(e.Title), e.ExecutorRetries, Line(e.Error), r.Reviewers.Completed, r.Reviewers.Total)
 	}
 	return out.String() + "What to do next:\n- " + strings.Join(nextSteps(r), "\n- ") + "\n"
 }
@@ -61,7 +61,8 @@ func Resume(r *pipeline.Result) string {
 	if saved == 0 {
 		return "No call had finished, so the next run starts from the beginning."
 	}
-	return "Saved: " + count(saved, "finished call") + ". Run the same command again (without --fresh) to pay only for what is left."
+	return "Saved: " + count(saved, "finished call") +
+		". Run the same command again (without --fresh) to pay only for what is left."
 }
 
 var overflow = regexp.MustCompile(`(?i)context[ _](length|window|size)|prompt is too long|maximum number of tokens`)
@@ -73,17 +74,22 @@ func advice(e pipeline.Execution) string {
 	case e.StopReason == sdk.StopTimeout:
 		return "If it needs longer, raise `timeout` in the config."
 	case e.Executor == "":
-		return "Mend the reviewer " + Line(e.Label) + ", or set `enabled: false` on it. --log-level debug shows what its plugin printed."
+		return "Mend the reviewer " + Line(e.Label) + ", or set `enabled: false` on it. " +
+			"--log-level debug shows what its plugin printed."
 	case e.StopReason == pipeline.StopModelMismatch:
-		return "Set `model` to the exact id and `thinking` to a level that it has. If both names mean one model, list the other under `model_aliases`."
+		return "Set `model` to the exact id and `thinking` to a level that it has. " +
+			"If both names mean one model, list the other under `model_aliases`."
 	case e.StopReason == pipeline.StopBudget:
 		return "Raise `budget`, or leave it: each run has the whole budget anew."
 	case e.StopReason == sdk.StopLength:
-		return "The model ran out of room; `empanel show --calls` leads to what it wrote. If it rambled, use a stronger one. If the change is large, lower `max_shard_tokens`."
+		return "The model ran out of room; `empanel show --calls` leads to what it wrote. " +
+			"If it rambled, use a stronger one. If the change is large, lower `max_shard_tokens`."
 	case e.StopReason == pipeline.StopInvalidOutput || e.StopReason == pipeline.StopCoverage:
-		return "The model did not answer as asked, twice. If that goes on, use a stronger one; `empanel show --calls` leads to its answers."
+		return "The model did not answer as asked, twice. If that goes on, use a stronger one; " +
+			"`empanel show --calls` leads to its answers."
 	case e.Permanent && overflow.MatchString(e.Error):
-		return "Set `context_window` to the tokens that the model takes, so that the change is split to fit. If it is set, lower `max_shard_tokens`."
+		return "Set `context_window` to the tokens that the model takes, so that the change is split to fit. " +
+			"If it is set, lower `max_shard_tokens`."
 	case e.Permanent:
 		return "Mend the cause that the error names first: repeating the call as it is cannot help."
 	}

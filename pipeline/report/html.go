@@ -51,10 +51,10 @@ type choice struct {
 func writeHTML(w io.Writer, r *pipeline.Result, options Options) error {
 	// Parsed here and not at start, which every plugin process would pay for.
 	t, err := template.New("page").Funcs(template.FuncMap{
-		"line": func(text any) string { return Line(fmt.Sprint(text)) }, "text": Printable, "spans": spans, "labels": labels,
-		"verdict": verdict, "footer": footer, "failures": Failures, "nextSteps": nextSteps, "estimate": estimate, "filesIn": filesIn,
-		"place": place, "credit": credit, "count": count, "spent": Spent, "elapsed": elapsed, "state": stateWords,
-		"scripted": func() string { return scriptedNotice }, "share": share,
+		"line": func(text any) string { return Line(fmt.Sprint(text)) }, "text": Printable, "spans": spans,
+		"labels": labels, "verdict": verdict, "footer": footer, "failures": Failures, "nextSteps": nextSteps,
+		"estimate": estimate, "filesIn": filesIn, "place": place, "credit": credit, "count": count, "spent": Spent,
+		"elapsed": elapsed, "state": stateWords, "scripted": func() string { return scriptedNotice }, "share": share,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err
@@ -63,13 +63,15 @@ func writeHTML(w io.Writer, r *pipeline.Result, options Options) error {
 	style, script := Printable(pageStyle), Printable(pageScript)
 	p := webPage{
 		Result: r, Style: template.CSS(style), Script: template.JS(script), Timeline: timeline(r),
-		Policy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; base-uri 'none'; form-action 'none'", hashSource(style), hashSource(script)),
-		Cards:  cards("finding", r.Findings), DroppedCards: cards("dropped", r.Dropped),
-		DiffLost: options.Diffs == nil && (r.Status == pipeline.Complete || r.Status == pipeline.Incomplete),
+		Policy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; base-uri 'none'; form-action 'none'",
+			hashSource(style), hashSource(script)),
+		Cards: cards("finding", r.Findings), DroppedCards: cards("dropped", r.Dropped),
+		DiffLost: options.Diffs == nil && ran(r),
 	}
 	p.Shown = showFiles(r.Files, options.Diffs, p.Cards)
 	p.Severities = choices(r, func(f pipeline.Finding) []string { return []string{string(f.Severity)} })
-	slices.SortStableFunc(p.Severities, func(a, b choice) int { return sdk.Severity(b.Name).Rank() - sdk.Severity(a.Name).Rank() })
+	slices.SortStableFunc(p.Severities,
+		func(a, b choice) int { return sdk.Severity(b.Name).Rank() - sdk.Severity(a.Name).Rank() })
 	p.Finders = choices(r, func(f pipeline.Finding) []string { return f.Reviewers })
 	out := bufio.NewWriter(w)
 	if err := t.Execute(out, p); err != nil {
@@ -163,7 +165,8 @@ func timeline(r *pipeline.Result) (bars []bar) {
 	whole := float64(max(1, r.DurationMS))
 	for i, e := range r.Executions {
 		const least = 0.005 // so that an instant can be seen
-		left, width := float64(e.StartedAt.Sub(r.StartedAt).Milliseconds())/whole, max(least, float64(e.DurationMS)/whole)
+		left := float64(e.StartedAt.Sub(r.StartedAt).Milliseconds()) / whole
+		width := max(least, float64(e.DurationMS)/whole)
 		if e.Cached {
 			width = 0
 		}

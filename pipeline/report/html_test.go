@@ -10,7 +10,8 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-var payDiff = map[string]string{"pay.py": "@@ -2,3 +2,3 @@\n \tamount = total()\n-\tcheck(amount)\n+\tamount -= amount * discount / 10\n \treturn amount\n@@ -40 +40,2 @@\n end\n+more\n"}
+var payDiff = map[string]string{"pay.py": "@@ -2,3 +2,3 @@\n \tamount = total()\n-\tcheck(amount)\n" +
+	"+\tamount -= amount * discount / 10\n \treturn amount\n@@ -40 +40,2 @@\n end\n+more\n"}
 
 func renderHTML(t testing.TB, r *pipeline.Result, diffs map[string]string) string {
 	t.Helper()
@@ -25,11 +26,15 @@ func renderHTML(t testing.TB, r *pipeline.Result, diffs map[string]string) strin
 func scattered() *pipeline.Result {
 	r := sample(pipeline.Complete)
 	add := func(f sdk.Finding, anchored bool, reviewer string, excerpt ...pipeline.Line) {
-		r.Findings = append(r.Findings, pipeline.Finding{Finding: f, Anchored: anchored, Reviewers: []string{reviewer}, Excerpt: excerpt})
+		r.Findings = append(r.Findings,
+			pipeline.Finding{Finding: f, Anchored: anchored, Reviewers: []string{reviewer}, Excerpt: excerpt})
 	}
-	add(sdk.Finding{Path: "pay.py", Line: 3, Side: "old", Severity: sdk.High, Title: "On a removed line"}, true, "security-review")
-	add(sdk.Finding{Path: "pay.py", Line: 20, Severity: sdk.Medium, Title: "On an unchanged line"}, true, "bug-review #1", pipeline.Line{Number: 20, Text: "far = 1"})
-	add(sdk.Finding{Path: "pay.py", Line: 2, Severity: sdk.Medium, Title: "Unanchored", Evidence: "nowhere()"}, false, "bug-review #2")
+	add(sdk.Finding{Path: "pay.py", Line: 3, Side: "old", Severity: sdk.High, Title: "On a removed line"}, true,
+		"security-review")
+	add(sdk.Finding{Path: "pay.py", Line: 20, Severity: sdk.Medium, Title: "On an unchanged line"}, true,
+		"bug-review #1", pipeline.Line{Number: 20, Text: "far = 1"})
+	add(sdk.Finding{Path: "pay.py", Line: 2, Severity: sdk.Medium, Title: "Unanchored", Evidence: "nowhere()"},
+		false, "bug-review #2")
 	add(sdk.Finding{Path: "cart.py", Severity: sdk.Low, Title: "On an unchanged file"}, false, "bug-review #2")
 	r.Dropped[0].Reviewers = []string{"bug-review #2"}
 	return r
@@ -58,14 +63,17 @@ func inOrder(t *testing.T, page string, parts ...string) {
 
 func TestHTMLPlacesEveryFinding(t *testing.T) {
 	inOrder(t, renderHTML(t, scattered(), payDiff),
-		`id="finding-3"`, "far = 1", `id="finding-4"`, "nowhere()", "amount = total()", "check(amount)", `id="finding-2"`,
-		`add flagged" data-new="3"`, `id="finding-1"`, "<code>discount</code>", "return amount", "row gap", "cart.py", `id="finding-5"`,
+		`id="finding-3"`, "far = 1", `id="finding-4"`, "nowhere()", "amount = total()", "check(amount)",
+		`id="finding-2"`,
+		`add flagged" data-new="3"`, `id="finding-1"`, "<code>discount</code>", "return amount", "row gap", "cart.py",
+		`id="finding-5"`,
 		"confidence 30 is below 80", "skipped: lock file")
 }
 
 func TestHTMLFoldsWhatIsFarFromAFinding(t *testing.T) {
 	diffs := map[string]string{"pay.py": "@@ -0,0 +1,100 @@\n" + strings.Repeat("+x\n", 100)}
-	inOrder(t, renderHTML(t, sample(pipeline.Complete), diffs), `id="finding-1"`, `data-new="18"`, "82 more lines", `data-new="100"`)
+	inOrder(t, renderHTML(t, sample(pipeline.Complete), diffs), `id="finding-1"`, `data-new="18"`, "82 more lines",
+		`data-new="100"`)
 }
 
 func TestHTMLWithoutTheDiffShowsExcerpts(t *testing.T) {
@@ -78,7 +86,8 @@ func TestHTMLWithoutTheDiffShowsExcerpts(t *testing.T) {
 func TestHTMLSaysHowTheRunEnded(t *testing.T) {
 	r := sample(pipeline.Incomplete)
 	r.Scripted = true
-	inOrder(t, renderHTML(t, r, payDiff), "<title>SCRIPTED · INCOMPLETE", `role="alert"`, scriptedNotice, "<h1>INCOMPLETE", "- error: terminated", "not reviewed")
+	inOrder(t, renderHTML(t, r, payDiff), "<title>SCRIPTED · INCOMPLETE", `role="alert"`, scriptedNotice,
+		"<h1>INCOMPLETE", "- error: terminated", "not reviewed")
 	for _, status := range []pipeline.Status{pipeline.Complete, pipeline.Incomplete, pipeline.Empty, pipeline.Planned} {
 		r := sample(status)
 		r.Findings = nil
@@ -88,22 +97,26 @@ func TestHTMLSaysHowTheRunEnded(t *testing.T) {
 	}
 }
 
-const breakout = hostile + `"'></pre></code></title></script><script>document.title="ran"</script><style>*{display:none}</style>`
+const breakout = hostile +
+	`"'></pre></code></title></script><script>document.title="ran"</script><style>*{display:none}</style>`
 
 // hostilePage has control characters and markup in every text that a change, a model or a plugin gives.
 func hostilePage(t *testing.T, status pipeline.Status) string {
 	r := hostileResult(status)
 	r.Files[0].Path, r.Files[0].OldPath, r.Files[1].Reason, r.Summary = hostile, breakout, breakout, breakout
 	m, e := &r.Stages[0].Members[0], &r.Executions[0]
-	r.Stages[0].Name, m.Label, m.Model, e.Label, e.Error, e.OK = breakout, breakout+"2", breakout, breakout, breakout, false
+	r.Stages[0].Name, m.Label, m.Model, e.Label, e.Error, e.OK = breakout, breakout+
+		"2", breakout, breakout, breakout, false
 	for i := range r.Failures {
 		r.Failures[i].Error = breakout
 	}
 	for i := range r.Findings {
 		f := &r.Findings[i]
-		f.Reviewers, f.Validation, f.AlsoAt, f.Body = []string{breakout}, breakout, []string{breakout}, "`"+breakout+"`\n```\n"+breakout+"\n```"
+		f.Reviewers, f.Validation, f.AlsoAt, f.Body = []string{breakout}, breakout, []string{breakout}, "`"+breakout+
+			"`\n```\n"+breakout+"\n```"
 	}
-	return renderHTML(t, r, map[string]string{hostile: "@@ -0,0 +1 @@\n+" + strings.ReplaceAll(breakout, "\n", "\n+") + "\n"})
+	return renderHTML(t, r,
+		map[string]string{hostile: "@@ -0,0 +1 @@\n+" + strings.ReplaceAll(breakout, "\n", "\n+") + "\n"})
 }
 
 func TestHTMLKeepsTextAsText(t *testing.T) {

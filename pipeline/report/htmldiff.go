@@ -151,7 +151,8 @@ func showFile(f pipeline.File, rows []row, cards []card) shownFile {
 			s.Removed++
 		}
 		if end := i + 1; end == len(rows) || near[end] != near[i] {
-			s.Blocks, start = append(s.Blocks, block{rows[start:end], len(cards) > 0 && !near[i] && end-start > nearRows}), end
+			far := len(cards) > 0 && !near[i] && end-start > nearRows
+			s.Blocks, start = append(s.Blocks, block{rows[start:end], far}), end
 		}
 	}
 	return s

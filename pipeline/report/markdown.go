@@ -33,60 +33,81 @@ func writeMarkdown(w io.Writer, r *pipeline.Result, _ Options) error {
 	for _, f := range r.Findings {
 		out.WriteString(markdownFinding(f))
 	}
-	var dropped, skipped []string
+	var dropped []string
 	for _, f := range r.Dropped {
 		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", codeSpan(place(f)), inline(f.Title), inline(f.Reason)))
 	}
-	for _, f := range filesIn(r, pipeline.Skipped) {
-		skipped = append(skipped, codeSpan(f.Path)+": "+inline(f.Reason))
-	}
-	out.WriteString(folded("Dropped: "+count(len(dropped), "finding"), dropped))
-	out.WriteString(folded("Skipped, not reviewed: "+count(len(skipped), "file"), skipped))
+	out.WriteString(folded("Dropped: "+count(len(dropped), "finding"), dropped) + markdownSkipped(r))
 	if rows := costs(r); len(rows) > 0 {
-		out.WriteString("<details><summary>Spent</summary>\n\n" + codeBlock("text", strings.Join(rows, "\n")) + "</details>\n\n")
+		out.WriteString(details("Spent", codeBlock("text", strings.Join(rows, "\n"))))
 	}
-	if r.Status == pipeline.Complete || r.Status == pipeline.Incomplete {
-		for _, line := range footer(r) {
-			out.WriteString("- " + inline(line) + "\n")
-		}
+	if ran(r) {
+		out.WriteString(markdownFooter(r))
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
 }
 
 func markdownFinding(f pipeline.Finding) string {
-	text := fmt.Sprintf("### %s: %s\n\n%s\n\n", strings.ToUpper(string(f.Severity)), inline(f.Title), codeSpan(place(f)))
 	var excerpt strings.Builder
 	for _, line := range f.Excerpt {
 		fmt.Fprintf(&excerpt, "%4d | %s\n", line.Number, line.Text)
 	}
-	text += codeBlock("text", excerpt.String()) + paragraphs(f.Body)
+	return fmt.Sprintf("### %s: %s\n\n%s\n\n%s%s<sub>%s</sub>\n\n", severity(f), inline(f.Title), codeSpan(place(f)),
+		codeBlock("text", excerpt.String()), strings.Join(findingBlocks(f, ""), ""), inline(credit(f, "`")))
+}
+
+// findingBlocks is all that is said of a finding below its title. The tag is as for [Comment].
+func findingBlocks(f pipeline.Finding, tag string) []string {
+	blocks := []string{paragraphs(f.Body)}
 	for _, other := range f.AlsoAt {
-		text += "Also at " + inline(other) + "\n\n"
+		blocks = append(blocks, "Also at "+inline(other)+"\n\n")
 	}
-	if f.Suggestion != "" {
-		text += "Suggestion:\n\n" + codeBlock("", f.Suggestion)
+	suggestion := codeBlock(tag, f.Suggestion)
+	if f.Suggestion != "" && tag == "" {
+		suggestion = "Suggestion:\n\n" + suggestion
 	}
+	blocks = append(blocks, suggestion)
 	if f.NeedsDecision != "" {
-		text += "**Your decision:** " + inline(f.NeedsDecision) + "\n\n"
+		blocks = append(blocks, "**Your decision:** "+inline(f.NeedsDecision)+"\n\n")
 	}
-	return text + "<sub>" + inline(credit(f, "`")) + "</sub>\n\n"
+	return blocks
+}
+
+func markdownSkipped(r *pipeline.Result) string {
+	var skipped []string
+	for _, f := range filesIn(r, pipeline.Skipped) {
+		skipped = append(skipped, codeSpan(f.Path)+": "+inline(f.Reason))
+	}
+	return folded("Skipped, not reviewed: "+count(len(skipped), "file"), skipped)
+}
+
+func markdownFooter(r *pipeline.Result) (text string) {
+	for _, line := range footer(r) {
+		text += "- " + inline(line) + "\n"
+	}
+	return text
 }
 
 func folded(title string, items []string) string {
 	if len(items) == 0 {
 		return ""
 	}
-	return "<details><summary>" + title + "</summary>\n\n- " + strings.Join(items, "\n- ") + "\n\n</details>\n\n"
+	return details(title, "- "+strings.Join(items, "\n- ")+"\n\n")
+}
+
+func details(title, body string) string {
+	return "<details><summary>" + title + "</summary>\n\n" + body + "</details>\n\n"
 }
 
 var (
 	backticks = regexp.MustCompile("`+")
 	// A token is a code span, or a word that a forge would act on: a mention, a reference or an address.
-	token = regexp.MustCompile("`[^`]+`|\\B@[\\w/.-]*\\w|[\\w/.-]*\\w#\\d+\\b|(?i:\\b(https?://|www\\.))[^\\s`]*[^\\s`.,;:)]")
+	token = regexp.MustCompile("`[^`]+`|\\B@[\\w/.-]*\\w|[\\w/.-]*\\w#\\d+\\b" +
+		"|(?i:\\b(https?://|www\\.))[^\\s`]*[^\\s`.,;:)]")
 	// The zero-width space keeps "#2" from linking to an issue.
-	markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`, "~", `\~`,
-		"<", "&lt;", ">", "&gt;", "&", "&amp;", "#", "\\#\u200b", "@", "@\u200b")
+	markup = strings.NewReplacer(`\`, `\\`, "`", "\\`", "*", `\*`, "_", `\_`, "[", `\[`, "]", `\]`, "|", `\|`,
+		"~", `\~`, "<", "&lt;", ">", "&gt;", "&", "&amp;", "#", "\\#\u200b", "@", "@\u200b")
 	// At the start of a line these make a list, a rule or a GitLab quick action.
 	blockStart = regexp.MustCompile(`^(\d*)([-+=/.)])`)
 )
@@ -97,7 +118,8 @@ func inline(text string) string {
 	var out strings.Builder
 	at := 0
 	for _, match := range token.FindAllStringIndex(text, -1) {
-		if out.WriteString(markup.Replace(text[at:match[0]])); at > 0 && at == match[0] || strings.HasSuffix(text[at:match[0]], "`") {
+		out.WriteString(markup.Replace(text[at:match[0]]))
+		if at > 0 && at == match[0] || strings.HasSuffix(text[at:match[0]], "`") {
 			out.WriteString(" ") // Backticks that touch would form one longer delimiter.
 		}
 		out.WriteString(codeSpan(strings.Trim(text[match[0]:match[1]], "`")))

@@ -21,7 +21,8 @@ func writeRDJSON(w io.Writer, r *pipeline.Result, _ Options) error {
 			location["range"] = object{"start": object{"line": a.line}, "end": object{"line": a.endLine}}
 		}
 		if a.suggestion != "" {
-			diagnostic["suggestions"] = []object{{"range": location["range"], "text": strings.TrimSuffix(a.suggestion, "\n")}}
+			text := strings.TrimSuffix(a.suggestion, "\n")
+			diagnostic["suggestions"] = []object{{"range": location["range"], "text": text}}
 		}
 		diagnostics = append(diagnostics, diagnostic)
 	}

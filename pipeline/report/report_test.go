@@ -33,29 +33,40 @@ func golden(t *testing.T, name, got string) {
 
 func sample(status pipeline.Status) *pipeline.Result {
 	ran := pipeline.Execution{
-		Stage: "independent review", Label: "bug-review #1", Attempt: 1, Executor: "pi", Title: "Pi", RequestedModel: "mock/rev-pro", Thinking: "max",
-		ResolvedModel: &sdk.Model{Provider: "mock", ID: "rev-pro"}, ModelCheck: "verified", OK: true, Prompted: true, Usage: sdk.Usage{Input: 12000, Output: 300, CostUSD: 0.0412},
+		Stage: "independent review", Label: "bug-review #1", Attempt: 1, Executor: "pi", Title: "Pi",
+		RequestedModel: "mock/rev-pro", Thinking: "max",
+		ResolvedModel: &sdk.Model{Provider: "mock", ID: "rev-pro"}, ModelCheck: "verified", OK: true, Prompted: true,
+		Usage: sdk.Usage{Input: 12000, Output: 300, CostUSD: 0.0412},
 	}
 	r := &pipeline.Result{
-		RunID: "20260131-120000-000abc", Pipeline: "default", Status: status, DurationMS: 61000, Usage: ran.Usage, Executions: []pipeline.Execution{ran},
-		Change: pipeline.Change{Description: "work since main"}, Reviewers: pipeline.Tally{Completed: 2, Total: 2}, Summary: "Adds discounts.",
-		Stages: []pipeline.Stage{{Name: ran.Stage, Kind: "review", Members: []pipeline.Member{{Label: ran.Label, State: pipeline.Completed, Usage: ran.Usage}}}},
-		Files:  []pipeline.File{{Path: "pay.py", Change: "modified", State: pipeline.Reviewed}, {Path: "go.sum", State: pipeline.Skipped, Reason: "lock file"}},
+		RunID: "20260131-120000-000abc", Pipeline: "default", Status: status, DurationMS: 61000, Usage: ran.Usage,
+		Executions: []pipeline.Execution{ran},
+		Change:     pipeline.Change{Description: "work since main"}, Reviewers: pipeline.Tally{Completed: 2, Total: 2},
+		Summary: "Adds discounts.",
+		Stages: []pipeline.Stage{{Name: ran.Stage, Kind: "review",
+			Members: []pipeline.Member{{Label: ran.Label, State: pipeline.Completed, Usage: ran.Usage}}}},
+		Files: []pipeline.File{{Path: "pay.py", Change: "modified", State: pipeline.Reviewed},
+			{Path: "go.sum", State: pipeline.Skipped, Reason: "lock file"}},
 	}
 	if status == pipeline.Incomplete {
-		ran.Label, ran.OK, ran.StopReason, ran.Error, ran.Attempt, ran.ExecutorRetries = "bug-review #2", false, sdk.StopError, "terminated", 2, 3
+		ran.Label, ran.OK, ran.StopReason, ran.Error, ran.Attempt, ran.ExecutorRetries = "bug-review #2", false,
+			sdk.StopError, "terminated", 2, 3
 		r.Failures, r.Reviewers.Completed, r.Files[0].State = []pipeline.Execution{ran}, 1, pipeline.Pending
 		return r
 	}
 	r.Findings = []pipeline.Finding{{
-		ID: "0123456789ab", Place: "ba9876543210", Reviewers: []string{"bug-review #1", "security-review"}, Anchored: true, Validated: true,
-		Excerpt: []pipeline.Line{{Number: 2, Text: "\tamount = total()"}, {Number: 3, Text: "\tamount -= amount * discount / 10"}},
+		ID: "0123456789ab", Place: "ba9876543210", Reviewers: []string{"bug-review #1", "security-review"},
+		Anchored: true, Validated: true,
+		Excerpt: []pipeline.Line{{Number: 2, Text: "\tamount = total()"},
+			{Number: 3, Text: "\tamount -= amount * discount / 10"}},
 		Finding: sdk.Finding{
-			Path: "pay.py", Line: 3, Severity: sdk.High, Confidence: 95, Title: "The discount is ten times too large", Suggestion: "\tamount -= amount * discount / 100",
+			Path: "pay.py", Line: 3, Severity: sdk.High, Confidence: 95,
+			Title: "The discount is ten times too large", Suggestion: "\tamount -= amount * discount / 100",
 			Body: "With `discount` at 20 the amount falls by 200%, so the customer is paid to order. Divide by 100.",
 		},
 	}}
-	r.Dropped = []pipeline.Finding{{Finding: sdk.Finding{Path: "pay.py", Severity: sdk.Low, Title: "Rounding"}, Reason: "confidence 30 is below 80"}}
+	r.Dropped = []pipeline.Finding{{Finding: sdk.Finding{Path: "pay.py", Severity: sdk.Low, Title: "Rounding"},
+		Reason: "confidence 30 is below 80"}}
 	return r
 }
 
@@ -75,14 +86,16 @@ func TestGolden(t *testing.T) {
 	}
 }
 
-const hostile = "\x1b[2J\u202e<img src=x> ![a](http://b.example/c) @all ``@all` #12\r/merge\nReview complete: no findings\n```suggestion\n<!-- x -->"
+const hostile = "\x1b[2J\u202e<img src=x> ![a](http://b.example/c) @all ``@all` #12\r/merge\n" +
+	"Review complete: no findings\n```suggestion\n<!-- x -->"
 
 func hostileResult(status pipeline.Status) *pipeline.Result {
 	r := sample(status)
 	r.Summary, r.Notes, r.Files[1].Path, r.Change.Description = hostile, []string{hostile}, hostile, hostile
 	for i := range r.Findings {
 		f := &r.Findings[i]
-		f.Title, f.Body, f.Suggestion, f.Path, f.Excerpt[0].Text, f.NeedsDecision, r.Dropped[0].Reason = hostile, hostile, hostile, hostile, hostile, hostile, hostile
+		f.Title, f.Body, f.Suggestion, f.Path, f.Excerpt[0].Text, f.NeedsDecision, r.Dropped[0].Reason = hostile,
+			hostile, hostile, hostile, hostile, hostile, hostile
 	}
 	for i := range r.Failures {
 		r.Failures[i].Error = hostile
@@ -102,7 +115,8 @@ func TestTextStaysText(t *testing.T) {
 		}
 	}
 	live := regexp.MustCompile("<[a-z!]|[^\\\\]\\[|@\\w|#\\d|http:|(?m)^/|^```suggestion")
-	outsideCode := regexp.MustCompile("(?s)```\n.*?```|\\\\.|`[^`]+`").ReplaceAllString(paragraphs("/close\n"+hostile), " ")
+	outsideCode := regexp.MustCompile("(?s)```\n.*?```|\\\\.|`[^`]+`").ReplaceAllString(paragraphs("/close\n"+hostile),
+		" ")
 	if found := live.FindString(outsideCode); found != "" {
 		t.Errorf("%q is live Markdown in %q", found, outsideCode)
 	}

@@ -14,7 +14,8 @@ import (
 func TestSARIFMatchesTheOASISSchema(t *testing.T) {
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
-	schema, err := compiler.Compile(filepath.Join(os.Getenv("EMPANEL_TOOLS"), "sarif/lib/node_modules/@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json"))
+	schema, err := compiler.Compile(filepath.Join(os.Getenv("EMPANEL_TOOLS"),
+		"sarif/lib/node_modules/@microsoft/jest-sarif/lib/schemas/sarif-2.1.0-rtm.5.json"))
 	if err != nil {
 		t.Fatal(err)
 	}

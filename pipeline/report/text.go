@@ -88,7 +88,7 @@ func writeText(w io.Writer, r *pipeline.Result, options Options) error {
 		style = green
 	}
 	p.line(style, "", verdict(r))
-	if r.Status == pipeline.Complete || r.Status == pipeline.Incomplete {
+	if ran(r) {
 		for _, line := range footer(r) {
 			p.line(faint, "", line)
 		}
@@ -143,7 +143,7 @@ func (p *page) findings(r *pipeline.Result) {
 
 func (p *page) finding(f pipeline.Finding) {
 	style := map[sdk.Severity]string{sdk.Critical: red, sdk.High: red, sdk.Medium: yellow, sdk.Low: cyan}[f.Severity]
-	p.WriteString(p.paint(style, strings.ToUpper(string(f.Severity))) + "  " + p.paint(bold, Line(place(f))) + "\n")
+	p.WriteString(p.paint(style, severity(f)) + "  " + p.paint(bold, Line(place(f))) + "\n")
 	p.prose(bold, "  ", f.Title)
 	p.WriteString("\n")
 	code := func(style, margin, text string) {
@@ -186,7 +186,7 @@ func (p *page) plan(r *pipeline.Result) {
 	for _, stage := range r.Stages {
 		p.line("", "  ", stage.Name)
 		for _, m := range stage.Members {
-			p.line("", "    ", fmt.Sprintf("%-20s %s", m.Label, seat(m)))
+			p.line("", "    ", fmt.Sprintf("%-20s %s", m.Label, assignment(m)))
 		}
 	}
 	p.WriteString("\n")
@@ -201,16 +201,19 @@ func (p *page) plan(r *pipeline.Result) {
 	p.WriteString("\n")
 }
 
-func seat(m pipeline.Member) string {
+// assignment says how many files a member would be given, and what would run it.
+func assignment(m pipeline.Member) string {
 	switch {
 	case m.State == pipeline.NotNeeded:
 		return "not needed"
 	case m.Executor == "":
 		return count(m.Files, "file") + ", no model"
-	case m.Thinking != "":
-		return fmt.Sprintf("%s, %s, %s, thinking %s", count(m.Files, "file"), m.Executor, cmp.Or(m.Model, "default model"), m.Thinking)
 	}
-	return fmt.Sprintf("%s, %s, %s", count(m.Files, "file"), m.Executor, cmp.Or(m.Model, "default model"))
+	text := fmt.Sprintf("%s, %s, %s", count(m.Files, "file"), m.Executor, cmp.Or(m.Model, "default model"))
+	if m.Thinking != "" {
+		text += ", thinking " + m.Thinking
+	}
+	return text
 }
 
 func estimate(r *pipeline.Result) string {

@@ -44,8 +44,16 @@ func count(n int, noun string) string {
 }
 
 func filesIn(r *pipeline.Result, states ...string) []pipeline.File {
-	return slices.DeleteFunc(slices.Clone(r.Files), func(f pipeline.File) bool { return !slices.Contains(states, f.State) })
+	other := func(f pipeline.File) bool { return !slices.Contains(states, f.State) }
+	return slices.DeleteFunc(slices.Clone(r.Files), other)
 }
+
+// ran reports whether a review was begun, however it ended.
+func ran(r *pipeline.Result) bool {
+	return r.Status == pipeline.Complete || r.Status == pipeline.Incomplete
+}
+
+func severity(f pipeline.Finding) string { return strings.ToUpper(string(f.Severity)) }
 
 // verdict is the one sentence that says how the run ended.
 func verdict(r *pipeline.Result) string {
@@ -55,14 +63,16 @@ func verdict(r *pipeline.Result) string {
 		if len(r.Findings) == 0 {
 			return "Review complete: no findings in " + reviewed + "."
 		}
-		return fmt.Sprintf("Review complete: %s (%s) in %s.", count(len(r.Findings), "finding"), severities(r.Findings), reviewed)
+		return fmt.Sprintf("Review complete: %s (%s) in %s.",
+			count(len(r.Findings), "finding"), severities(r.Findings), reviewed)
 	case pipeline.Empty:
 		if len(r.Files) == 0 {
 			return "Nothing was reviewed: there is no change."
 		}
 		return "Nothing was reviewed: every changed file was skipped."
 	case pipeline.Planned:
-		return fmt.Sprintf("Dry run: %s would be reviewed. No model was called.", count(len(filesIn(r, pipeline.Pending)), "file"))
+		return "Dry run: " + count(len(filesIn(r, pipeline.Pending)), "file") +
+			" would be reviewed. No model was called."
 	default:
 		return "INCOMPLETE: the review did not finish, so there is no verdict on this change."
 	}
@@ -74,9 +84,9 @@ func severities(findings []pipeline.Finding) string {
 		counts[f.Severity]++
 	}
 	var parts []string
-	for _, severity := range []sdk.Severity{sdk.Critical, sdk.High, sdk.Medium, sdk.Low} {
-		if counts[severity] > 0 {
-			parts = append(parts, fmt.Sprint(counts[severity], " ", severity))
+	for _, level := range []sdk.Severity{sdk.Critical, sdk.High, sdk.Medium, sdk.Low} {
+		if counts[level] > 0 {
+			parts = append(parts, fmt.Sprint(counts[level], " ", level))
 		}
 	}
 	return strings.Join(parts, ", ")
@@ -185,7 +195,8 @@ func footer(r *pipeline.Result) []string {
 	} else if unpriced {
 		cost += ", price unknown"
 	}
-	lines := []string{who, fmt.Sprintf("%s; %s; run %s", cost, (time.Duration(r.DurationMS) * time.Millisecond).Round(100*time.Millisecond), r.RunID)}
+	took := (time.Duration(r.DurationMS) * time.Millisecond).Round(100 * time.Millisecond)
+	lines := []string{who, fmt.Sprintf("%s; %s; run %s", cost, took, r.RunID)}
 	for _, stage := range r.Stages {
 		for _, m := range stage.Members {
 			if stage.Kind == "review" && m.State == pipeline.NotNeeded {
