@@ -11,11 +11,18 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// Failures returns a block for each failed unit, then what to do next. Scripts read the blocks, so
-// their form is fixed.
+// Failures returns a block for each reviewer that failed in a stage, then the units of any that
+// failed more than one, then what to do next. Scripts read the blocks, so their form is fixed.
 func Failures(r *pipeline.Result) string {
-	var out strings.Builder
-	for _, e := range r.Failures {
+	var out, units strings.Builder
+	reviewer := func(e pipeline.Execution) [2]string { return [2]string{e.Stage, e.Label} }
+	for _, failures := range groupBy(withCauses(r).Failures, reviewer) {
+		// An aborted unit was stopped from outside, so any other says more of what went wrong.
+		telling := func(e pipeline.Execution) bool { return e.StopReason != sdk.StopAborted }
+		e := failures[max(slices.IndexFunc(failures, telling), 0)]
+		if len(failures) > 1 {
+			fmt.Fprintf(&units, "All failures of %s during %s:\n%s\n", Line(e.Label), Line(e.Stage), byCause(failures))
+		}
 		model, thinking := e.RequestedModel, e.Thinking
 		if e.ResolvedModel != nil {
 			model, thinking = cmp.Or(model, e.ResolvedModel.String()), cmp.Or(thinking, e.ResolvedModel.Thinking)
@@ -38,7 +45,52 @@ func Failures(r *pipeline.Result) string {
 `, Line(e.Stage), Line(e.Label), Line(cmp.Or(model, unset)), Line(cmp.Or(thinking, unset)), e.Attempt,
 			e.StopReason, Line(e.Title), e.ExecutorRetries, Line(e.Error), r.Reviewers.Completed, r.Reviewers.Total)
 	}
-	return out.String() + "What to do next:\n- " + strings.Join(nextSteps(r), "\n- ") + "\n"
+	return out.String() + units.String() + "What to do next:\n- " + strings.Join(nextSteps(r), "\n- ") + "\n"
+}
+
+// byCause gives a line for each cause, with the shards that it stopped.
+func byCause(failures []pipeline.Execution) (lines string) {
+	cause := func(e pipeline.Execution) string { return fmt.Sprintf("(%s): %s", e.StopReason, e.Error) }
+	for _, alike := range groupBy(failures, cause) {
+		var shards []string
+		for _, e := range alike {
+			name := "a unit"
+			if e.Shard > 0 {
+				name = fmt.Sprint("shard ", e.Shard)
+			}
+			shards = append(shards, name)
+		}
+		lines += "- " + strings.Join(shards, ", ") + " " + Line(cause(alike[0])) + "\n"
+	}
+	return lines
+}
+
+// groupBy keeps the order in which the keys first occur.
+func groupBy[K comparable](all []pipeline.Execution, key func(pipeline.Execution) K) (groups [][]pipeline.Execution) {
+	index := map[K]int{}
+	for _, e := range all {
+		at, seen := index[key(e)]
+		if !seen {
+			at = len(groups)
+			index[key(e)], groups = at, append(groups, nil)
+		}
+		groups[at] = append(groups[at], e)
+	}
+	return groups
+}
+
+// withCauses returns a copy in which no failed execution has a blank error, as one in a saved run may.
+func withCauses(r *pipeline.Result) *pipeline.Result {
+	filled := *r
+	filled.Failures, filled.Executions = slices.Clone(r.Failures), slices.Clone(r.Executions)
+	for _, list := range [][]pipeline.Execution{filled.Failures, filled.Executions} {
+		for i, e := range list {
+			if !e.OK && strings.TrimSpace(e.Error) == "" {
+				list[i].Error = "no cause was given"
+			}
+		}
+	}
+	return &filled
 }
 
 func nextSteps(r *pipeline.Result) (steps []string) {

@@ -40,7 +40,7 @@ func Write(w io.Writer, result *pipeline.Result, options Options) error {
 	if !ok {
 		return fmt.Errorf("there is no format %q; the formats are %s", options.Format, strings.Join(Formats(), ", "))
 	}
-	return write(w, result, options)
+	return write(w, withCauses(result), options)
 }
 
 func writeJSON(w io.Writer, result *pipeline.Result, _ Options) error {
