@@ -138,10 +138,12 @@ func TestAFailureWithNoTextIsAFailureWithACause(t *testing.T) {
 			fails(t, err, StopError, want)
 			fails(t, execute(t.Context(), executor, Setup{}, Prompt{}), StopError, want)
 		}
-		executor := serve(t, &Executor{Prompt: func(context.Context, Setup, Prompt) Outcome {
-			return Failure{Reason: StopLength, Message: text}
-		}})
-		fails(t, execute(t.Context(), executor, Setup{}, Prompt{}), StopLength, want)
+		for reason, want := range map[StopReason]string{StopError: want, StopLength: "length"} {
+			executor := serve(t, &Executor{Prompt: func(context.Context, Setup, Prompt) Outcome {
+				return Failure{Reason: reason, Message: text}
+			}})
+			fails(t, execute(t.Context(), executor, Setup{}, Prompt{}), reason, want)
+		}
 	}
 }
 

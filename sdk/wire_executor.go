@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/empanel-dev/empanel/sdk/proto"
 )
@@ -85,11 +86,13 @@ func decodeOutcome(o *proto.Outcome) Outcome {
 
 func decodeFailure(o *proto.Outcome) Failure {
 	f := o.GetFailure()
-	reason := StopReason(f.GetReason())
+	reason, message := StopReason(f.GetReason()), string(f.GetMessage())
 	if !slices.Contains([]StopReason{StopTerminated, StopAborted, StopTimeout, StopLength}, reason) {
-		reason = StopError
+		reason, message = StopError, cause(message)
+	} else if strings.TrimSpace(message) == "" {
+		message = string(reason)
 	}
-	return Failure{decodeDiagnostics(o), reason, cause(string(f.GetMessage())), f.GetPermanent(),
+	return Failure{decodeDiagnostics(o), reason, message, f.GetPermanent(),
 		string(f.GetPartialText()), string(f.GetLastText())}
 }
 
