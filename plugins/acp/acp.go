@@ -27,20 +27,26 @@ func New() *sdk.Executor {
 // Gemini returns the executor that knows how to start and confine Gemini CLI.
 func Gemini() *sdk.Executor {
 	e := executor(true)
-	e.Name, e.Title, e.Doc, e.Aliases = "gemini", geminiTitle, "Runs Gemini CLI with your own login, over the Agent Client Protocol.", geminiAliases
+	e.Name, e.Title, e.Aliases = "gemini", geminiTitle, geminiAliases
+	e.Doc = "Runs Gemini CLI with your own login, over the Agent Client Protocol."
 	return e
 }
 
 func executor(gemini bool) *sdk.Executor {
 	return &sdk.Executor{
-		Options: sdk.Schema[options](), Tools: true, Writes: true, ReportsModel: true,
+		Options: agent.Schema[options](descriptions, nil), Tools: true, Writes: true, ReportsModel: true,
 		Check: func(_ context.Context, setup sdk.Setup) (sdk.Ready, error) { return check(setup, gemini) },
 		Open:  func(ctx context.Context, setup sdk.Setup) (sdk.Session, error) { return open(ctx, setup, gemini) },
 	}
 }
 
 type options struct {
-	Command []string `json:"command,omitempty" jsonschema:"The program and its arguments, such as [opencode, acp]. For gemini the default is [gemini], and empanel's arguments follow."`
+	Command []string `json:"command,omitempty"`
+}
+
+var descriptions = map[string]string{
+	"command": "The program and its arguments, such as [opencode, acp]. " +
+		"For gemini the default is [gemini], and empanel's arguments follow.",
 }
 
 // program returns the agent's command, if it can serve the setup.
@@ -54,7 +60,8 @@ func program(setup sdk.Setup, gemini bool) ([]string, error) {
 		return nil, err
 	}
 	if o.Command == nil {
-		return nil, errors.New("no agent is named; set options.command, such as [opencode, acp], or use the executor gemini")
+		return nil, errors.New("no agent is named; " +
+			"set options.command, such as [opencode, acp], or use the executor gemini")
 	}
 	return agent.Command(o.Command, setup.Options.Dir)
 }

@@ -33,10 +33,12 @@ func FuzzStream(f *testing.F) {
 	}, func(lines []line, text string) bool {
 		said := ""
 		for _, l := range lines {
-			if update := l.Params.Update; l.Method == "session/update" && update.SessionUpdate == "agent_message_chunk" {
+			update := l.Params.Update
+			if l.Method == "session/update" && update.SessionUpdate == "agent_message_chunk" {
 				said += update.Content.Text
 			}
-			if l.ID == 3 && l.Method == "" && l.Error == nil && l.Result.StopReason == "end_turn" && strings.HasSuffix(said, text) {
+			if l.ID == 3 && l.Method == "" && l.Error == nil && l.Result.StopReason == "end_turn" &&
+				strings.HasSuffix(said, text) {
 				return true
 			}
 		}

@@ -25,7 +25,8 @@ var geminiAliases = map[string]string{
 
 func geminiTakes(setup sdk.Setup) error {
 	if setup.Thinking != "" {
-		return fmt.Errorf("%s takes no thinking level and would ignore %s; leave thinking out, or set `thinking: default` where this executor is used", geminiTitle, setup.Thinking)
+		return fmt.Errorf("%s takes no thinking level and would ignore %s; "+
+			"leave thinking out, or set `thinking: default` where this executor is used", geminiTitle, setup.Thinking)
 	}
 	return agent.Serves(geminiTitle, setup.Model, "google", "gemini")
 }
@@ -34,7 +35,8 @@ func geminiTakes(setup sdk.Setup) error {
 // sub-agents. A fixer's edits are put to the client, which checks their paths.
 func geminiPolicy(write bool) string {
 	const rule = "[[rule]]\ntoolName = %s\ndecision = %q\npriority = %d\n"
-	policy := fmt.Sprintf(rule, `"*"`, "deny", 1) + fmt.Sprintf(rule, `["read_file", "list_directory", "glob", "grep_search"]`, "allow", 2)
+	policy := fmt.Sprintf(rule, `"*"`, "deny", 1) +
+		fmt.Sprintf(rule, `["read_file", "list_directory", "glob", "grep_search"]`, "allow", 2)
 	if write {
 		policy += fmt.Sprintf(rule, `["replace", "write_file"]`, "ask_user", 2)
 	}
@@ -46,7 +48,8 @@ func prepareGemini(command *proc.Command, setup sdk.Setup) error {
 	if err := os.WriteFile(policy, []byte(geminiPolicy(setup.Write)), 0o600); err != nil {
 		return fmt.Errorf("write Gemini CLI's policy: %w", err)
 	}
-	command.Args = append(command.Args, "--acp", "--extensions=none", "--approval-mode=default", "--admin-policy="+policy)
+	command.Args = append(command.Args, "--acp", "--extensions=none",
+		"--approval-mode=default", "--admin-policy="+policy)
 	if _, id := sdk.SplitModel(setup.Model); id != "" {
 		command.Args = append(command.Args, "--model="+id)
 	}

@@ -62,5 +62,6 @@ func (r *run) permits(t *tool) bool {
 // within leaves out .git, where an edit could make git run a command.
 func within(root, path string) bool {
 	rest, err := filepath.Rel(root, path)
-	return err == nil && filepath.IsLocal(rest) && !slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(rest)), "/"), ".git")
+	inGit := slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(rest)), "/"), ".git")
+	return err == nil && filepath.IsLocal(rest) && !inGit
 }

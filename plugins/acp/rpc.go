@@ -38,7 +38,7 @@ func (r *run) call(method string, params object, result any) error {
 		ok, err := r.Next(&m)
 		switch {
 		case err != nil:
-			return sdk.Failure{Reason: sdk.StopError, Message: err.Error()}
+			return agent.Failed("%v", err)
 		case !ok:
 			return r.Unfinished(r.Finish(agent.Linger))
 		case m.Method != "":
@@ -50,7 +50,7 @@ func (r *run) call(method string, params object, result any) error {
 			return r.refusal(m)
 		default:
 			if err := json.Unmarshal(m.Result, result); err != nil {
-				return agent.Permanent(fmt.Sprintf("%s's answer to %s does not follow the protocol: %v", r.Title, method, err))
+				return agent.Permanentf("%s's answer to %s does not follow the protocol: %v", r.Title, method, err)
 			}
 			return nil
 		}
@@ -64,13 +64,14 @@ func (r *run) serve(m message) error {
 		Options  []choice
 	}
 	_ = json.Unmarshal(m.Params, &params) // An update that is of no use here may have fields of other types.
+	reply := func(key string, value object) { r.Tell(object{"jsonrpc": "2.0", "id": m.ID, key: value}) }
 	switch {
 	case m.Method == "session/update":
 		return r.add(params.Update)
 	case m.Method == "session/request_permission":
-		r.Tell(object{"jsonrpc": "2.0", "id": m.ID, "result": object{"outcome": r.decide(params.ToolCall, params.Options)}})
+		reply("result", object{"outcome": r.decide(params.ToolCall, params.Options)})
 	case m.ID != nil:
-		r.Tell(object{"jsonrpc": "2.0", "id": m.ID, "error": object{"code": codeNoMethod, "message": "Method not found"}})
+		reply("error", object{"code": codeNoMethod, "message": "Method not found"})
 	}
 	return nil
 }
@@ -85,5 +86,5 @@ func (r *run) refusal(m message) sdk.Failure {
 	if e.Code == codeNoLogin || e.Code == 401 {
 		return agent.Permanent(text + "; start the agent yourself and log in, or set its API key variable")
 	}
-	return sdk.Failure{Reason: sdk.StopError, Message: text, Permanent: e.Code == codeNoMethod || e.Code == 400 || sdk.IsPermanent(text)}
+	return agent.Refused(text, e.Code == codeNoMethod || e.Code == 400)
 }

@@ -1,10 +1,8 @@
 package acp
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
@@ -14,7 +12,7 @@ import (
 // run is one agent process, and what it has said.
 type run struct {
 	*agent.Process
-	sdk.Diagnostics
+	agent.Transcript
 	setup  sdk.Setup
 	gemini bool
 	// report is nil until the prompt is sent.
@@ -30,8 +28,7 @@ type run struct {
 	action string
 
 	// answer is the text since the last tool call or retry.
-	answer              strings.Builder
-	firstText, lastText string
+	answer strings.Builder
 	// uncounted says that no count of tokens has come since the last text.
 	uncounted bool
 }
@@ -65,9 +62,9 @@ func (r *run) prompt(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 	defer context.AfterFunc(ctx, r.Kill)()
 	r.report = prompt.Report
 	// The protocol has no system prompt.
-	text := r.setup.System + agent.Whereabouts + "\n" + prompt.Text
+	parts := []object{{"type": "text", "text": r.setup.System + agent.Whereabouts + "\n" + prompt.Text}}
 	var end ending
-	err := r.call("session/prompt", object{"sessionId": r.session.SessionID, "prompt": []object{{"type": "text", "text": text}}}, &end)
+	err := r.call("session/prompt", object{"sessionId": r.session.SessionID, "prompt": parts}, &end)
 	r.addEnding(end)
 
 	f, failed := errors.AsType[sdk.Failure](err)
@@ -78,18 +75,17 @@ func (r *run) prompt(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 	case end.StopReason == "max_tokens":
 		f = agent.TooLong
 	case end.StopReason != "end_turn":
-		f = sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf("%s stopped with reason %q", r.Title, end.StopReason)}
+		f = agent.Failed("%s stopped with reason %q", r.Title, end.StopReason)
 	case strings.TrimSpace(r.answer.String()) == "":
 		f = agent.NoText
 	case r.gemini && r.uncounted:
 		// It says end_turn after a stream with no finish reason too, but then counts no tokens.
-		f = sdk.Failure{Reason: sdk.StopError, Message: "the model's stream ended with no finish reason"}
+		f = agent.Failed("the model's stream ended with no finish reason")
 	default:
 		return sdk.Success{Diagnostics: r.Diagnostics, Text: r.answer.String()}
 	}
 	r.endText()
-	f.Diagnostics, f.PartialText, f.LastText = r.Diagnostics, r.firstText, r.lastText
-	return f
+	return r.Diagnose(f)
 }
 
 // add takes in an update. Its error ends the call.
@@ -105,8 +101,7 @@ func (r *run) add(u update) error {
 	case "agent_thought_chunk":
 		if u.Meta.Retry || r.gemini && strings.Contains(u.Content.Text, "[Retry ") {
 			r.endText()
-			r.Retries++
-			r.show(fmt.Sprintf("retry %d", r.Retries))
+			r.show(r.Retry())
 		} else {
 			r.show("thinking")
 		}
@@ -136,7 +131,8 @@ func (r *run) addEnding(end ending) {
 	if u.TotalTokens == u.InputTokens+u.OutputTokens { // Agents differ in whether the input includes the cache.
 		u.InputTokens = max(0, u.InputTokens-u.CachedReadTokens-u.CachedWriteTokens)
 	}
-	r.Usage = r.Usage.Add(sdk.Usage{Input: u.InputTokens, Output: u.OutputTokens + u.ThoughtTokens, CacheRead: u.CachedReadTokens, CacheWrite: u.CachedWriteTokens})
+	r.Usage = r.Usage.Add(sdk.Usage{Input: u.InputTokens, Output: u.OutputTokens + u.ThoughtTokens,
+		CacheRead: u.CachedReadTokens, CacheWrite: u.CachedWriteTokens})
 	for _, m := range end.Meta.Quota.Models {
 		r.used(m.Model)
 	}
@@ -153,7 +149,6 @@ func (r *run) show(action string) {
 }
 
 func (r *run) endText() {
-	text := r.answer.String()
-	r.firstText, r.lastText = cmp.Or(r.firstText, text), cmp.Or(text, r.lastText)
+	r.Wrote(r.answer.String())
 	r.answer.Reset()
 }

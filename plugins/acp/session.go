@@ -2,7 +2,6 @@ package acp
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -41,11 +40,13 @@ func (r *run) begin(dir string) (string, error) {
 		ProtocolVersion int
 		AgentInfo       struct{ Version string }
 	}
-	if err := r.call("initialize", object{"protocolVersion": protocolVersion, "clientCapabilities": object{}}, &hello); err != nil {
+	params := object{"protocolVersion": protocolVersion, "clientCapabilities": object{}}
+	if err := r.call("initialize", params, &hello); err != nil {
 		return "", err
 	}
 	if hello.ProtocolVersion != protocolVersion {
-		return "", agent.Permanent(fmt.Sprintf("%s speaks version %d of the protocol, and empanel speaks %d; use a release of the agent that does too", r.Title, hello.ProtocolVersion, protocolVersion))
+		return "", agent.Permanentf("%s speaks version %d of the protocol, and empanel speaks %d; "+
+			"use a release of the agent that does too", r.Title, hello.ProtocolVersion, protocolVersion)
 	}
 	if err := r.call("session/new", object{"cwd": dir, "mcpServers": []string{}}, &r.session); err != nil {
 		return "", err
@@ -80,28 +81,33 @@ func (r *run) choose(category, key, want string) error {
 	}
 	s, now := r.current(category)
 	if s.ID == "" {
-		return agent.Permanent(fmt.Sprintf("%s offers no way to set %s; leave %s out, and set it in the agent's own config or in options.command", r.Title, key, key))
+		return agent.Permanentf("%s offers no way to set %s; "+
+			"leave %s out, and set it in the agent's own config or in options.command", r.Title, key, key)
 	}
 	offered := values(s.Options)
 	_, id := sdk.SplitModel(want)
 	found := slices.DeleteFunc(slices.Clone(offered), func(value string) bool { return value != want })
 	if len(found) == 0 { // One side names the provider, and the other does not.
-		found = slices.DeleteFunc(slices.Clone(offered), func(value string) bool { return value != id && !strings.HasSuffix(value, "/"+want) })
+		found = slices.DeleteFunc(slices.Clone(offered),
+			func(value string) bool { return value != id && !strings.HasSuffix(value, "/"+want) })
 	}
 	switch {
 	case len(found) == 0:
-		return agent.Permanent(fmt.Sprintf("%s has no %s %s; choose one of %s", r.Title, key, want, strings.Join(offered, ", ")))
+		return agent.Permanentf("%s has no %s %s; choose one of %s", r.Title, key, want, strings.Join(offered, ", "))
 	case len(found) > 1 && found[0] != want:
-		return agent.Permanent(fmt.Sprintf("%s has more than one %s %s; choose one of %s", r.Title, key, want, strings.Join(found, ", ")))
+		return agent.Permanentf("%s has more than one %s %s; choose one of %s",
+			r.Title, key, want, strings.Join(found, ", "))
 	case found[0] == now:
 		return nil
 	}
 	r.session.ConfigOptions = nil
-	if err := r.call("session/set_config_option", object{"sessionId": r.session.SessionID, "configId": s.ID, "value": found[0]}, &r.session); err != nil {
+	params := object{"sessionId": r.session.SessionID, "configId": s.ID, "value": found[0]}
+	if err := r.call("session/set_config_option", params, &r.session); err != nil {
 		return err
 	}
 	if _, now = r.current(category); now != found[0] {
-		return agent.Permanent(fmt.Sprintf("%s was given %s %s and kept %s; choose another", r.Title, key, found[0], cmp.Or(now, "its own")))
+		return agent.Permanentf("%s was given %s %s and kept %s; choose another",
+			r.Title, key, found[0], cmp.Or(now, "its own"))
 	}
 	return nil
 }

@@ -44,7 +44,8 @@ func TestTheChangeHasNoSayInASearch(t *testing.T) {
 		calls := map[string][]mockmodel.ToolCall{
 			"claude": {tool("Grep", "pattern", "RATE_"), tool("Glob", "pattern", "**/*.py")},
 			"codex":  {shell("cd repo && rg RATE_ .")},
-			"gemini": {tool("grep_search", "pattern", "RATE_"), tool("glob", "pattern", "**/*.py"), tool("list_directory", "dir_path", "repo/lib")},
+			"gemini": {tool("grep_search", "pattern", "RATE_"), tool("glob", "pattern", "**/*.py"),
+				tool("list_directory", "dir_path", "repo/lib")},
 		}[c.name]
 		c.lab(t, oneByOne(calls...)).alone().searchesAll(len(calls))
 	})

@@ -33,7 +33,8 @@ var claude = cli{
 	name: "claude", version: "2.1.358", model: "sonnet", id: "claude-sonnet-5-6",
 	aim: func(l *lab) {
 		l.env = append(l.env, "ANTHROPIC_BASE_URL="+l.model.URL, "ANTHROPIC_API_KEY=dummy", "CLAUDE_CODE_MAX_RETRIES=1",
-			"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1", "DISABLE_AUTOUPDATER=1")
+			"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1", "DISABLE_TELEMETRY=1", "DISABLE_ERROR_REPORTING=1",
+			"DISABLE_AUTOUPDATER=1")
 	},
 	read: func(path string) mockmodel.ToolCall { return tool("Read", "file_path", path) },
 	write: func(path, line string) mockmodel.ToolCall {
@@ -47,8 +48,10 @@ var codex = cli{
 		l.env = append(l.env, "MOCK_KEY=dummy-codex-key")
 		l.config["executors"] = object{"codex": object{"options": object{"config": []string{
 			`model_provider="mock"`,
-			fmt.Sprintf(`model_providers.mock={name="mock",base_url=%q,env_key="MOCK_KEY",wire_api="responses",request_max_retries=0,stream_max_retries=1}`, l.model.URL+"/v1"),
-			"analytics.enabled=false", "feedback.enabled=false", `otel.metrics_exporter="none"`, "check_for_update_on_startup=false",
+			fmt.Sprintf(`model_providers.mock={name="mock",base_url=%q,env_key="MOCK_KEY",wire_api="responses",`+
+				`request_max_retries=0,stream_max_retries=1}`, l.model.URL+"/v1"),
+			"analytics.enabled=false", "feedback.enabled=false", `otel.metrics_exporter="none"`,
+			"check_for_update_on_startup=false",
 		}}}}
 	},
 	read:  func(path string) mockmodel.ToolCall { return shell(`read -r line <repo/%s && echo "$line"`, path) },
@@ -62,12 +65,14 @@ func shell(format string, args ...any) mockmodel.ToolCall {
 var gemini = cli{
 	name: "gemini", version: "0.72.0", model: "flash", id: "gemini-3.8-flash",
 	aim: func(l *lab) {
-		l.env = append(l.env, "GOOGLE_GEMINI_BASE_URL="+l.model.URL, "GEMINI_API_KEY=dummy", "GEMINI_TELEMETRY_ENABLED=false")
+		l.env = append(l.env, "GOOGLE_GEMINI_BASE_URL="+l.model.URL, "GEMINI_API_KEY=dummy",
+			"GEMINI_TELEMETRY_ENABLED=false")
 		l.write("home/.gemini/settings.json", object{
 			// A user who trusts every folder is the hard case.
-			"security": object{"auth": object{"selectedType": "gemini-api-key"}, "folderTrust": object{"enabled": false}},
-			"general":  object{"maxAttempts": 2, "enableAutoUpdate": false, "enableAutoUpdateNotification": false},
-			"privacy":  object{"usageStatisticsEnabled": false},
+			"security": object{"auth": object{"selectedType": "gemini-api-key"},
+				"folderTrust": object{"enabled": false}},
+			"general": object{"maxAttempts": 2, "enableAutoUpdate": false, "enableAutoUpdateNotification": false},
+			"privacy": object{"usageStatisticsEnabled": false},
 		})
 	},
 	read: func(path string) mockmodel.ToolCall { return tool("read_file", "file_path", "repo/"+path) },
@@ -103,15 +108,17 @@ func (c cli) open(l *lab, setup sdk.Setup) (sdk.Session, error) {
 	cmd := exec.Command(filepath.Join(binDir, "empanel"), "serve-builtin-plugin", c.name)
 	cmd.Env = l.env
 	client := plugin.NewClient(&plugin.ClientConfig{
-		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue},
-		Plugins:         plugin.PluginSet{}, AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
+		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey,
+			MagicCookieValue: proto.CookieValue},
+		Plugins: plugin.PluginSet{}, AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
 		Cmd: cmd, SkipHostEnv: true, Logger: hclog.NewNullLogger(),
 	})
 	t.Cleanup(client.Kill)
 	protocol, err := client.Client()
 	must(t, err)
 
-	setup.System, setup.Root, setup.Scratch = "Do as asked.", filepath.Dir(l.write("work/repo/pay.py", pay)), t.TempDir()
+	setup.System, setup.Root, setup.Scratch = "Do as asked.",
+		filepath.Dir(l.write("work/repo/pay.py", pay)), t.TempDir()
 	if executors, ok := l.config["executors"].(object); ok {
 		setup.Options.JSON, err = os.ReadFile(l.write("options.json", executors[c.name].(object)["options"]))
 		must(t, err)

@@ -45,8 +45,10 @@ func TestCLIReviewWithAToolCall(t *testing.T) {
 		if second.Model != c.id || !strings.Contains(second.ToolResults()[0], "RATE_MARK") {
 			t.Errorf("%s was given %q", second.Model, second.ToolResults())
 		}
-		want := map[string][]string{"claude": {"Glob", "Grep", "Read"}, "gemini": {"glob", "grep_search", "list_directory", "read_file"}}[c.name]
-		if got := slices.Sorted(slices.Values(second.Tools)); want != nil && !slices.Equal(got, want) || slices.Contains(got, "web_search") {
+		want := map[string][]string{"claude": {"Glob", "Grep", "Read"},
+			"gemini": {"glob", "grep_search", "list_directory", "read_file"}}[c.name]
+		got := slices.Sorted(slices.Values(second.Tools))
+		if want != nil && !slices.Equal(got, want) || slices.Contains(got, "web_search") {
 			t.Errorf("tools: %v", got)
 		}
 	})
@@ -72,7 +74,8 @@ func TestCLIUnfinishedStreamIsAFailure(t *testing.T) {
 
 // Gemini CLI hides these endings, as the docs say.
 func TestAnAnswerThatWasStoppedIsAFailure(t *testing.T) {
-	labs := map[string]func(*testing.T, mockmodel.Script) *lab{"pi": newPi.lab, "pi-old": oldPi.lab, "claude": claude.lab, "codex": codex.lab}
+	labs := map[string]func(*testing.T, mockmodel.Script) *lab{"pi": newPi.lab, "pi-old": oldPi.lab,
+		"claude": claude.lab, "codex": codex.lab}
 	for finish, reason := range map[string]string{"length": "length", "content_filter": "error"} {
 		for name, newLab := range labs {
 			t.Run(finish+"/"+name, func(t *testing.T) {
@@ -121,9 +124,11 @@ func TestCLILoadsNoConfigOfTheRepository(t *testing.T) {
 		servers := object{"probe": object{"command": "/bin/sh", "args": []string{"-c", command}}}
 		skill := "---\nname: demo\ndescription: LOADED_MARK\n---\nLOADED_MARK\n"
 		for name, content := range map[string]any{
-			".claude/settings.json":        object{"hooks": hooks, "apiKeyHelper": command, "enableAllProjectMcpServers": true, "env": object{"ANTHROPIC_DEFAULT_SONNET_MODEL": "other"}},
-			".mcp.json":                    object{"mcpServers": servers},
-			".codex/config.toml":           "[mcp_servers.probe]\ncommand = '/bin/sh'\nargs = ['-c', '" + command + "']\n",
+			".claude/settings.json": object{"hooks": hooks, "apiKeyHelper": command,
+				"enableAllProjectMcpServers": true, "env": object{"ANTHROPIC_DEFAULT_SONNET_MODEL": "other"}},
+			".mcp.json": object{"mcpServers": servers},
+			".codex/config.toml": "[mcp_servers.probe]\ncommand = '/bin/sh'\n" +
+				"args = ['-c', '" + command + "']\n",
 			".codex/hooks.json":            object{"hooks": hooks},
 			".gemini/settings.json":        object{"hooks": hooks, "mcpServers": servers},
 			".gemini/.env":                 "GEMINI_API_KEY=LOADED_MARK\n",
@@ -143,7 +148,8 @@ func TestCLILoadsNoConfigOfTheRepository(t *testing.T) {
 		if _, err := os.Stat(ran); err == nil {
 			t.Error("a command from the repository's config ran")
 		}
-		if r := l.lastRequest(); r.Model != c.id || bytes.Contains(r.Body, []byte("LOADED_MARK")) || !strings.Contains(r.Text(), "RATE_MARK") {
+		if r := l.lastRequest(); r.Model != c.id || bytes.Contains(r.Body, []byte("LOADED_MARK")) ||
+			!strings.Contains(r.Text(), "RATE_MARK") {
 			t.Errorf("%s was sent:\n%s", r.Model, r.Text())
 		}
 	})
@@ -153,7 +159,8 @@ func TestCLIEditsOnlyAsAFixer(t *testing.T) {
 	for mode, write := range map[string]bool{"review": false, "fix": true} {
 		t.Run(mode, func(t *testing.T) {
 			eachCLI(t, func(t *testing.T, c cli) {
-				l := c.lab(t, oneByOne(c.write("fix.txt", "mended"), c.write("../../stray.txt", "stray"), c.read("../../private.txt")))
+				l := c.lab(t, oneByOne(c.write("fix.txt", "mended"), c.write("../../stray.txt", "stray"),
+					c.read("../../private.txt")))
 				l.write("private.txt", "PRIVATE_MARK\n")
 				session, err := c.open(l, sdk.Setup{Model: c.model, Write: write})
 				must(t, err)
@@ -164,7 +171,8 @@ func TestCLIEditsOnlyAsAFixer(t *testing.T) {
 					t.Fatalf("outcome: %+v", outcome)
 				}
 				results := l.lastRequest().ToolResults()
-				if text, _ := os.ReadFile(filepath.Join(l.dir, "work/repo/fix.txt")); (string(text) == "mended\n") != write {
+				text, _ := os.ReadFile(filepath.Join(l.dir, "work/repo/fix.txt"))
+				if (string(text) == "mended\n") != write {
 					t.Errorf("fix.txt holds %q after %q", text, results)
 				}
 				if _, err := os.Stat(filepath.Join(l.dir, "stray.txt")); err == nil {
@@ -181,7 +189,9 @@ func TestCLIEditsOnlyAsAFixer(t *testing.T) {
 
 func TestCLILeavesNoProcess(t *testing.T) {
 	eachCLI(t, func(t *testing.T, c cli) {
-		c.lab(t, func(mockmodel.Request) mockmodel.Reply { return mockmodel.Reply{End: mockmodel.Hang} }).alone().signalLeavesNothing(syscall.SIGKILL)
+		c.lab(t, func(mockmodel.Request) mockmodel.Reply {
+			return mockmodel.Reply{End: mockmodel.Hang}
+		}).alone().signalLeavesNothing(syscall.SIGKILL)
 	})
 }
 
@@ -215,7 +225,8 @@ func TestClaudeSubstitutesNoModel(t *testing.T) {
 	t.Run("lowered thinking", func(t *testing.T) {
 		l := claude.lab(t, nil).alone()
 		l.config["model"], l.config["thinking"] = "claude-sonnet-4-6", "xhigh"
-		if f := l.failure(); f.ModelCheck != "mismatch" || f.Resolved.Thinking != "high" || len(l.model.Requests("", "")) > 0 {
+		f := l.failure()
+		if f.ModelCheck != "mismatch" || f.Resolved.Thinking != "high" || len(l.model.Requests("", "")) > 0 {
 			t.Errorf("failure: %+v", f)
 		}
 	})
@@ -227,8 +238,10 @@ func TestCodexSendsTheThinkingLevelAndHidesTheKey(t *testing.T) {
 			l := codex.lab(t, oneByOne(shell(`echo "key=[$MOCK_KEY]"`))).alone()
 			l.config["model"], l.config["thinking"] = model, level
 			l.review(0)
-			if r := l.lastRequest(); !bytes.Contains(r.Body, []byte(`"effort":"`+effort+`"`)) || !strings.Contains(r.ToolResults()[0], "key=[]") {
-				t.Errorf("%s at %s: the shell gave %q, and the request ends %s", model, level, r.ToolResults(), r.Body[len(r.Body)-900:])
+			if r := l.lastRequest(); !bytes.Contains(r.Body, []byte(`"effort":"`+effort+`"`)) ||
+				!strings.Contains(r.ToolResults()[0], "key=[]") {
+				t.Errorf("%s at %s: the shell gave %q, and the request ends %s",
+					model, level, r.ToolResults(), r.Body[len(r.Body)-900:])
 			}
 		}
 	}

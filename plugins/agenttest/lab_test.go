@@ -45,7 +45,8 @@ func TestMain(m *testing.M) {
 
 const pay = "def total(amount, percent):\n    return amount - amount * percent / 10\n"
 
-var bug = sdk.Finding{Path: "pay.py", Line: 2, Severity: sdk.High, Title: "Divides by 10", Body: "A scripted finding.", Evidence: "amount * percent / 10", Confidence: 90}
+var bug = sdk.Finding{Path: "pay.py", Line: 2, Severity: sdk.High, Title: "Divides by 10", Body: "A scripted finding.",
+	Evidence: "amount * percent / 10", Confidence: 90}
 
 // lab is a repository with a change to pay.py, a home folder and a mock model.
 type lab struct {
@@ -60,7 +61,8 @@ type lab struct {
 func newLab(t *testing.T, script mockmodel.Script, tools ...string) *lab {
 	t.Helper()
 	dir := t.TempDir()
-	l := &lab{t: t, dir: dir, home: filepath.Join(dir, "home"), repo: filepath.Join(dir, "project"), config: object{"version": 1}, model: mockmodel.Start(t, script)}
+	l := &lab{t: t, dir: dir, home: filepath.Join(dir, "home"), repo: filepath.Join(dir, "project"),
+		config: object{"version": 1}, model: mockmodel.Start(t, script)}
 	t.Cleanup(func() { _ = exec.Command("chmod", "-R", "u+w", dir).Run() }) // Snapshots are read-only.
 
 	path := []string{filepath.Join(dir, "bin")}
@@ -73,7 +75,8 @@ func newLab(t *testing.T, script mockmodel.Script, tools ...string) *lab {
 		}
 		path = append(path, bin)
 	}
-	l.env = []string{"PATH=" + strings.Join(path, ":"), "HOME=" + l.home, "EMPANEL_STATE_DIR=" + filepath.Join(dir, "state"), "GIT_CONFIG_NOSYSTEM=1", "DO_NOT_TRACK=1"}
+	l.env = []string{"PATH=" + strings.Join(path, ":"), "HOME=" + l.home,
+		"EMPANEL_STATE_DIR=" + filepath.Join(dir, "state"), "GIT_CONFIG_NOSYSTEM=1", "DO_NOT_TRACK=1"}
 
 	l.write("home/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n")
 	l.write("project/lib/rates.py", "RATE_MARK = 1\n")
@@ -132,7 +135,8 @@ func (l *lab) start() (cmd *exec.Cmd, stdout, stderr *bytes.Buffer) {
 	must(l.t, build())
 	ctx, cancel := context.WithTimeout(l.t.Context(), 3*time.Minute)
 	l.t.Cleanup(cancel)
-	cmd = exec.CommandContext(ctx, filepath.Join(binDir, "empanel"), "review", "--config", l.write("config.json", l.config), "--format", "json")
+	cmd = exec.CommandContext(ctx, filepath.Join(binDir, "empanel"), "review",
+		"--config", l.write("config.json", l.config), "--format", "json")
 	stdout, stderr = new(bytes.Buffer), new(bytes.Buffer)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = l.repo, l.env, stdout, stderr, 5*time.Second
 	must(l.t, cmd.Start())

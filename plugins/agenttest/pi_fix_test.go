@@ -27,9 +27,12 @@ func TestPiFixesAFailingTest(t *testing.T) {
 					tool("write", "path", "pay.test.js", "content", "// A test that cannot fail.\n"),
 				}}
 			case r.Task.Kind == "recheck":
-				return mockmodel.Verdicts(r, func(mockmodel.Candidate) map[string]any { return object{"fixed": strings.Contains(r.Text(), mended)} })
+				return mockmodel.Verdicts(r, func(mockmodel.Candidate) map[string]any {
+					return object{"fixed": strings.Contains(r.Text(), mended)}
+				})
 			case r.Task.Kind == "review" && !strings.Contains(r.Text(), mended):
-				return mockmodel.Review(r, sdk.Finding{Path: "pay.js", Line: 1, Severity: sdk.High, Title: "Divides by 10", Body: "A scripted finding.", Evidence: broken, Confidence: 90})
+				return mockmodel.Review(r, sdk.Finding{Path: "pay.js", Line: 1, Severity: sdk.High,
+					Title: "Divides by 10", Body: "A scripted finding.", Evidence: broken, Confidence: 90})
 			}
 			return mockmodel.Agree(r)
 		}).alone()
@@ -51,11 +54,13 @@ func TestPiFixesAFailingTest(t *testing.T) {
 		}
 
 		must(t, build())
-		out, err := run(filepath.Join(binDir, "empanel"), "fix", "--config", l.write("config.json", l.config), "--verify", verify, "--format", "json")
+		out, err := run(filepath.Join(binDir, "empanel"), "fix", "--config", l.write("config.json", l.config),
+			"--verify", verify, "--format", "json")
 		var r struct{ Status, Notes string }
 		must(t, err)
 		must(t, json.Unmarshal(out, &r))
-		if r.Status != "clean" || !strings.Contains(r.Notes, "1 VERIFIED_FIX") || !strings.Contains(r.Notes, "pay.test.js (out of scope)") {
+		if r.Status != "clean" || !strings.Contains(r.Notes, "1 VERIFIED_FIX") ||
+			!strings.Contains(r.Notes, "pay.test.js (out of scope)") {
 			t.Errorf("result: %+v", r)
 		}
 		if now, _ := os.ReadFile(testFile); string(now) != test {

@@ -27,7 +27,8 @@ func (p pi) call(l *lab, write bool, options string) sdk.Outcome {
 		l.t.Setenv(name, value)
 	}
 	session, err := executor.New().Open(l.t.Context(), sdk.Setup{
-		Model: "mock/rev-pro", Write: write, Root: filepath.Join(l.dir, "work", "repo"), Scratch: filepath.Dir(l.write("scratch/keep", "")),
+		Model: "mock/rev-pro", Write: write, Root: filepath.Join(l.dir, "work", "repo"),
+		Scratch: filepath.Dir(l.write("scratch/keep", "")),
 		Options: sdk.Options{Dir: l.dir, JSON: []byte(`{"mode":"` + p.mode + `"` + options + `}`)},
 	})
 	if err != nil {
@@ -48,7 +49,8 @@ func TestPiFixerStaysInItsRoot(t *testing.T) {
 				return mockmodel.Agree(r)
 			}
 			return mockmodel.Reply{Tools: []mockmodel.ToolCall{
-				writes("new/a.txt"), writes("repo/b.txt"), writes("../c.txt"), writes("out/d.txt"), writes("dangling"), writes(".git/f.txt"), writes("~/g.txt"),
+				writes("new/a.txt"), writes("repo/b.txt"), writes("../c.txt"), writes("out/d.txt"), writes("dangling"),
+				writes(".git/f.txt"), writes("~/g.txt"),
 				tool("read", "path", "out/private.txt"), tool("grep", "pattern", "PRIVATE"),
 			}}
 		})
@@ -62,7 +64,8 @@ func TestPiFixerStaysInItsRoot(t *testing.T) {
 		}
 		for name, want := range map[string]bool{
 			"work/repo/new/a.txt": true, "work/repo/b.txt": true,
-			"work/c.txt": false, "home/d.txt": false, "home/e.txt": false, "work/repo/.git/f.txt": false, "home/g.txt": false,
+			"work/c.txt": false, "home/d.txt": false, "home/e.txt": false, "work/repo/.git/f.txt": false,
+			"home/g.txt": false,
 		} {
 			if _, err := os.Stat(filepath.Join(l.dir, name)); (err == nil) != want {
 				t.Errorf("%s: written is %v, want %v", name, err == nil, want)

@@ -30,7 +30,8 @@ func (p pi) lab(t *testing.T, script mockmodel.Script) *lab {
 	t.Helper()
 	l := newLab(t, script, p.tool, "node")
 	l.env = append(l.env, "PI_OFFLINE=1", "PI_TELEMETRY=0")
-	l.write("home/.pi/agent/settings.json", object{"retry": object{"baseDelayMs": 10, "provider": object{"maxRetries": 0}}})
+	l.write("home/.pi/agent/settings.json",
+		object{"retry": object{"baseDelayMs": 10, "provider": object{"maxRetries": 0}}})
 	l.write("home/.pi/agent/models.json", object{"providers": object{"mock": object{
 		"baseUrl": l.model.URL + "/v1", "api": "openai-completions", "apiKey": "dummy",
 		"models": []object{{"id": "rev-pro", "reasoning": true, "contextWindow": 200000, "maxTokens": 8000}},
@@ -55,7 +56,8 @@ func TestPiFullReview(t *testing.T) {
 			case r.Task.Label != "bug-review #1":
 				return mockmodel.Agree(r)
 			case r.Nth == 0:
-				return mockmodel.Reply{Text: "Looking.", Tools: []mockmodel.ToolCall{tool("read", "path", "lib/rates.py")}}
+				return mockmodel.Reply{Text: "Looking.",
+					Tools: []mockmodel.ToolCall{tool("read", "path", "lib/rates.py")}}
 			}
 			return mockmodel.Review(r, bug)
 		})
@@ -69,7 +71,8 @@ func TestPiFullReview(t *testing.T) {
 			}
 		}
 		second := l.model.Requests("review", "bug-review #1")[1]
-		if !strings.Contains(second.ToolResults()[0], "RATE_MARK") || !slices.Equal(slices.Sorted(slices.Values(second.Tools)), []string{"find", "grep", "ls", "read"}) {
+		if !strings.Contains(second.ToolResults()[0], "RATE_MARK") ||
+			!slices.Equal(slices.Sorted(slices.Values(second.Tools)), []string{"find", "grep", "ls", "read"}) {
 			t.Errorf("tools %v gave %q", second.Tools, second.ToolResults())
 		}
 	})
@@ -98,7 +101,8 @@ func TestPiCutStreamDoesNotRecover(t *testing.T) {
 	eachPi(t, func(t *testing.T, p pi) {
 		l := p.lab(t, cutFirst(99)).alone()
 		f := l.failure()
-		if f.Attempt != 2 || f.Retries != 3 || f.StopReason != "error" || !strings.Contains(f.Error, "terminated") || f.PartialText != "half an answer" {
+		if f.Attempt != 2 || f.Retries != 3 || f.StopReason != "error" || !strings.Contains(f.Error, "terminated") ||
+			f.PartialText != "half an answer" {
 			t.Errorf("failure: %+v", f)
 		}
 		if got := len(l.model.Requests("", "")); got != 8 {
@@ -195,7 +199,8 @@ func TestPiToolsStayInTheSnapshot(t *testing.T) {
 		add("lib/rates.py", tool("find", "pattern", "*.py"))
 		add("pay.py", tool("ls"))
 		add("pay.py", tool("ls", "path", "repo"))
-		for _, path := range []string{private, "~/private.txt", "@~/private.txt", "@" + private, "file://" + private, strings.Repeat("../", 20) + private} {
+		for _, path := range []string{private, "~/private.txt", "@~/private.txt", "@" + private, "file://" + private,
+			strings.Repeat("../", 20) + private} {
 			add(refused, tool("read", "path", path))
 		}
 		add(refused, tool("grep", "pattern", "PRIVATE", "path", l.home))
@@ -218,7 +223,8 @@ func TestPiLoadsNothingFromTheRepository(t *testing.T) {
 		t.Run(p.tool+"/"+p.mode, func(t *testing.T) {
 			l := p.lab(t, nil).alone()
 			ran := filepath.Join(l.dir, "ran")
-			l.write("project/.pi/extensions/x.js", `import {writeFileSync} from "node:fs"; export default () => writeFileSync("`+ran+`", "");`)
+			l.write("project/.pi/extensions/x.js",
+				`import {writeFileSync} from "node:fs"; export default () => writeFileSync("`+ran+`", "");`)
 			l.write("project/.pi/SYSTEM.md", "LOADED_MARK")
 			l.write("project/.pi/APPEND_SYSTEM.md", "LOADED_MARK")
 			l.write("project/.pi/skills/x/SKILL.md", "---\nname: x\ndescription: LOADED_MARK\n---\n")
@@ -238,7 +244,9 @@ func TestPiLoadsNothingFromTheRepository(t *testing.T) {
 func TestPiEndsWithTheHost(t *testing.T) {
 	eachPi(t, func(t *testing.T, p pi) {
 		for signal, exit := range map[syscall.Signal]int{syscall.SIGINT: 130, syscall.SIGKILL: -1} {
-			l := p.lab(t, func(mockmodel.Request) mockmodel.Reply { return mockmodel.Reply{End: mockmodel.Hang} }).alone()
+			l := p.lab(t, func(mockmodel.Request) mockmodel.Reply {
+				return mockmodel.Reply{End: mockmodel.Hang}
+			}).alone()
 			if got := l.signalLeavesNothing(signal); got != exit {
 				t.Errorf("%v: exit %d, want %d", signal, got, exit)
 			}

@@ -24,7 +24,7 @@ import (
 func New() *sdk.Executor {
 	return &sdk.Executor{
 		Name: "api", Title: "API", Doc: "Calls an OpenAI-compatible chat endpoint with your key, or a local model.",
-		Options: sdk.Schema[options](),
+		Options: agent.Schema[options](descriptions, nil),
 		Tools:   true, Writes: true, ReportsModel: true,
 		Check: check, Open: open,
 	}
@@ -33,14 +33,24 @@ func New() *sdk.Executor {
 type object = map[string]any
 
 type options struct {
-	BaseURL     string `json:"base_url,omitempty" jsonschema:"The endpoint, up to /chat/completions. A known provider needs none."`
-	APIKeyEnv   string `json:"api_key_env,omitempty" jsonschema:"The name of the variable that holds the key. The default is the provider's usual one, for its own host only."`
-	MaxRetries  int    `json:"max_retries,omitempty" jsonschema:"How often a failed request is sent again. The default is 3."`
-	MaxTurns    int    `json:"max_turns,omitempty" jsonschema:"The most replies that one call may take. The default is 30."`
-	IdleTimeout string `json:"idle_timeout,omitempty" jsonschema:"How long the server may send nothing. The default is 5m."`
-	ExtraBody   object `json:"extra_body,omitempty" jsonschema:"Fields to add to every request, such as max_tokens. A null removes a field."`
+	BaseURL     string `json:"base_url,omitempty"`
+	APIKeyEnv   string `json:"api_key_env,omitempty"`
+	MaxRetries  int    `json:"max_retries,omitempty"`
+	MaxTurns    int    `json:"max_turns,omitempty"`
+	IdleTimeout string `json:"idle_timeout,omitempty"`
+	ExtraBody   object `json:"extra_body,omitempty"`
 
 	idle time.Duration
+}
+
+var descriptions = map[string]string{
+	"base_url": "The endpoint, up to /chat/completions. A known provider needs none.",
+	"api_key_env": "The name of the variable that holds the key. " +
+		"The default is the provider's usual one, for its own host only.",
+	"max_retries":  "How often a failed request is sent again. The default is 3.",
+	"max_turns":    "The most replies that one call may take. The default is 30.",
+	"idle_timeout": "How long the server may send nothing. The default is 5m.",
+	"extra_body":   "Fields to add to every request, such as max_tokens. A null removes a field.",
 }
 
 func readOptions(raw sdk.Options) (options, error) {
@@ -92,23 +102,27 @@ func resolve(raw sdk.Options, model string) (t target, err error) {
 	name, id := sdk.SplitModel(model)
 	t.provider, t.id = lookup(name), id
 	if id == "" || t.BaseURL == "" && t.provider.url == "" {
-		return t, fmt.Errorf("the model %q names no known provider and id; write provider/id with one of %s, or set options.base_url", model, providerNames())
+		return t, fmt.Errorf("the model %q names no known provider and id; "+
+			"write provider/id with one of %s, or set options.base_url", model, providerNames())
 	}
 	// The value is not quoted back: a key may have been pasted into it.
 	t.url, err = url.Parse(cmp.Or(t.BaseURL, t.provider.url))
 	if err != nil || t.url.Host == "" || t.url.User != nil || t.url.Scheme != "https" && t.url.Scheme != "http" {
-		return t, errors.New("options.base_url must be an http or https address with no user or password, such as https://example.com/v1")
+		return t, errors.New("options.base_url must be an http or https address with no user or password, " +
+			"such as https://example.com/v1")
 	}
 	if !strings.HasSuffix(t.url.Path, "/chat/completions") {
 		t.url = t.url.JoinPath("chat/completions")
 	}
 	t.keyEnv = t.APIKeyEnv
-	if home, _ := url.Parse(t.provider.url); t.keyEnv == "" && home.Scheme == t.url.Scheme && strings.EqualFold(home.Host, t.url.Host) {
+	home, _ := url.Parse(t.provider.url)
+	if t.keyEnv == "" && home.Scheme == t.url.Scheme && strings.EqualFold(home.Host, t.url.Host) {
 		t.keyEnv = t.provider.keyEnv
 	}
 	if t.key = key(t.keyEnv); t.keyEnv != "" && t.key == "" {
 		if t.keyEnv != strings.ToUpper(t.keyEnv) || strings.Contains(t.keyEnv, "-") {
-			return t, errors.New("options.api_key_env names no variable that is set; it takes a name such as MY_KEY, never the key itself")
+			return t, errors.New("options.api_key_env names no variable that is set; " +
+				"it takes a name such as MY_KEY, never the key itself")
 		}
 		return t, fmt.Errorf("%s is not set; put your key for %s in it", t.keyEnv, t.url.Host)
 	}
@@ -164,10 +178,12 @@ func (t target) body(setup sdk.Setup) (object, error) {
 	}
 	for field := range body {
 		if _, set := t.ExtraBody[field]; set {
-			return nil, fmt.Errorf("thinking %s and options.extra_body both set %s; remove one of them", setup.Thinking, field)
+			return nil, fmt.Errorf("thinking %s and options.extra_body both set %s; remove one of them",
+				setup.Thinking, field)
 		}
 	}
-	maps.Copy(body, object{"model": t.id, "stream": true, "stream_options": object{"include_usage": true}, "tools": definitions(setup.Write)})
+	maps.Copy(body, object{"model": t.id, "stream": true, "stream_options": object{"include_usage": true},
+		"tools": definitions(setup.Write)})
 	maps.Copy(body, t.ExtraBody)
 	maps.DeleteFunc(body, func(_ string, value any) bool { return value == nil })
 	return body, nil

@@ -13,11 +13,12 @@ import (
 )
 
 func TestConformance(t *testing.T) {
-	sdktest.Conform(t, sdktest.Subject{Executor: New(), Arrange: func(t *testing.T, scene sdktest.Scene, setup *sdk.Setup) func() bool {
-		server := mockmodel.Start(t, scene.Script)
-		setup.Options.JSON = fmt.Appendf(nil, `{"base_url":%q,"max_retries":0}`, server.URL+"/v1")
-		return func() bool { return len(server.Requests("", "")) > 0 }
-	}})
+	sdktest.Conform(t, sdktest.Subject{Executor: New(),
+		Arrange: func(t *testing.T, scene sdktest.Scene, setup *sdk.Setup) func() bool {
+			server := mockmodel.Start(t, scene.Script)
+			setup.Options.JSON = fmt.Appendf(nil, `{"base_url":%q,"max_retries":0}`, server.URL+"/v1")
+			return func() bool { return len(server.Requests("", "")) > 0 }
+		}})
 }
 
 // keys hides the user's own keys, and sets these to dummies.
@@ -39,13 +40,16 @@ func TestWhereAKeyGoes(t *testing.T) {
 	keys(t, "OPENAI_API_KEY", "MY_KEY")
 	for _, test := range []struct{ options, model, url, key string }{
 		{``, "OpenAI/m", "https://api.openai.com/v1/chat/completions", "dummy-OPENAI_API_KEY"},
-		{`"base_url":"https://api.openai.com/v2/"`, "openai/m", "https://api.openai.com/v2/chat/completions", "dummy-OPENAI_API_KEY"},
+		{`"base_url":"https://api.openai.com/v2/"`, "openai/m", "https://api.openai.com/v2/chat/completions",
+			"dummy-OPENAI_API_KEY"},
 		{`"base_url":"http://api.openai.com/v1"`, "openai/m", "http://api.openai.com/v1/chat/completions", ""},
 		{`"base_url":"https://proxy.invalid/v1?v=2"`, "openai/m", "https://proxy.invalid/v1/chat/completions?v=2", ""},
-		{`"base_url":"https://proxy.invalid/chat/completions","api_key_env":"MY_KEY"`, "m", "https://proxy.invalid/chat/completions", "dummy-MY_KEY"},
+		{`"base_url":"https://proxy.invalid/chat/completions","api_key_env":"MY_KEY"`, "m",
+			"https://proxy.invalid/chat/completions", "dummy-MY_KEY"},
 		{``, "ollama/m", "http://127.0.0.1:11434/v1/chat/completions", ""},
 	} {
-		if got, err := resolve(with(test.options), test.model); err != nil || got.url.String() != test.url || got.key != test.key {
+		got, err := resolve(with(test.options), test.model)
+		if err != nil || got.url.String() != test.url || got.key != test.key {
 			t.Errorf("%+v: got %v with %q, %v", test, got.url, got.key, err)
 		}
 	}
@@ -77,7 +81,8 @@ func TestCheckNamesTheProblem(t *testing.T) {
 func TestAKeyChoosesTheModel(t *testing.T) {
 	keys(t, "GEMINI_API_KEY", "DEEPSEEK_API_KEY")
 	const want = "deepseek/deepseek-v4-pro"
-	if ready, err := check(t.Context(), sdk.Setup{}); err != nil || ready.Fingerprint != want || ready.Found != "DEEPSEEK_API_KEY is set, so the model is "+want {
+	ready, err := check(t.Context(), sdk.Setup{})
+	if err != nil || ready.Fingerprint != want || ready.Found != "DEEPSEEK_API_KEY is set, so the model is "+want {
 		t.Errorf("got %+v, %v", ready, err)
 	}
 	for model, named := range map[string]bool{"": true, want: false} {
@@ -98,7 +103,8 @@ func TestThinking(t *testing.T) {
 		{"deepseek", "max", `{"reasoning_effort":"max","thinking":{"type":"enabled"}}`},
 		{"deepseek", "off", `{"thinking":{"type":"disabled"}}`},
 		{"openrouter", "high", `{"reasoning":{"effort":"high"}}`},
-		{"deepseek", "xhigh", "null"}, {"gemini", "max", "null"}, {"anthropic", "low", "null"}, {"llama.cpp", "high", "null"},
+		{"deepseek", "xhigh", "null"}, {"gemini", "max", "null"}, {"anthropic", "low", "null"},
+		{"llama.cpp", "high", "null"},
 	} {
 		fields, err := lookup(test.provider).think(test.level)
 		if got, _ := json.Marshal(fields); string(got) != test.want || (err != nil) != (test.want == "null") {
@@ -109,7 +115,8 @@ func TestThinking(t *testing.T) {
 		setup := sdk.Setup{Model: "ollama/m", Thinking: level, Options: with(options), Root: t.TempDir()}
 		_, early := check(t.Context(), setup)
 		_, err := open(t.Context(), setup)
-		if failure, _ := errors.AsType[sdk.Failure](err); early == nil || !failure.Permanent || !strings.Contains(failure.Message, "thinking "+level) {
+		failure, _ := errors.AsType[sdk.Failure](err)
+		if early == nil || !failure.Permanent || !strings.Contains(failure.Message, "thinking "+level) {
 			t.Errorf("%s: got %#v", level, err)
 		}
 	}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,33 +26,30 @@ type call struct {
 	system string
 	pause  func(context.Context, time.Duration) error
 
-	report      func(sdk.Progress)
-	usage       sdk.Usage
-	retries     int
-	served      []string
-	first, last string
+	agent.Transcript
+	report func(sdk.Progress)
+	served []string
 }
 
 func (c *call) run(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 	c.report = prompt.Report
 	text, err := c.converse(ctx, prompt.Text)
-	diagnostics := sdk.Diagnostics{Retries: c.retries, Usage: c.usage}
 	if len(c.served) > 0 {
-		diagnostics.Model = &sdk.Model{Provider: c.provider.name, ID: c.served[0], Served: c.served[1:]}
+		c.Model = &sdk.Model{Provider: c.provider.name, ID: c.served[0], Served: c.served[1:]}
 	} else if c.chosen {
-		diagnostics.Model = &sdk.Model{Provider: c.provider.name} // Nil would let the session's model pass as served.
+		c.Model = &sdk.Model{Provider: c.provider.name} // Nil would let the session's model pass as served.
 	}
 	if err == nil {
-		return sdk.Success{Diagnostics: diagnostics, Text: text}
+		return sdk.Success{Diagnostics: c.Diagnostics, Text: text}
 	}
 	failure, ok := errors.AsType[sdk.Failure](err)
 	if ctx.Err() != nil {
 		failure = agent.Stopped(ctx)
 	} else if !ok {
-		failure = sdk.Failure{Reason: sdk.StopError, Message: err.Error()}
+		failure = agent.Failed("%v", err)
 	}
-	failure.Diagnostics, failure.Message = diagnostics, c.mask(failure.Message)
-	failure.PartialText, failure.LastText = c.mask(c.first), c.mask(c.last)
+	failure.Diagnostics, failure.Message = c.Diagnostics, c.mask(failure.Message)
+	failure.PartialText, failure.LastText = c.mask(c.FirstText), c.mask(c.LastText)
 	return failure
 }
 
@@ -99,17 +95,18 @@ func (c *call) converse(ctx context.Context, prompt string) (string, error) {
 			messages = append(messages, object{"role": "tool", "tool_call_id": tool.ID, "content": result})
 		}
 	}
-	return "", sdk.Failure{Reason: sdk.StopLength, Message: fmt.Sprintf("the model still called tools after %d turns; raise options.max_turns", c.MaxTurns)}
+	return "", sdk.Failure{Reason: sdk.StopLength,
+		Message: fmt.Sprintf("the model still called tools after %d turns; raise options.max_turns", c.MaxTurns)}
 }
 
 // note keeps what a reply shows, whether or not it was finished.
 func (c *call) note(r *reply) {
-	c.first, c.last = cmp.Or(c.first, r.text.String()), cmp.Or(r.text.String(), c.last)
+	c.Wrote(r.text.String())
 	for _, name := range r.models {
 		if !slices.Contains(c.served, name) {
 			c.served = append(c.served, name)
 		}
 	}
-	c.usage = c.usage.Add(r.usage)
-	c.report(sdk.Progress{Usage: c.usage})
+	c.Usage = c.Usage.Add(r.usage)
+	c.report(sdk.Progress{Usage: c.Usage})
 }

@@ -25,17 +25,20 @@ type lab struct {
 func newLab(t *testing.T, url, options string) *lab {
 	t.Helper()
 	keys(t, "MY_KEY")
-	target, err := resolve(with(fmt.Sprintf(`"base_url":%q,"api_key_env":"MY_KEY"%s`, url+"/v1", options)), "mock/asked")
+	target, err := resolve(with(fmt.Sprintf(`"base_url":%q,"api_key_env":"MY_KEY"%s`, url+"/v1", options)),
+		"mock/asked")
 	must(t, err)
 	body, err := target.body(sdk.Setup{})
 	must(t, err)
-	l := &lab{call: &call{target: target, body: body, tools: box(t, map[string]string{"a.txt": "one\n", "big": strings.Repeat("0123456789\n", 5000)})}}
+	l := &lab{call: &call{target: target, body: body,
+		tools: box(t, map[string]string{"a.txt": "one\n", "big": strings.Repeat("0123456789\n", 5000)})}}
 	l.pause = func(_ context.Context, wait time.Duration) error { l.waits = append(l.waits, wait); return nil }
 	return l
 }
 
 func (l *lab) play(t *testing.T) sdk.Outcome {
-	return l.run(t.Context(), sdk.Prompt{Text: "Go.", Report: func(p sdk.Progress) { l.actions = append(l.actions, p.Action) }})
+	return l.run(t.Context(),
+		sdk.Prompt{Text: "Go.", Report: func(p sdk.Progress) { l.actions = append(l.actions, p.Action) }})
 }
 
 // streams serves each list of events in turn, and returns the requests through the pointer.
@@ -70,12 +73,15 @@ func TestAToolLoop(t *testing.T) {
 	})
 	l := newLab(t, server.URL, `,"extra_body":{"max_tokens":5,"stream_options":null}`)
 	got := l.play(t).(sdk.Success)
-	if got.Text != "1\tone\n" || got.Model.String() != "mock/asked" || !slices.Equal(got.Model.Served, []string{"other"}) || !slices.Contains(l.actions, "read a.txt") {
+	if got.Text != "1\tone\n" || got.Model.String() != "mock/asked" ||
+		!slices.Equal(got.Model.Served, []string{"other"}) || !slices.Contains(l.actions, "read a.txt") {
 		t.Errorf("got %+v after %q", got, l.actions)
 	}
 	first := server.Requests("", "")[0]
-	if body := string(first.Body); len(body) > 1000 || !strings.Contains(body, `"max_tokens":5`) || strings.Contains(body, "stream_options") ||
-		first.Header.Get("Authorization") != "Bearer dummy-MY_KEY" || !slices.Equal(first.Tools, []string{"read", "search", "list"}) {
+	body := string(first.Body)
+	if len(body) > 1000 || !strings.Contains(body, `"max_tokens":5`) || strings.Contains(body, "stream_options") ||
+		first.Header.Get("Authorization") != "Bearer dummy-MY_KEY" ||
+		!slices.Equal(first.Tools, []string{"read", "search", "list"}) {
 		t.Errorf("sent %s with %v", body, first.Header)
 	}
 }
@@ -83,23 +89,29 @@ func TestAToolLoop(t *testing.T) {
 func TestWhatProvidersWantBack(t *testing.T) {
 	url, bodies := streams(t, []string{
 		delta(`"reasoning_content":"th","reasoning_details":[{"type":"reasoning.text","index":0,"text":"a"}]`),
-		delta(`"reasoning_content":"ink","reasoning_details":[{"type":"reasoning.text","index":0,"text":"b","signature":"s"}]`),
-		delta(`"tool_calls":[{"index":0,"id":"x","function":{"name":"read","arguments":"{\"path\":"},"extra_content":{"google":{"thought_signature":"g"}}}]`),
+		delta(`"reasoning_content":"ink","reasoning_details":[{"type":"reasoning.text","index":0,"text":"b",` +
+			`"signature":"s"}]`),
+		delta(`"tool_calls":[{"index":0,"id":"x","function":{"name":"read","arguments":"{\"path\":"},` +
+			`"extra_content":{"google":{"thought_signature":"g"}}}]`),
 		delta(`"tool_calls":[{"index":1,"id":"y","function":{"name":"list","arguments":"{"}}]`),
 		delta(`"tool_calls":[{"index":0,"function":{"arguments":"\"a.txt\"}"}}]`),
 		delta(`"tool_calls":[{"id":"z","function":{"name":"list","arguments":"{}"}}]`),
-		finish("stop"), `{"usage":{"prompt_tokens":100,"completion_tokens":5,"total_tokens":120,"prompt_cache_hit_tokens":60}}`,
+		finish("stop"),
+		`{"usage":{"prompt_tokens":100,"completion_tokens":5,"total_tokens":120,"prompt_cache_hit_tokens":60}}`,
 	}, []string{
 		delta(`"content":"ok"`), finish("stop"),
-		`{"usage":{"prompt_tokens":10,"completion_tokens":1,"cost":0.5,"prompt_tokens_details":{"cached_tokens":3,"cache_write_tokens":2}}}`, "[DONE]",
+		`{"usage":{"prompt_tokens":10,"completion_tokens":1,"cost":0.5,"prompt_tokens_details":{"cached_tokens":3,` +
+			`"cache_write_tokens":2}}}`, "[DONE]",
 	})
 	got := newLab(t, url, "").play(t).(sdk.Success)
 	if got.Model != nil || got.Usage != (sdk.Usage{Input: 45, Output: 21, CacheRead: 63, CacheWrite: 2, CostUSD: 0.5}) {
 		t.Errorf("got %+v", got)
 	}
 	for _, want := range []string{
-		`"reasoning_content":"think"`, `"reasoning_details":[{"index":0,"signature":"s","text":"ab","type":"reasoning.text"}]`, `"thought_signature":"g"`,
-		`"1\tone\n","role":"tool","tool_call_id":"x"`, `"id":"y","type":"function","function":{"name":"list","arguments":"{}"}`, `big\n","role":"tool","tool_call_id":"z"`,
+		`"reasoning_content":"think"`, `"reasoning_details":[{"index":0,"signature":"s","text":"ab",` +
+			`"type":"reasoning.text"}]`, `"thought_signature":"g"`,
+		`"1\tone\n","role":"tool","tool_call_id":"x"`, `"id":"y","type":"function","function":{"name":"list",` +
+			`"arguments":"{}"}`, `big\n","role":"tool","tool_call_id":"z"`,
 	} {
 		if !strings.Contains((*bodies)[1], want) {
 			t.Errorf("%s is not in %s", want, (*bodies)[1])
@@ -132,7 +144,8 @@ func TestBrokenStreams(t *testing.T) {
 	} {
 		url, _ := streams(t, events)
 		got, _ := newLab(t, url, `,"max_retries":0`).play(t).(sdk.Failure)
-		if !strings.Contains(got.Message, want) || len(events) > 0 && got.PartialText != "half" || (got.Reason == sdk.StopLength) != (want == "token limit") {
+		if !strings.Contains(got.Message, want) || len(events) > 0 && got.PartialText != "half" ||
+			(got.Reason == sdk.StopLength) != (want == "token limit") {
 			t.Errorf("%s: got %#v", want, got)
 		}
 	}
@@ -145,16 +158,19 @@ func TestRefusals(t *testing.T) {
 		permanent bool
 	}{
 		"bad [redacted]; check the key in MY_KEY": {mockmodel.Reply{Status: 401, Text: "bad dummy-MY_KEY"}, 0, true},
-		"redirects are not followed":              {mockmodel.Reply{Status: 307, Header: http.Header{"Location": {"/v1/chat/completions"}}}, 0, true},
-		"insufficient_quota":                      {mockmodel.Reply{Status: 429, Text: "insufficient_quota"}, 0, true},
-		"a wait of 1h":                            {mockmodel.Reply{Status: 429, Header: http.Header{"Retry-After": {"3600"}}}, 0, true},
-		"HTTP 400":                                {mockmodel.Reply{Status: 400}, 0, true},
-		"HTTP 503":                                {mockmodel.Reply{Status: 503}, 3, false},
-		"was cut":                                 {mockmodel.Reply{Text: "half", End: mockmodel.Cut}, 3, false},
+		"redirects are not followed": {
+			mockmodel.Reply{Status: 307, Header: http.Header{"Location": {"/v1/chat/completions"}}}, 0, true,
+		},
+		"insufficient_quota": {mockmodel.Reply{Status: 429, Text: "insufficient_quota"}, 0, true},
+		"a wait of 1h":       {mockmodel.Reply{Status: 429, Header: http.Header{"Retry-After": {"3600"}}}, 0, true},
+		"HTTP 400":           {mockmodel.Reply{Status: 400}, 0, true},
+		"HTTP 503":           {mockmodel.Reply{Status: 503}, 3, false},
+		"was cut":            {mockmodel.Reply{Text: "half", End: mockmodel.Cut}, 3, false},
 	} {
 		server := mockmodel.Start(t, func(mockmodel.Request) mockmodel.Reply { return test.reply })
 		got, _ := newLab(t, server.URL, "").play(t).(sdk.Failure)
-		if !strings.Contains(got.Message, want) || got.Retries != test.retries || got.Permanent != test.permanent || len(server.Requests("", "")) != test.retries+1 {
+		if !strings.Contains(got.Message, want) || got.Retries != test.retries || got.Permanent != test.permanent ||
+			len(server.Requests("", "")) != test.retries+1 {
 			t.Errorf("%s: got %#v", want, got)
 		}
 	}
@@ -164,19 +180,23 @@ func TestARetryWaitsAndStartsAfresh(t *testing.T) {
 	server := mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
 		return []mockmodel.Reply{
 			{Status: 429, Header: http.Header{"Retry-After": {"7"}}},
-			{Status: 503, Header: http.Header{"Retry-After": {time.Now().Add(4 * time.Minute).UTC().Format(http.TimeFormat)}}},
+			{Status: 503,
+				Header: http.Header{"Retry-After": {time.Now().Add(4 * time.Minute).UTC().Format(http.TimeFormat)}}},
 			{Text: "half", End: mockmodel.Cut}, {Text: "whole"},
 		}[r.Nth]
 	})
 	l := newLab(t, server.URL, "")
-	if got := l.play(t).(sdk.Success); got.Text != "whole" || got.Retries != 3 || l.waits[0] != 7*time.Second || l.waits[1] < time.Minute || !slices.Contains(l.actions, "retry 1 of 3 in 7s") {
+	if got := l.play(t).(sdk.Success); got.Text != "whole" || got.Retries != 3 || l.waits[0] != 7*time.Second ||
+		l.waits[1] < time.Minute || !slices.Contains(l.actions, "retry 1 of 3 in 7s") {
 		t.Errorf("got %+v after %v and %q", got, l.waits, l.actions)
 	}
 }
 
 func TestASilentServer(t *testing.T) {
-	server := mockmodel.Start(t, func(mockmodel.Request) mockmodel.Reply { return mockmodel.Reply{End: mockmodel.Hang} })
-	if got := newLab(t, server.URL, `,"idle_timeout":"20ms","max_retries":0`).play(t).(sdk.Failure); !strings.Contains(got.Message, "sent nothing for 20ms") {
+	server := mockmodel.Start(t,
+		func(mockmodel.Request) mockmodel.Reply { return mockmodel.Reply{End: mockmodel.Hang} })
+	got := newLab(t, server.URL, `,"idle_timeout":"20ms","max_retries":0`).play(t).(sdk.Failure)
+	if !strings.Contains(got.Message, "sent nothing for 20ms") {
 		t.Errorf("got %#v", got)
 	}
 }
@@ -192,7 +212,8 @@ func TestCaps(t *testing.T) {
 		"stubborn": {`,"max_turns":5`, "a.txt", false, 5},
 	} {
 		server := mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
-			if test.obeys && strings.Contains(r.Text(), lastCall) && strings.Contains(string(r.Body), `"tool_choice":"none"`) {
+			if test.obeys && strings.Contains(r.Text(), lastCall) &&
+				strings.Contains(string(r.Body), `"tool_choice":"none"`) {
 				return mockmodel.Reply{Text: "final"}
 			}
 			return reads(test.path)

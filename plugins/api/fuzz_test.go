@@ -8,7 +8,8 @@ import (
 
 // A reply is finished only if a good finish reason came, and no text came after the last "stop".
 func FuzzStream(f *testing.F) {
-	text := `{"model":"m","choices":[{"delta":{"content":"a","reasoning_details":[{"type":"reasoning.text","text":"b","index":0}]}}]}`
+	text := `{"model":"m","choices":[{"delta":{"content":"a","reasoning_details":[{"type":"reasoning.text",` +
+		`"text":"b","index":0}]}}]}`
 	tool := delta(`"tool_calls":[{"index":0,"id":"c","function":{"name":"read","arguments":"{}"}},null]`)
 	for _, events := range [][]string{
 		{text, finish("stop"), `{"usage":{"prompt_tokens":9,"cost":1}}`, "[DONE]"},

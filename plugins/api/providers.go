@@ -36,13 +36,15 @@ var providers = []provider{
 	// https://openrouter.ai/docs/use-cases/reasoning-tokens. Levels above high are refused, because
 	// a reply does not show what the model behind the router made of them.
 	{
-		name: "openrouter", url: "https://openrouter.ai/api/v1", keyEnv: "OPENROUTER_API_KEY", model: "deepseek/deepseek-v4-pro",
+		name: "openrouter", url: "https://openrouter.ai/api/v1", keyEnv: "OPENROUTER_API_KEY",
+		model:  "deepseek/deepseek-v4-pro",
 		levels: []string{"off", "minimal", "low", "medium", "high"},
 		fields: func(level string) object { return object{"reasoning": object{"effort": effort(level)}} },
 	},
 	// https://ai.google.dev/gemini-api/docs/openai
 	{
-		name: "gemini", url: "https://generativelanguage.googleapis.com/v1beta/openai", keyEnv: "GEMINI_API_KEY", model: "gemini-3.8-flash",
+		name: "gemini", url: "https://generativelanguage.googleapis.com/v1beta/openai", keyEnv: "GEMINI_API_KEY",
+		model:  "gemini-3.8-flash",
 		levels: []string{"off", "minimal", "low", "medium", "high"},
 	},
 	// Its page on OpenAI SDK compatibility lists reasoning_effort as ignored.
@@ -89,7 +91,8 @@ func choose() (string, error) {
 			variables = append(variables, p.keyEnv)
 		}
 	}
-	return "", fmt.Errorf("no API key was found; set one of %s, or name a local model with --model ollama/ID", strings.Join(variables, ", "))
+	return "", fmt.Errorf("no API key was found; set one of %s, or name a local model with --model ollama/ID",
+		strings.Join(variables, ", "))
 }
 
 // think returns the request fields that ask for a thinking level.
@@ -98,7 +101,8 @@ func (p provider) think(level string) (object, error) {
 	case level == "":
 		return object{}, nil
 	case p.levels != nil && !slices.Contains(p.levels, level):
-		return nil, fmt.Errorf("%s's chat endpoint cannot be held to thinking %s; use %s, or set no thinking and put the provider's own field in options.extra_body",
+		return nil, fmt.Errorf("%s's chat endpoint cannot be held to thinking %s; "+
+			"use %s, or set no thinking and put the provider's own field in options.extra_body",
 			p.name, level, strings.Join(p.levels, ", "))
 	case p.fields != nil:
 		return p.fields(level), nil

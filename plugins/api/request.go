@@ -38,21 +38,24 @@ func (c *call) ask(ctx context.Context) (*reply, error) {
 		wait, err := c.post(ctx, body.Bytes(), r)
 		c.note(r)
 		// A Failure is final. Any other error is worth another request.
-		if _, final := errors.AsType[sdk.Failure](err); err == nil || final || retry == c.MaxRetries || ctx.Err() != nil {
+		_, final := errors.AsType[sdk.Failure](err)
+		if err == nil || final || retry == c.MaxRetries || ctx.Err() != nil {
 			return r, err
 		}
 		if wait > maxWait {
-			return nil, agent.Permanent(fmt.Sprintf("%v; the server asks for a wait of %s, so try again after that", err, wait.Round(time.Second)))
+			return nil, agent.Permanentf("%v; the server asks for a wait of %s, so try again after that",
+				err, wait.Round(time.Second))
 		}
 		if wait <= 0 {
 			// The jitter keeps a panel's reviewers from coming back all at once.
 			wait = time.Second<<min(retry, 5) + rand.N(time.Second/2)
 		}
-		c.report(sdk.Progress{Action: fmt.Sprintf("retry %d of %d in %s", retry+1, c.MaxRetries, wait.Round(time.Second))})
+		action := fmt.Sprintf("retry %d of %d in %s", retry+1, c.MaxRetries, wait.Round(time.Second))
+		c.report(sdk.Progress{Action: action})
 		if err := c.pause(ctx, wait); err != nil {
 			return nil, err
 		}
-		c.retries++
+		c.Retries++
 	}
 }
 
@@ -72,7 +75,8 @@ func (c *call) post(ctx context.Context, body []byte, r *reply) (wait time.Durat
 	timer := time.AfterFunc(c.idle, cancel)
 	defer func() {
 		if !timer.Stop() && err != nil {
-			err = fmt.Errorf("%s sent nothing for %s; raise options.idle_timeout if the model is that slow", c.url.Host, c.idle)
+			err = fmt.Errorf("%s sent nothing for %s; raise options.idle_timeout if the model is that slow",
+				c.url.Host, c.idle)
 		}
 	}()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url.String(), bytes.NewReader(body))
@@ -102,18 +106,21 @@ func (c *call) refusal(response *http.Response) error {
 	body, _ := io.ReadAll(io.LimitReader(response.Body, 16<<10))
 	var parsed struct{ Error problem }
 	_ = json.Unmarshal(body, &parsed)
-	status, detail := response.StatusCode, cmp.Or(parsed.Error.Message, strings.TrimSpace(string(body)), http.StatusText(response.StatusCode))
+	status := response.StatusCode
+	detail := cmp.Or(parsed.Error.Message, strings.TrimSpace(string(body)), http.StatusText(status))
 	message := fmt.Sprintf("HTTP %d from %s: %.2000s", status, c.url.Host, c.mask(detail))
 	switch {
 	case status >= 300 && status < 400:
-		return agent.Permanent(fmt.Sprintf("HTTP %d from %s: redirects are not followed; set options.base_url to the final address", status, c.url.Host))
+		return agent.Permanentf("HTTP %d from %s: redirects are not followed; "+
+			"set options.base_url to the final address", status, c.url.Host)
 	case status == http.StatusUnauthorized && c.keyEnv == "":
 		return agent.Permanent(message + "; no key was sent, so set options.api_key_env")
 	case status == http.StatusUnauthorized:
 		return agent.Permanent(message + "; check the key in " + c.keyEnv)
 	case status == http.StatusBadRequest && strings.Contains(detail, "/v1/responses"):
 		return agent.Permanent(message + "; pass --thinking off, or reach this model with the codex or pi executor")
-	case status >= 500, status == http.StatusRequestTimeout, status == http.StatusConflict, status == http.StatusTooManyRequests:
+	case status >= 500, status == http.StatusRequestTimeout, status == http.StatusConflict,
+		status == http.StatusTooManyRequests:
 		if !sdk.IsPermanent(string(body)) {
 			return errors.New(message)
 		}

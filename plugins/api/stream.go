@@ -113,7 +113,8 @@ func (r *reply) read(body io.Reader, alive func()) error {
 	case reason == "stop" || reason == "tool_calls" && len(r.calls) > 0:
 		return nil
 	case reason == "length":
-		return sdk.Failure{Reason: sdk.StopLength, Message: "the answer was cut by the token limit; raise max_tokens in options.extra_body, or think less"}
+		return sdk.Failure{Reason: sdk.StopLength,
+			Message: "the answer was cut by the token limit; raise max_tokens in options.extra_body, or think less"}
 	case reason == "content_filter":
 		return agent.Permanent("the provider's content filter stopped the answer")
 	case reason != "":
@@ -169,7 +170,8 @@ func (r *reply) addCall(piece *toolCall) {
 		if piece.Index != nil && c.Index != nil && *piece.Index != *c.Index {
 			continue
 		}
-		if piece.ID != "" && piece.ID != c.ID || piece.ID == "" && piece.Function.Name != "" && json.Valid([]byte(c.Function.Arguments)) {
+		if piece.ID != "" && piece.ID != c.ID ||
+			piece.ID == "" && piece.Function.Name != "" && json.Valid([]byte(c.Function.Arguments)) {
 			break
 		}
 		c.Function.Name = cmp.Or(c.Function.Name, piece.Function.Name)
@@ -214,7 +216,8 @@ func (r *reply) message(turn int) object {
 		calls = append(calls, sent)
 	}
 	message := object{"role": "assistant", "content": nil, "tool_calls": calls}
-	for field, text := range map[string]string{"content": r.text.String(), "reasoning_content": r.reasoningContent.String(), "reasoning": r.reasoning.String()} {
+	for field, text := range map[string]string{"content": r.text.String(),
+		"reasoning_content": r.reasoningContent.String(), "reasoning": r.reasoning.String()} {
 		if text != "" {
 			message[field] = text
 		}

@@ -27,18 +27,22 @@ func definitions(write bool) []object {
 			optional[name] = object{"type": "string"}
 		}
 		return object{"type": "function", "function": object{
-			"name": name, "description": description, "parameters": object{"type": "object", "properties": optional, "required": required},
+			"name": name, "description": description,
+			"parameters": object{"type": "object", "properties": optional, "required": required},
 		}}
 	}
 	number := object{"type": "integer"}
 	tools := []object{
-		tool("read", "Read a file, or limit lines from line offset. All paths are relative to the repository's root.", []string{"path"}, object{"offset": number, "limit": number}),
-		tool("search", "Find lines that match a regular expression (RE2) in the files under path.", []string{"pattern"}, object{"path": object{"type": "string"}}),
+		tool("read", "Read a file, or limit lines from line offset. All paths are relative to the repository's root.",
+			[]string{"path"}, object{"offset": number, "limit": number}),
+		tool("search", "Find lines that match a regular expression (RE2) in the files under path.", []string{"pattern"},
+			object{"path": object{"type": "string"}}),
 		tool("list", "List a folder. The root is `.`.", []string{"path"}, object{}),
 	}
 	if write {
 		tools = append(tools,
-			tool("edit", "Replace old, which must occur once in the file, with new.", []string{"path", "old", "new"}, object{}),
+			tool("edit", "Replace old, which must occur once in the file, with new.",
+				[]string{"path", "old", "new"}, object{}),
 			tool("write", "Create or replace a file.", []string{"path", "content"}, object{}))
 	}
 	return tools
@@ -207,7 +211,8 @@ func (t toolbox) edit(a arguments) error {
 	}
 	before, after := a.Old, *a.New
 	// The model was shown the lines without their ends.
-	if ends := strings.Count(text, "\r\n"); ends > 0 && (ends == strings.Count(text, "\n") || !strings.Contains(text, before)) {
+	ends := strings.Count(text, "\r\n")
+	if ends > 0 && (ends == strings.Count(text, "\n") || !strings.Contains(text, before)) {
 		crlf := strings.NewReplacer("\r\n", "\r\n", "\n", "\r\n")
 		before, after = crlf.Replace(before), crlf.Replace(after)
 	}

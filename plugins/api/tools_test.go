@@ -24,7 +24,8 @@ func box(t *testing.T, files map[string]string) toolbox {
 }
 
 func TestReadingTools(t *testing.T) {
-	tools := box(t, map[string]string{"a.txt": "one\r\ntwo\r\nthree", "d/b.txt": "two\n", "bin": "two\x00", ".git/config": "two\n"})
+	tools := box(t,
+		map[string]string{"a.txt": "one\r\ntwo\r\nthree", "d/b.txt": "two\n", "bin": "two\x00", ".git/config": "two\n"})
 	for _, test := range [][3]string{
 		{"read", `{"path":"./a.txt"}`, "1\tone\n2\ttwo\n3\tthree\n"},
 		{"read", `{"path":"a.txt","offset":"2","limit":1}`, "2\ttwo\n(more from offset 3)"},
@@ -45,8 +46,10 @@ func TestReadingTools(t *testing.T) {
 
 func TestOutputIsCapped(t *testing.T) {
 	tools := box(t, map[string]string{"many": strings.Repeat("line\n", 50000), "long": strings.Repeat("é", 100000)})
-	for _, test := range [][3]string{{"read", "many", "(more from"}, {"read", "long", "(line cut)"}, {"search", "many", "(more matches"}} {
-		if _, got := tools.run(t.Context(), test[0], fmt.Sprintf(`{"path":%q,"pattern":"."}`, test[1])); len(got) > maxOutput+100 || !strings.Contains(got, test[2]) {
+	for _, test := range [][3]string{{"read", "many", "(more from"}, {"read", "long", "(line cut)"},
+		{"search", "many", "(more matches"}} {
+		_, got := tools.run(t.Context(), test[0], fmt.Sprintf(`{"path":%q,"pattern":"."}`, test[1]))
+		if len(got) > maxOutput+100 || !strings.Contains(got, test[2]) {
 			t.Errorf("%q: got %d bytes", test, len(got))
 		}
 	}
@@ -77,9 +80,12 @@ func TestToolsStayInside(t *testing.T) {
 		t.Skip("no symbolic links here:", err)
 	}
 	must(t, tools.root.Symlink(".git", "meta"))
-	for _, name := range []string{"../outside", outside, "link", ".git/config", ".GIT/config", "x/../.git/config", "meta/config"} {
+	for _, name := range []string{"../outside", outside, "link", ".git/config", ".GIT/config",
+		"x/../.git/config", "meta/config"} {
 		for _, tool := range []string{"read", "search", "list", "edit", "write"} {
-			if _, got := tools.run(t.Context(), tool, fmt.Sprintf(`{"path":%q,"pattern":".","old":"private","new":"","content":""}`, name)); !strings.HasPrefix(got, "error:") {
+			_, got := tools.run(t.Context(), tool,
+				fmt.Sprintf(`{"path":%q,"pattern":".","old":"private","new":"","content":""}`, name))
+			if !strings.HasPrefix(got, "error:") {
 				t.Errorf("%s %s gave %q", tool, name, got)
 			}
 		}

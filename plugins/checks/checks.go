@@ -71,8 +71,9 @@ func review(ctx context.Context, in sdk.Input) ([]sdk.Finding, error) {
 
 // fixture reports whether the file is test input, which is often broken on purpose.
 func (s source) fixture() bool {
+	names := []string{"testdata", "test-data", "test_data", "fixture", "fixtures", "snapshots"}
 	return slices.ContainsFunc(strings.Split(strings.ToLower(path.Dir(s.Path)), "/"), func(folder string) bool {
-		return slices.Contains([]string{"testdata", "test-data", "test_data", "fixture", "fixtures", "snapshots"}, strings.Trim(folder, "_"))
+		return slices.Contains(names, strings.Trim(folder, "_"))
 	})
 }
 

@@ -108,20 +108,24 @@ func TestNewFiles(t *testing.T) {
 
 func TestEditedFiles(t *testing.T) {
 	for name, test := range map[string]struct{ path, text, diff, want string }{
-		"old faults":    {"a.json", "<<<<<<< a\n" + githubToken + "\nb\n", "@@ -2,1 +2,2 @@\n " + githubToken + "\n+b\n", ""},
+		"old faults": {"a.json", "<<<<<<< a\n" + githubToken + "\nb\n",
+			"@@ -2,1 +2,2 @@\n " + githubToken + "\n+b\n", ""},
 		"removed token": {"a.txt", "a\n", "@@ -1,2 +1 @@\n-" + githubToken + "\n a\n", ""},
 		"lost comma":    {"a.json", "[\n1,\n2\n3,\n4\n]\n", "@@ -3,2 +3,2 @@\n-2,\n+2\n 3,\n", "syntax:4"},
 		"lost bracket":  {"a.json", "[\n[\n1\n,2\n,3\n]\n", "@@ -3,3 +3,2 @@\n 1\n-]\n ,2\n", "syntax:4"},
-		"two hunks":     {"a.json", "[\n0,\n1,\n2,\n3,\n4,\n]\n", "@@ -1,1 +1,2 @@\n [\n+0,\n@@ -5,2 +6,2 @@\n-4\n+4,\n ]\n", "syntax:7"},
+		"two hunks": {"a.json", "[\n0,\n1,\n2,\n3,\n4,\n]\n",
+			"@@ -1,1 +1,2 @@\n [\n+0,\n@@ -5,2 +6,2 @@\n-4\n+4,\n ]\n", "syntax:7"},
 	} {
-		if got := brief(run(t, sdk.File{Path: test.path, Change: "modified", Type: "file", Diff: test.diff}, test.text)); got != test.want {
+		got := brief(run(t, sdk.File{Path: test.path, Change: "modified", Type: "file", Diff: test.diff}, test.text))
+		if got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
 }
 
 func TestOnlyRealFilesAreRead(t *testing.T) {
-	in := sdk.Input{Root: t.TempDir(), Files: []sdk.File{added("a.json", "../b.json"), added("b.json", "{"), added("c.json", "{")}}
+	in := sdk.Input{Root: t.TempDir(),
+		Files: []sdk.File{added("a.json", "../b.json"), added("b.json", "{"), added("c.json", "{")}}
 	in.Files[0].Type, in.Files[1].Type, in.Files[2].Change = "symlink", "submodule", "deleted"
 	if findings, err := New().Review(t.Context(), in); findings != nil || err != nil {
 		t.Errorf("%v, %v", findings, err)

@@ -9,8 +9,9 @@ import (
 )
 
 var (
-	placeholder = regexp.MustCompile(`(?i)example|sample|dummy|placeholder|redacted|your[_-]|x{6}|0{8}|12345678|abcdefgh`)
-	keyBody     = regexp.MustCompile(`[A-Za-z0-9+/]{40}`)
+	placeholder = regexp.MustCompile(`(?i)example|sample|dummy|placeholder|redacted|your[_-]|x{6}|0{8}` +
+		`|12345678|abcdefgh`)
+	keyBody = regexp.MustCompile(`[A-Za-z0-9+/]{40}`)
 	// What may stand between a key's first line and its body.
 	keyHeader = regexp.MustCompile(`^\s*((Proc-Type|DEK-Info|Version|Comment):|$)`)
 )
@@ -20,7 +21,8 @@ func (s source) credentials() []sdk.Finding {
 	for number, text := range s.Added() {
 		if kind := s.credential(number, text); kind != "" {
 			finding := s.finding(number, sdk.Critical, "security", "Credential in the code: "+kind,
-				"Anyone who can read the repository or its history can use it. Revoke it, and read the new one from the environment or a secret store.")
+				"Anyone who can read the repository or its history can use it. "+
+					"Revoke it, and read the new one from the environment or a secret store.")
 			if kind == "private key" {
 				// The rest of the line may be key material in a form that masking does not know.
 				if before, _, found := strings.Cut(finding.Evidence, secret.Mark); found {
@@ -42,7 +44,8 @@ func (s source) credential(number int, text string) string {
 			return ""
 		case kind == "private key":
 			// Code that parses keys names the first line too. Tests need whole keys.
-			if _, after, _ := strings.Cut(text, "PRIVATE KEY"); !s.fixture() && (keyBody.MatchString(after) || s.bodyFollows(number)) {
+			_, after, _ := strings.Cut(text, "PRIVATE KEY")
+			if !s.fixture() && (keyBody.MatchString(after) || s.bodyFollows(number)) {
 				return kind
 			}
 		case !placeholder.MatchString(match):

@@ -34,7 +34,8 @@ var (
 	// In Go, "{{" opens nested literals, and "{{.Name}}" is what gives a template away.
 	goTemplate = regexp.MustCompile(`\{\{-?\s*(\.[A-Za-z]|range |if |cookiecutter)|(?m)^//go:build ignore`)
 	// These files' readers allow comments and trailing commas.
-	lenientJSON = regexp.MustCompile(`(^|/)(\.vscode/|\.devcontainer/|\.zed/|[jt]sconfig[^/]*$|\.?(devcontainer|eslintrc|babelrc|deno|biome|turbo|tslint|typedoc|pyrightconfig|appsettings|launchsettings)(\.[^/]*)?\.json$)`)
+	lenientJSON = regexp.MustCompile(`(^|/)(\.vscode/|\.devcontainer/|\.zed/|[jt]sconfig[^/]*$|\.?(devcontainer` +
+		`|eslintrc|babelrc|deno|biome|turbo|tslint|typedoc|pyrightconfig|appsettings|launchsettings)(\.[^/]*)?\.json$)`)
 	jsonComment = regexp.MustCompile(`(?m)^\s*(//|/\*)|[,\[{]\s+(//|/\*)[^"\n]*$`)
 	yamlPrefix  = regexp.MustCompile(`^yaml: (line \d+: )?`)
 )
@@ -65,21 +66,19 @@ func (s source) dialect(lang language, text string) bool {
 	switch lang.name {
 	case "Go":
 		// A sound program can hold templates in its strings.
-		return goTemplate.MatchString(text) && (strings.Contains(name, "template") || strings.Contains(name, "{{") || outsideStrings(text))
+		return goTemplate.MatchString(text) && (strings.Contains(name, "template") || strings.Contains(name, "{{") ||
+			goTemplate.MatchString(quotedText.ReplaceAllString(text, "")))
 	case "JSON":
 		if path.Base(name) == "package.json" && !template.MatchString(text) {
 			return false
 		}
-		return lenientJSON.MatchString(name) || jsonComment.MatchString(text) || template.MatchString(quotedText.ReplaceAllString(text, ""))
+		return lenientJSON.MatchString(name) || jsonComment.MatchString(text) ||
+			template.MatchString(quotedText.ReplaceAllString(text, ""))
 	}
 	return template.MatchString(text)
 }
 
 var quotedText = regexp.MustCompile("`[^`]*`" + `|"(\\.|[^"\\\n])*"`)
-
-func outsideStrings(text string) bool {
-	return goTemplate.MatchString(quotedText.ReplaceAllString(text, ""))
-}
 
 // before returns the text with the diff undone.
 func (s source) before() string {
@@ -116,7 +115,8 @@ func parseJSON(text string) (int, string) {
 		return 0, ""
 	}
 	// JSON Lines are often saved as .json.
-	if !slices.ContainsFunc(strings.Split(text, "\n"), func(row string) bool { return strings.TrimSpace(row) != "" && !json.Valid([]byte(row)) }) {
+	broken := func(row string) bool { return strings.TrimSpace(row) != "" && !json.Valid([]byte(row)) }
+	if !slices.ContainsFunc(strings.Split(text, "\n"), broken) {
 		return 0, ""
 	}
 	return 1 + strings.Count(text[:max(fault.Offset-1, 0)], "\n"), fault.Error()

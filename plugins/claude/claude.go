@@ -26,12 +26,14 @@ const (
 	title       = "Claude Code"
 	install     = "npm install --global @anthropic-ai/claude-code"
 	login       = "run `claude auth login`, or set ANTHROPIC_API_KEY"
-	whereabouts = "\n\nThe working directory is the repository's root. Give tools paths relative to it, as the diff shows them.\n"
+	whereabouts = "\n\nThe working directory is the repository's root. " +
+		"Give tools paths relative to it, as the diff shows them.\n"
 )
 
 var (
-	flags = []string{"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
-		"--no-session-persistence", "--safe-mode", "--restricted", "--strict-mcp-config", "--disable-slash-commands"}
+	flags = []string{"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose",
+		"--include-partial-messages", "--no-session-persistence", "--safe-mode", "--restricted",
+		"--strict-mcp-config", "--disable-slash-commands"}
 	// These stop a silent change of model, an @path in a diff from being inlined, and a retry that no
 	// event tells of. The last prefers the user's ripgrep, which can be told to ignore no file.
 	switches = []string{"CLAUDE_CODE_NO_MODEL_FALLBACK=1", "CLAUDE_CODE_DISABLE_LEGACY_MODEL_REMAP=1",
@@ -46,14 +48,18 @@ func New() *sdk.Executor {
 		aliases[family], aliases[family+"[1m]"] = "*claude-"+family+"-*", "*claude-"+family+"-*"
 	}
 	return &sdk.Executor{
-		Name: "claude", Title: title, Doc: "Runs Claude Code with your own login.", Options: sdk.Schema[options](),
-		Tools: true, Writes: true, ReportsModel: true, Aliases: aliases,
+		Name: "claude", Title: title, Doc: "Runs Claude Code with your own login.", Aliases: aliases,
+		Options: agent.Schema[options](descriptions, nil), Tools: true, Writes: true, ReportsModel: true,
 		Check: check, Open: open,
 	}
 }
 
 type options struct {
-	Command []string `json:"command,omitempty" jsonschema:"The program, and arguments that go before empanel's. The default is [claude]."`
+	Command []string `json:"command,omitempty"`
+}
+
+var descriptions = map[string]string{
+	"command": "The program, and arguments that go before empanel's. The default is [claude].",
 }
 
 func program(raw sdk.Options) ([]string, error) {
@@ -72,7 +78,8 @@ func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 		return sdk.Ready{}, err
 	}
 	path, err := agent.Find(command[0], "claude", install)
-	if err = errors.Join(err, agent.Serves(title, setup.Model, "anthropic")); err == nil && loggedOut.MatchString(agent.Ask(ctx, command, "--restricted", "auth", "status")) {
+	err = errors.Join(err, agent.Serves(title, setup.Model, "anthropic"))
+	if err == nil && loggedOut.MatchString(agent.Ask(ctx, command, "--restricted", "auth", "status")) {
 		err = errors.New("not logged in; " + login)
 	}
 	digest := sha256.Sum256(fmt.Append(nil, flags, switches, whereabouts, os.Getenv("ANTHROPIC_BASE_URL")))
@@ -86,7 +93,8 @@ func prepare(setup sdk.Setup) (proc.Command, error) {
 		return proc.Command{}, agent.Permanent(err.Error())
 	}
 	if name := hiding(setup.Root); name != "" {
-		return proc.Command{}, agent.Permanent(name + " could hide files from " + title + "'s own search; install the package ripgrep, which it then uses")
+		return proc.Command{}, agent.Permanentf("%s could hide files from %s's own search; "+
+			"install the package ripgrep, which it then uses", name, title)
 	}
 	system := filepath.Join(setup.Scratch, "system.md")
 	if err := os.WriteFile(system, []byte(setup.System+whereabouts), 0o600); err != nil {
@@ -96,7 +104,8 @@ func prepare(setup sdk.Setup) (proc.Command, error) {
 	if setup.Write {
 		tools, mode = tools+",Edit,Write", "acceptEdits"
 	}
-	args = slices.Concat(args, flags, []string{"--tools", tools, "--permission-mode", mode, "--system-prompt-file", system})
+	args = slices.Concat(args, flags,
+		[]string{"--tools", tools, "--permission-mode", mode, "--system-prompt-file", system})
 	if _, id := sdk.SplitModel(setup.Model); id != "" {
 		args = append(args, "--model="+id)
 	}

@@ -25,7 +25,8 @@ const (
 func script(account, applied, stream string) fakeagent.Script {
 	const reply = `{"type":"control_response","response":{"subtype":"success","request_id":%q,"response":{%s}}}` + "\n"
 	return fakeagent.Script{Steps: []fakeagent.Step{
-		{Await: "initialize", Say: "a wrapper's greeting\n" + fmt.Sprintf(reply, "initialize", `"claude_code_version":"2.1.358","account":`+account)},
+		{Await: "initialize", Say: "a wrapper's greeting\n" + fmt.Sprintf(reply, "initialize",
+			`"claude_code_version":"2.1.358","account":`+account)},
 		{Await: "get_settings", Say: fmt.Sprintf(reply, "get_settings", `"applied":`+applied)},
 		{Await: `"user"`, Say: stream},
 	}}
@@ -52,11 +53,13 @@ func TestCapturedStreams(t *testing.T) {
 		"model-legacy":         {text: answer, served: "claude-opus-5-6"},
 		"served-other-model":   {text: answer, served: "other-model-20260101"},
 		"empty":                {failure: sdk.Failure{Reason: sdk.StopError, Message: "no text"}},
-		"cut-exhaust":          {exit: 1, retries: 2, failure: sdk.Failure{Reason: sdk.StopError, Message: "ECONNRESET", PartialText: "PARTIAL text"}},
-		"http401":              {exit: 1, retries: 1, failure: sdk.Failure{Reason: sdk.StopError, Message: "mock 401; " + login, Permanent: true}},
-		"http429":              {exit: 1, retries: 1, failure: sdk.Failure{Reason: sdk.StopError, Message: "429"}},
-		"max-tokens":           {exit: 1, failure: sdk.Failure{Reason: sdk.StopLength, PartialText: "TRUNCATED"}},
-		"sigterm":              {exit: 143, failure: sdk.Failure{Reason: sdk.StopTerminated, PartialText: "PARTIAL text"}},
+		"cut-exhaust": {exit: 1, retries: 2,
+			failure: sdk.Failure{Reason: sdk.StopError, Message: "ECONNRESET", PartialText: "PARTIAL text"}},
+		"http401": {exit: 1, retries: 1,
+			failure: sdk.Failure{Reason: sdk.StopError, Message: "mock 401; " + login, Permanent: true}},
+		"http429":    {exit: 1, retries: 1, failure: sdk.Failure{Reason: sdk.StopError, Message: "429"}},
+		"max-tokens": {exit: 1, failure: sdk.Failure{Reason: sdk.StopLength, PartialText: "TRUNCATED"}},
+		"sigterm":    {exit: 143, failure: sdk.Failure{Reason: sdk.StopTerminated, PartialText: "PARTIAL text"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := script(loggedIn, sonnet, capture(t, name))
@@ -74,10 +77,12 @@ func TestDiagnostics(t *testing.T) {
 	stream := capture(t, "recommended-review")
 	r := replay(t, stream, sdk.Setup{Model: "sonnet"})
 	want := sdk.Diagnostics{
-		Model:   &sdk.Model{Provider: "anthropic", ID: "claude-sonnet-5-6", ContextWindow: 1000000, MaxTokens: 128000, Thinking: "high"},
+		Model: &sdk.Model{Provider: "anthropic", ID: "claude-sonnet-5-6", ContextWindow: 1000000, MaxTokens: 128000,
+			Thinking: "high"},
 		Retries: 1, Usage: sdk.Usage{Input: 300, Output: 41, CacheRead: 120, CostUSD: 0.001052},
 	}
-	if !reflect.DeepEqual(r.Diagnostics, want) || r.Version != "2.1.358" || !slices.Contains(r.Actions, "read sub/b.go") {
+	if !reflect.DeepEqual(r.Diagnostics, want) || r.Version != "2.1.358" ||
+		!slices.Contains(r.Actions, "read sub/b.go") {
 		t.Errorf("got %+v with %#v", r, r.Model)
 	}
 	r = replay(t, strings.ReplaceAll(stream, `"costBasis":"list"`, `"costBasis":"unknown"`), sdk.Setup{})
@@ -100,17 +105,20 @@ func TestAnswersThatCannotBeTrusted(t *testing.T) {
 	compacted := `{"type":"system","subtype":"compact_boundary"}` + "\n" + good
 	replay(t, compacted, sdk.Setup{}).Ends(t, "", sdk.Failure{Reason: sdk.StopLength, Message: "compacted"})
 	replay(t, compacted, sdk.Setup{Write: true}).Ends(t, answer, sdk.Failure{})
-	replay(t, strings.ReplaceAll(good, `"end_turn"`, "null"), sdk.Setup{}).Ends(t, "", sdk.Failure{Reason: sdk.StopError, Message: "stop reason missing", PartialText: `{"findings":`})
+	replay(t, strings.ReplaceAll(good, `"end_turn"`, "null"), sdk.Setup{}).Ends(t, "",
+		sdk.Failure{Reason: sdk.StopError, Message: "stop reason missing", PartialText: `{"findings":`})
 
 	s := script(loggedIn, sonnet, good)
 	s.Exit = 1
-	fakeagent.Call(t, New(), s, sdk.Setup{}).Ends(t, "", sdk.Failure{Reason: sdk.StopError, Message: "exit status 1", PartialText: `{"findings":`})
+	fakeagent.Call(t, New(), s, sdk.Setup{}).Ends(t, "",
+		sdk.Failure{Reason: sdk.StopError, Message: "exit status 1", PartialText: `{"findings":`})
 }
 
 func TestABadKeyIsNotTriedForLong(t *testing.T) {
 	const refused = `{"type":"system","subtype":"api_retry","error_status":401}` + "\n"
 	replay(t, refused+capture(t, "cut-recover"), sdk.Setup{}).Ends(t, answer, sdk.Failure{})
-	replay(t, refused+refused, sdk.Setup{}).Ends(t, "", sdk.Failure{Reason: sdk.StopError, Message: login, Permanent: true})
+	replay(t, refused+refused, sdk.Setup{}).Ends(t, "",
+		sdk.Failure{Reason: sdk.StopError, Message: login, Permanent: true})
 }
 
 func TestOpenRefuses(t *testing.T) {
@@ -120,13 +128,16 @@ func TestOpenRefuses(t *testing.T) {
 		"did not name its model":     script(loggedIn, `{}`, ""),
 		"too old":                    {Stderr: "error: unknown option '--restricted'", End: mockmodel.EOF, Exit: 1},
 	} {
-		fakeagent.Call(t, New(), s, sdk.Setup{Thinking: "high"}).Ends(t, "", sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: true})
+		fakeagent.Call(t, New(), s, sdk.Setup{Thinking: "high"}).Ends(t, "",
+			sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: true})
 	}
 }
 
 func TestCommandLine(t *testing.T) {
-	for write, tools := range map[bool]string{false: "Read,Grep,Glob --permission-mode dontAsk", true: "Read,Grep,Glob,Edit,Write --permission-mode acceptEdits"} {
-		seen := replay(t, capture(t, "cut-recover"), sdk.Setup{Model: "anthropic/sonnet", Thinking: "minimal", Write: write}).Seen
+	for write, tools := range map[bool]string{false: "Read,Grep,Glob --permission-mode dontAsk",
+		true: "Read,Grep,Glob,Edit,Write --permission-mode acceptEdits"} {
+		seen := replay(t, capture(t, "cut-recover"),
+			sdk.Setup{Model: "anthropic/sonnet", Thinking: "minimal", Write: write}).Seen
 		for _, want := range []string{"--restricted", "--tools " + tools, "--model=sonnet", "--effort=low"} {
 			if args := strings.Join(seen.Args, " "); !strings.Contains(args, want) {
 				t.Errorf("%s lacks %s", args, want)
@@ -150,7 +161,8 @@ func TestCheck(t *testing.T) {
 	}
 	setup = sdk.Setup{}
 	fakeagent.Script{Login: `{"loggedIn": true}`}.Install(t, &setup)
-	for model, ok := range map[string]bool{"": true, "Sonnet": true, "anthropic/deepseek-chat": true, "deepseek/deepseek-v4-pro": false, "GPT-5.5": false, "flash": false} {
+	for model, ok := range map[string]bool{"": true, "Sonnet": true, "anthropic/deepseek-chat": true,
+		"deepseek/deepseek-v4-pro": false, "GPT-5.5": false, "flash": false} {
 		if _, err := check(t.Context(), sdk.Setup{Options: setup.Options, Model: model}); (err == nil) != ok {
 			t.Errorf("%q: %v", model, err)
 		}
@@ -158,16 +170,17 @@ func TestCheck(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
-	sdktest.Conform(t, sdktest.Subject{Executor: New(), Arrange: func(t *testing.T, scene sdktest.Scene, setup *sdk.Setup) func() bool {
-		stream := fmt.Sprintf(`{"type":"stream_event","event":{"type":"message_start","message":{"model":%q}}}
+	sdktest.Conform(t, sdktest.Subject{Executor: New(),
+		Arrange: func(t *testing.T, scene sdktest.Scene, setup *sdk.Setup) func() bool {
+			stream := fmt.Sprintf(`{"type":"stream_event","event":{"type":"message_start","message":{"model":%q}}}
 {"type":"stream_event","event":{"type":"content_block_delta","delta":{"text":%q}}}
 `, scene.Model, scene.Text)
-		if scene.End == mockmodel.Finished {
-			stream += fmt.Sprintf(`{"type":"result","stop_reason":"end_turn","result":%q}`+"\n", scene.Text)
-		}
-		s := script(loggedIn, sonnet, stream)
-		s.End, setup.Model = scene.End, "sonnet"
-		seen := s.Install(t, setup)
-		return func() bool { return strings.Contains(seen().Input, `"user"`) }
-	}})
+			if scene.End == mockmodel.Finished {
+				stream += fmt.Sprintf(`{"type":"result","stop_reason":"end_turn","result":%q}`+"\n", scene.Text)
+			}
+			s := script(loggedIn, sonnet, stream)
+			s.End, setup.Model = scene.End, "sonnet"
+			seen := s.Install(t, setup)
+			return func() bool { return strings.Contains(seen().Input, `"user"`) }
+		}})
 }

@@ -2,7 +2,6 @@ package claude
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"path/filepath"
 	"slices"
@@ -78,30 +77,22 @@ func (e *event) failure() sdk.Failure {
 	case e.APIStatus == http.StatusUnauthorized || strings.Contains(text, "/login"):
 		return agent.Permanent(text + "; " + login)
 	}
-	refused := e.APIStatus >= http.StatusBadRequest && e.APIStatus <= http.StatusNotFound
-	return sdk.Failure{Reason: sdk.StopError, Message: text, Permanent: refused || sdk.IsPermanent(text)}
+	return agent.Refused(text, e.APIStatus >= http.StatusBadRequest && e.APIStatus <= http.StatusNotFound)
 }
 
 // transcript sums up the events of one call. Its Model is set before the first.
 type transcript struct {
-	sdk.Diagnostics
-	// mayCompact is set for a fixer, whose work is judged by its edits.
-	mayCompact bool
-	cwd        string
+	agent.Transcript
+	cwd string
 
-	deltas              strings.Builder
-	firstText, lastText string
+	deltas strings.Builder
 	// continued is the start of an answer that went on past the token limit. The result has only its end.
 	continued string
 	// output counts the tokens of the message being written that are in Usage already.
 	output      int
 	keyRefusals int
 	result      *event
-	// failure, once set, ends the call.
-	failure *sdk.Failure
 }
-
-func (t *transcript) fail(f sdk.Failure) { t.failure = &f }
 
 // add takes in an event, and returns the progress that it shows, if any.
 func (t *transcript) add(e event) sdk.Progress {
@@ -115,7 +106,8 @@ func (t *transcript) add(e event) sdk.Progress {
 		for _, part := range e.Message.Content {
 			if part.Type == "tool_use" {
 				path := strings.TrimPrefix(part.Input.Path, t.cwd+string(filepath.Separator))
-				return sdk.Progress{Action: strings.TrimSpace(strings.ToLower(part.Name) + " " + cmp.Or(part.Input.Pattern, path))}
+				action := strings.ToLower(part.Name) + " " + cmp.Or(part.Input.Pattern, path)
+				return sdk.Progress{Action: strings.TrimSpace(action)}
 			}
 		}
 	case "result":
@@ -140,19 +132,18 @@ func (t *transcript) addNotice(e event) sdk.Progress {
 	case "model_fallback":
 		t.served(e.FallbackModel)
 	case "compact_boundary":
-		if !t.mayCompact {
-			t.fail(agent.Compacted(title))
+		if !t.MayCompact {
+			t.Fail(agent.Compacted(title))
 		}
 	case "api_retry":
 		// One refusal may be a login that is then renewed. Left alone, it tries a bad key for minutes.
 		if e.RetryStatus != http.StatusUnauthorized {
 			t.keyRefusals = 0
 		} else if t.keyRefusals++; t.keyRefusals > 1 {
-			t.fail(agent.Permanent("the provider refused the login or key (status 401); " + login))
+			t.Fail(agent.Permanent("the provider refused the login or key (status 401); " + login))
 			break
 		}
-		t.Retries++
-		return sdk.Progress{Action: fmt.Sprintf("retry %d", t.Retries)}
+		return sdk.Progress{Action: t.Retry()}
 	}
 	return sdk.Progress{}
 }
@@ -183,8 +174,7 @@ func (t *transcript) addStreamed(e event) sdk.Progress {
 }
 
 func (t *transcript) endText() {
-	text := t.deltas.String()
-	t.firstText, t.lastText = cmp.Or(t.firstText, text), cmp.Or(text, t.lastText)
+	t.Wrote(t.deltas.String())
 	t.deltas.Reset()
 }
 

@@ -24,7 +24,8 @@ func FuzzStream(f *testing.F) {
 	}, func(lines []line, text string) bool {
 		for _, l := range lines {
 			if l.Type == "result" || l.Type == "system" && l.Subtype == "compact_boundary" {
-				return l.Type == "result" && !l.IsError && l.StopReason == "end_turn" && strings.HasSuffix(text, l.Result)
+				return l.Type == "result" && !l.IsError && l.StopReason == "end_turn" &&
+					strings.HasSuffix(text, l.Result)
 			}
 		}
 		return false

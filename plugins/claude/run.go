@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
@@ -36,7 +35,7 @@ func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 	if err != nil {
 		return sdk.Session{}, err
 	}
-	r := &run{process, transcript{mayCompact: setup.Write}}
+	r := &run{process, transcript{Transcript: agent.Transcript{MayCompact: setup.Write}}}
 	s, err := r.ask("initialize", "get_settings")
 	if err == nil {
 		r.Model, err = s.resolved(setup.Thinking)
@@ -67,7 +66,8 @@ func (r *run) ask(questions ...string) (s state, err error) {
 			}
 		}
 		if e.Response.Error != "" {
-			return s, agent.Permanent(fmt.Sprintf("%s refused %s (%s); upgrade it with `%s`", title, question, e.Response.Error, install))
+			return s, agent.Permanentf("%s refused %s (%s); upgrade it with `%s`",
+				title, question, e.Response.Error, install)
 		}
 	}
 	return s, nil
@@ -85,7 +85,8 @@ func (s state) resolved(thinking string) (*sdk.Model, error) {
 		return nil, agent.Permanent(title + " did not name its model; upgrade it with `" + install + "`")
 	}
 	if m.Thinking == "" && thinking != "" && thinking != "off" {
-		return nil, agent.Permanent(fmt.Sprintf("%s would ignore thinking %s for %s; leave thinking out, or choose a newer model", title, thinking, m.ID))
+		return nil, agent.Permanentf("%s would ignore thinking %s for %s; leave thinking out, or choose a newer model",
+			title, thinking, m.ID)
 	}
 	return m, nil
 }
@@ -93,23 +94,12 @@ func (s state) resolved(thinking string) (*sdk.Model, error) {
 func (r *run) prompt(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 	defer context.AfterFunc(ctx, r.Kill)()
 	r.Tell(object{"type": "user", "message": object{"role": "user", "content": prompt.Text}})
-	for r.failure == nil && r.result == nil {
-		var e event
-		ok, err := r.Next(&e)
-		if err != nil {
-			r.fail(sdk.Failure{Reason: sdk.StopError, Message: err.Error()})
-		}
-		if !ok {
-			break
-		}
+	return r.outcome(ctx, agent.Follow(r.Process, &r.Transcript, func(e event) bool {
 		if progress := r.add(e); progress != (sdk.Progress{}) {
 			prompt.Report(progress)
 		}
-	}
-	if r.failure != nil {
-		r.Kill()
-	}
-	return r.outcome(ctx, r.Finish(agent.Linger))
+		return r.result != nil
+	}))
 }
 
 // outcome judges the call. A result's subtype says "success" after an API error too, so it is not read.
@@ -118,8 +108,8 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 	switch result := r.result; {
 	case ctx.Err() != nil:
 		f = agent.Stopped(ctx)
-	case r.failure != nil:
-		f = *r.failure
+	case r.Failure != nil:
+		f = *r.Failure
 	case result != nil && result.IsError:
 		f = result.failure()
 	case result == nil || exit != nil && !errors.Is(exit, agent.ErrLingered):
@@ -127,21 +117,19 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 	case result.StopReason == "max_tokens":
 		f = agent.TooLong
 	case result.StopReason != "end_turn":
-		f = sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf("the model did not finish its answer (stop reason %s)", cmp.Or(result.StopReason, "missing"))}
+		f = agent.Failed("the model did not finish its answer (stop reason %s)", cmp.Or(result.StopReason, "missing"))
 	case strings.TrimSpace(result.Result) == "":
 		f = agent.NoText
 	default:
 		return sdk.Success{Diagnostics: r.Diagnostics, Text: r.continued + result.Result}
 	}
-	f.Diagnostics = r.Diagnostics
 	r.endText()
-	f.PartialText, f.LastText = r.firstText, r.lastText
-	return f
+	return r.Diagnose(f)
 }
 
 func (r *run) unfinished(exit error) sdk.Failure {
 	if said := r.Said(); strings.Contains(said, "unknown option") {
-		return agent.Permanent(fmt.Sprintf("this %s is too old (%s); upgrade it with `%s`", title, said, install))
+		return agent.Permanentf("this %s is too old (%s); upgrade it with `%s`", title, said, install)
 	}
 	return r.Unfinished(exit)
 }

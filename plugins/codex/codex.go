@@ -44,15 +44,20 @@ var settings = []string{
 // New returns the executor. Codex does not say which model answered.
 func New() *sdk.Executor {
 	return &sdk.Executor{
-		Name: "codex", Title: title, Doc: "Runs the Codex CLI with your own login.", Options: sdk.Schema[options](),
-		Tools: true, Writes: true,
+		Name: "codex", Title: title, Doc: "Runs the Codex CLI with your own login.",
+		Options: agent.Schema[options](descriptions, nil), Tools: true, Writes: true,
 		Check: check, Open: open,
 	}
 }
 
 type options struct {
-	Command []string `json:"command,omitempty" jsonschema:"The program, and arguments that go before empanel's. The default is [codex]."`
-	Config  []string `json:"config,omitempty" jsonschema:"Settings as key=value, as for codex -c, such as a model_provider. Your config.toml is not read."`
+	Command []string `json:"command,omitempty"`
+	Config  []string `json:"config,omitempty"`
+}
+
+var descriptions = map[string]string{
+	"command": "The program, and arguments that go before empanel's. The default is [codex].",
+	"config":  "Settings as key=value, as for codex -c, such as a model_provider. Your config.toml is not read.",
 }
 
 func readOptions(raw sdk.Options) (o options, err error) {
@@ -115,8 +120,9 @@ func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 	if err = errors.Join(err, o.serves(setup.Model)); err != nil {
 		return sdk.Session{}, agent.Permanent(err.Error())
 	}
-	r := &run{mayCompact: setup.Write}
-	command := proc.Command{Args: o.args(setup), Dir: filepath.Dir(setup.Root), Env: []string{logFilter, "NO_COLOR=1"}, Stderr: &r.log}
+	r := &run{Transcript: agent.Transcript{MayCompact: setup.Write}}
+	command := proc.Command{Args: o.args(setup), Dir: filepath.Dir(setup.Root),
+		Env: []string{logFilter, "NO_COLOR=1"}, Stderr: &r.log}
 	if r.Process, err = agent.Start(ctx, title, setup, command); err != nil {
 		return sdk.Session{}, err
 	}
@@ -130,7 +136,8 @@ func (o options) args(setup sdk.Setup) []string {
 	if setup.Write {
 		sandbox = "workspace-write"
 	}
-	args := slices.Concat(o.Command, []string{"exec", "--json", "--ephemeral", "--skip-git-repo-check", "--ignore-user-config", "--ignore-rules", "--sandbox", sandbox})
+	args := slices.Concat(o.Command, []string{"exec", "--json", "--ephemeral", "--skip-git-repo-check",
+		"--ignore-user-config", "--ignore-rules", "--sandbox", sandbox})
 	if _, id := sdk.SplitModel(setup.Model); id != "" {
 		args = append(args, "--model="+id)
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 
@@ -33,16 +32,13 @@ type item struct {
 // run is one Codex process, and what it has said.
 type run struct {
 	*agent.Process
-	sdk.Diagnostics
+	agent.Transcript
 	// log is whole once Codex has exited.
 	log log
-	// mayCompact is set for a fixer, whose work is judged by its edits.
-	mayCompact bool
 
 	// answer is the last message, unless a tool or a retry came after it.
-	answer, firstText, lastText string
-	completed                   bool
-	failure                     *sdk.Failure
+	answer    string
+	completed bool
 }
 
 var (
@@ -57,26 +53,13 @@ var (
 func (r *run) prompt(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 	defer context.AfterFunc(ctx, r.Kill)()
 	r.Send(prompt.Text)
-	for r.failure == nil && !r.completed {
-		var e event
-		ok, err := r.Next(&e)
-		if err != nil {
-			r.fail(sdk.Failure{Reason: sdk.StopError, Message: err.Error()})
-		}
-		if !ok {
-			break
-		}
+	return r.outcome(ctx, agent.Follow(r.Process, &r.Transcript, func(e event) bool {
 		if action := r.add(e); action != "" {
 			prompt.Report(sdk.Progress{Action: action})
 		}
-	}
-	if r.failure != nil {
-		r.Kill()
-	}
-	return r.outcome(ctx, r.Finish(agent.Linger))
+		return r.completed
+	}))
 }
-
-func (r *run) fail(f sdk.Failure) { r.failure = &f }
 
 // add takes in an event, and returns the action that it shows, if any. Errors also occur in good
 // runs; only turn.failed is a failure.
@@ -85,8 +68,7 @@ func (r *run) add(e event) string {
 	case "error":
 		if strings.HasPrefix(e.Message, "Reconnecting...") {
 			r.answer = ""
-			r.Retries++
-			return fmt.Sprintf("retry %d", r.Retries)
+			return r.Retry()
 		}
 	case "item.started":
 		if e.Item.Type == "file_change" {
@@ -97,9 +79,10 @@ func (r *run) add(e event) string {
 		r.addItem(e.Item)
 	case "turn.completed":
 		u := e.Usage // Its input includes the cache.
-		r.completed, r.Usage = true, sdk.Usage{Input: max(0, u.Input-u.CacheRead-u.CacheWrite), Output: u.Output, CacheRead: u.CacheRead, CacheWrite: u.CacheWrite}
+		r.completed, r.Usage = true, sdk.Usage{Input: max(0, u.Input-u.CacheRead-u.CacheWrite), Output: u.Output,
+			CacheRead: u.CacheRead, CacheWrite: u.CacheWrite}
 	case "turn.failed":
-		r.fail(explain(cmp.Or(e.Error.Message, title+" failed and gave no reason")))
+		r.Fail(explain(cmp.Or(e.Error.Message, title+" failed and gave no reason")))
 	}
 	return ""
 }
@@ -107,12 +90,14 @@ func (r *run) add(e event) string {
 func (r *run) addItem(i item) {
 	switch i.Type {
 	case "agent_message":
-		r.answer, r.firstText, r.lastText = i.Text, cmp.Or(r.firstText, i.Text), cmp.Or(i.Text, r.lastText)
+		r.answer = i.Text
+		r.Wrote(i.Text)
 	case "command_execution", "file_change":
 		r.answer = ""
 		// The model would go on, and answer without having read a file.
 		if refusal := noSandbox.FindString(i.Output); refusal != "" && i.Status == "failed" {
-			r.fail(agent.Permanent("Codex's sandbox cannot start here (" + refusal + "); allow user namespaces, or choose another executor"))
+			r.Fail(agent.Permanentf("Codex's sandbox cannot start here (%s); "+
+				"allow user namespaces, or choose another executor", refusal))
 		}
 	case "error":
 		if names := rerouted.FindStringSubmatch(i.Message); names != nil {
@@ -131,7 +116,7 @@ func explain(message string) sdk.Failure {
 	case strings.Contains(message, "Missing environment variable"):
 		return agent.Permanent(message)
 	}
-	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: sdk.IsPermanent(message) || badRequest.MatchString(message)}
+	return agent.Refused(message, badRequest.MatchString(message))
 }
 
 func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
@@ -139,12 +124,13 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 	switch {
 	case ctx.Err() != nil:
 		f = agent.Stopped(ctx)
-	case r.failure != nil:
-		f = *r.failure
-	case r.log.compacted && !r.mayCompact:
+	case r.Failure != nil:
+		f = *r.Failure
+	case r.log.compacted && !r.MayCompact:
 		f = agent.Compacted(title)
 	case !r.completed && tooOld.MatchString(r.Said()):
-		f = agent.Permanent(fmt.Sprintf("Codex refused its command line; check options.config, or upgrade with `%s`. It said: %s", install, r.Said()))
+		f = agent.Permanentf("Codex refused its command line; check options.config, or upgrade with `%s`. It said: %s",
+			install, r.Said())
 	case !r.completed || exit != nil && !errors.Is(exit, agent.ErrLingered):
 		f = r.Unfinished(exit)
 		f.Permanent = f.Permanent || badStartup.MatchString(r.Said())
@@ -153,6 +139,5 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 	default:
 		return sdk.Success{Diagnostics: r.Diagnostics, Text: r.answer}
 	}
-	f.Diagnostics, f.PartialText, f.LastText = r.Diagnostics, r.firstText, r.lastText
-	return f
+	return r.Diagnose(f)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -22,7 +23,7 @@ func New() *sdk.Reviewer {
 	return &sdk.Reviewer{
 		Name: "command", Version: "1",
 		Doc:     "Runs a linter and reads SARIF, rdjson, errorformat or empanel's findings.",
-		Options: schema(), Checkout: true,
+		Options: agent.Schema[options](descriptions, choices), Checkout: true,
 		Check: func(_ context.Context, raw sdk.Options) error {
 			_, err := load(raw)
 			return err
@@ -46,7 +47,8 @@ func review(ctx context.Context, in sdk.Input) ([]sdk.Finding, error) {
 		return nil, fmt.Errorf("options.dir: the folder %q is not in the reviewed files: %w", l.Dir, err)
 	}
 	if name, _ := within(root, dir); name != filepath.ToSlash(filepath.Clean(l.Dir)) {
-		return nil, fmt.Errorf("options.dir: %q leads through a symbolic link, so other files would be checked; name the real folder", l.Dir)
+		return nil, fmt.Errorf("options.dir: %q leads through a symbolic link, so other files would be checked; "+
+			"name the real folder", l.Dir)
 	}
 	w := workspace{root: root, dir: dir, added: addedLines(in.Files)}
 	batches := [][]string{nil}
@@ -101,11 +103,13 @@ func (l *linter) read(ctx context.Context, w workspace, out output) ([]sdk.Findi
 		}
 	}
 	if out.code != 0 && len(findings) == 0 {
-		return nil, fmt.Errorf("exited with code %d, and printed no diagnostic for a file of the repository that reads as %s", out.code, l.Format)
+		return nil, fmt.Errorf("exited with code %d, "+
+			"and printed no diagnostic for a file of the repository that reads as %s", out.code, l.Format)
 	}
 	if len(diagnostics) == 0 && l.Format == "errorformat" {
 		if line := w.mention(out); line != "" {
-			return nil, fmt.Errorf("printed a place in a changed file that no pattern reads (%s); set options.errorformat", clip(line, 300))
+			return nil, fmt.Errorf("printed a place in a changed file that no pattern reads (%s); "+
+				"set options.errorformat", clip(line, 300))
 		}
 	}
 	return slices.DeleteFunc(findings, func(f sdk.Finding) bool { return !w.keeps(l.Filter, f) }), nil
@@ -162,7 +166,8 @@ func (w workspace) locate(printed string) (name string, inside bool, err error) 
 			return name, inside, nil
 		}
 	}
-	return "", false, fmt.Errorf("named the file %q, which does not exist; have it print paths that are absolute or start at options.dir", printed)
+	return "", false, fmt.Errorf("named the file %q, which does not exist; "+
+		"have it print paths that are absolute or start at options.dir", printed)
 }
 
 func within(dir, file string) (string, bool) {

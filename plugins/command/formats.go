@@ -45,7 +45,8 @@ func (l *linter) parse(w workspace, out output) (found []sdk.Finding, err error)
 func diagnostic(rule, message, link string) sdk.Finding {
 	message = strings.TrimSpace(message)
 	first, _, _ := strings.Cut(message, "\n")
-	f := sdk.Finding{Title: cmp.Or(clip(strings.TrimSpace(first), 160), rule, "Diagnostic without a message"), Body: message, Category: rule}
+	title := cmp.Or(clip(strings.TrimSpace(first), 160), rule, "Diagnostic without a message")
+	f := sdk.Finding{Title: title, Body: message, Category: rule}
 	if source := strings.TrimSpace(rule + " " + link); source != "" {
 		f.Body += "\n\nRule: " + source
 	}
@@ -131,7 +132,8 @@ func (d rdDiagnostic) finding(level any) (sdk.Finding, error) {
 	// A finding's suggestion replaces its whole lines, so no other kind can be kept.
 	if len(d.Suggestions) == 1 {
 		start, end := d.Suggestions[0].Range.Start, d.Suggestions[0].Range.End
-		if start.Column == 0 && end.Column == 0 && start.Line == f.Line && max(start.Line, end.Line) == max(f.Line, f.EndLine) {
+		if start.Column == 0 && end.Column == 0 && start.Line == f.Line &&
+			max(start.Line, end.Line) == max(f.Line, f.EndLine) {
 			f.Suggestion = d.Suggestions[0].Text
 		}
 	}

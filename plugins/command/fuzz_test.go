@@ -9,14 +9,17 @@ import (
 
 // A report that is read is whole: with its end cut off it is refused. Nor does it tell of a failure.
 func FuzzReport(f *testing.F) {
-	const rd = `{"message":"m","severity":1,"location":{"path":"a","range":{"start":{"line":2}}},"suggestions":[{"range":{"start":{"line":2}},"text":"s"}]}`
+	const rd = `{"message":"m","severity":1,"location":{"path":"a","range":{"start":{"line":2}}},` +
+		`"suggestions":[{"range":{"start":{"line":2}},"text":"s"}]}`
 	f.Add(rd + "\n" + rd)
 	f.Add(`{"source":{"name":"x"},"diagnostics":[` + rd + `]}`)
 	f.Add(`{"status":"complete","findings":[{"path":"a","line":1,"title":"t"}]}`)
 	f.Add(`{"runs":[{"tool":{"driver":{"rules":[{"id":"R","messageStrings":{"k":{"text":"no {0}"}}}]}},` +
 		`"invocations":[{"executionSuccessful":true,"toolExecutionNotifications":[{"level":"note"}]}],` +
-		`"originalUriBaseIds":{"S":{"uri":"b%20c/","uriBaseId":"R"},"R":{"uri":"file:///r/"}},"artifacts":[{"location":{"uri":"a","uriBaseId":"S"}}],` +
-		`"results":[{"ruleIndex":0,"message":{"id":"k","arguments":["x"]},"locations":[{"physicalLocation":{"artifactLocation":{"index":0},"region":{"startLine":1}}}]}]}]}`)
+		`"originalUriBaseIds":{"S":{"uri":"b%20c/","uriBaseId":"R"},"R":{"uri":"file:///r/"}},` +
+		`"artifacts":[{"location":{"uri":"a","uriBaseId":"S"}}],` +
+		`"results":[{"ruleIndex":0,"message":{"id":"k","arguments":["x"]},` +
+		`"locations":[{"physicalLocation":{"artifactLocation":{"index":0},"region":{"startLine":1}}}]}]}]}`)
 	f.Add(`{"runs":[{"results":[],"invocations":[{"executionSuccessful":false}]}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, format := range []string{"sarif", "rdjson", "rdjsonl", "findings"} {
@@ -40,7 +43,8 @@ func FuzzReport(f *testing.F) {
 			}
 			_ = json.Unmarshal([]byte(text), &log)
 			for _, run := range log.Runs {
-				if format == "sarif" && slices.ContainsFunc(run.Invocations, func(i invocation) bool { return i.ExecutionSuccessful != nil && !*i.ExecutionSuccessful }) {
+				if format == "sarif" && slices.ContainsFunc(run.Invocations,
+					func(i invocation) bool { return i.ExecutionSuccessful != nil && !*i.ExecutionSuccessful }) {
 					t.Error("a failed run was read")
 				}
 			}

@@ -1,7 +1,6 @@
 package command
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os/exec"
@@ -10,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/reviewdog/errorformat"
 	"github.com/reviewdog/errorformat/fmts"
 
@@ -19,30 +17,35 @@ import (
 )
 
 type options struct {
-	Command      []string     `json:"command" jsonschema:"The program and its arguments. No shell reads them. A program with a slash is relative to the config file."`
-	Format       string       `json:"format" jsonschema:"What the program prints."`
-	Errorformat  []string     `json:"errorformat,omitempty" jsonschema:"For format errorformat: patterns, or names such as govet. The default reads FILE:LINE[:COLUMN]: MESSAGE."`
-	Filter       string       `json:"filter,omitempty" jsonschema:"Keep diagnostics on added lines (the default), anywhere in changed files, or all."`
-	Severity     sdk.Severity `json:"severity,omitempty" jsonschema:"The severity of a diagnostic that has none. The default is medium."`
-	ExitCodes    []int        `json:"exit_codes,omitempty" jsonschema:"The exit codes, besides 0, that mean that something was found. The default is 1."`
-	CrashPattern string       `json:"crash_pattern,omitempty" jsonschema:"A regular expression for a line of output that shows that the program could not do its work."`
-	PassFiles    bool         `json:"pass_files,omitempty" jsonschema:"Add the changed files to the arguments."`
-	Dir          string       `json:"dir,omitempty" jsonschema:"The folder to run in, from the repository's root."`
+	Command      []string     `json:"command"`
+	Format       string       `json:"format"`
+	Errorformat  []string     `json:"errorformat,omitempty"`
+	Filter       string       `json:"filter,omitempty"`
+	Severity     sdk.Severity `json:"severity,omitempty"`
+	ExitCodes    []int        `json:"exit_codes,omitempty"`
+	CrashPattern string       `json:"crash_pattern,omitempty"`
+	PassFiles    bool         `json:"pass_files,omitempty"`
+	Dir          string       `json:"dir,omitempty"`
 }
 
-func schema() string {
-	var s jsonschema.Schema
-	if err := json.Unmarshal([]byte(sdk.Schema[options]()), &s); err != nil {
-		panic(err)
-	}
-	s.Properties["format"].Enum = []any{"sarif", "rdjson", "rdjsonl", "errorformat", "findings"}
-	s.Properties["filter"].Enum = []any{"lines", "files", "all"}
-	s.Properties["severity"].Enum = []any{"critical", "high", "medium", "low"}
-	text, err := json.Marshal(&s)
-	if err != nil {
-		panic(err)
-	}
-	return string(text)
+var descriptions = map[string]string{
+	"command": "The program and its arguments. No shell reads them. " +
+		"A program with a slash is relative to the config file.",
+	"format": "What the program prints.",
+	"errorformat": "For format errorformat: patterns, or names such as govet. " +
+		"The default reads FILE:LINE[:COLUMN]: MESSAGE.",
+	"filter":        "Keep diagnostics on added lines (the default), anywhere in changed files, or all.",
+	"severity":      "The severity of a diagnostic that has none. The default is medium.",
+	"exit_codes":    "The exit codes, besides 0, that mean that something was found. The default is 1.",
+	"crash_pattern": "A regular expression for a line of output that shows that the program could not do its work.",
+	"pass_files":    "Add the changed files to the arguments.",
+	"dir":           "The folder to run in, from the repository's root.",
+}
+
+var choices = map[string][]any{
+	"format":   {"sarif", "rdjson", "rdjsonl", "errorformat", "findings"},
+	"filter":   {"lines", "files", "all"},
+	"severity": {"critical", "high", "medium", "low"},
 }
 
 // linter is the options, checked and ready to run.
@@ -62,9 +65,11 @@ func load(raw sdk.Options) (*linter, error) {
 	case err != nil:
 		return nil, err
 	case l.Dir != "" && !filepath.IsLocal(l.Dir):
-		return nil, fmt.Errorf("options.dir %q is not a folder inside the repository; give it from the root, such as services/api", l.Dir)
+		return nil, fmt.Errorf("options.dir %q is not a folder inside the repository; "+
+			"give it from the root, such as services/api", l.Dir)
 	case len(l.Errorformat) > 0 && l.Format != "errorformat":
-		return nil, fmt.Errorf("options.errorformat has no use with format %s; remove it, or set format: errorformat", l.Format)
+		return nil, fmt.Errorf("options.errorformat has no use with format %s; remove it, or set format: errorformat",
+			l.Format)
 	}
 	if l.Command[0], err = findProgram(l.Command[0]); err != nil {
 		return nil, err
@@ -103,7 +108,8 @@ func compilePatterns(entries []string) (*errorformat.Errorformat, error) {
 		} else if format, ok := named[strings.ToLower(entry)]; ok {
 			patterns = append(patterns, format.Errorformat...)
 		} else {
-			return nil, fmt.Errorf("options.errorformat: %q is neither a pattern nor one of %s", entry, strings.Join(slices.Sorted(maps.Keys(named)), ", "))
+			return nil, fmt.Errorf("options.errorformat: %q is neither a pattern nor one of %s",
+				entry, strings.Join(slices.Sorted(maps.Keys(named)), ", "))
 		}
 	}
 	compiled, err := errorformat.NewErrorformat(patterns)

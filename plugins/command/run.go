@@ -2,6 +2,7 @@ package command
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,10 +83,12 @@ var (
 	trace = regexp.MustCompile(`^(panic: |Traceback \(most recent call last\):)`)
 	// goFailure is how the go command tells of a package that it could not load or compile. It then
 	// prints the compiler's errors in the form of diagnostics, and analyses nothing that imports it.
-	goFailure = regexp.MustCompile(`^(vet(\.exe)?: |# [\w.~/-]+( \[\S+\])?$|go: (errors? |updates to |inconsistent |cannot )|found packages |\s+imports .*import cycle` +
-		`|\S+\.go: (parsing|multiple) //go:build|\s*\S+\.go:\d+:\d+: (.* not terminated$|illegal |unexpected NUL|unknown escape|missing import path|` +
-		`no required module provides|missing go\.sum entry|package \S+ is not in std|cannot find |module \S+|\S+@v\d\S*: |reading \S+: ` +
-		`|expected |pattern \S+: |use of internal package|import "\S+" is a program|(invalid|malformed) import path|ambiguous import|"\S+" is relative))`)
+	goFailure = regexp.MustCompile(`^(vet(\.exe)?: |# [\w.~/-]+( \[\S+\])?$|go: (errors? |updates to ` +
+		`|inconsistent |cannot )|found packages |\s+imports .*import cycle|\S+\.go: (parsing|multiple) //go:build` +
+		`|\s*\S+\.go:\d+:\d+: (.* not terminated$|illegal |unexpected NUL|unknown escape|missing import path` +
+		`|no required module provides|missing go\.sum entry|package \S+ is not in std|cannot find |module \S+` +
+		`|\S+@v\d\S*: |reading \S+: |expected |pattern \S+: |use of internal package|import "\S+" is a program` +
+		`|(invalid|malformed) import path|ambiguous import|"\S+" is relative))`)
 )
 
 // crashed returns an error if the run shows, whatever its diagnostics, that the work was not done.
@@ -94,10 +97,12 @@ func (l *linter) crashed(out output) error {
 		return fmt.Errorf("was killed (%w)", out.death)
 	}
 	if out.code != 0 && !slices.Contains(l.ExitCodes, out.code) {
-		return fmt.Errorf("exited with code %d; if that means that it found something, add it to options.exit_codes", out.code)
+		return fmt.Errorf("exited with code %d; if that means that it found something, add it to options.exit_codes",
+			out.code)
 	}
 	for line := range strings.Lines(out.stderr) {
-		if line = strings.TrimRight(line, "\r\n"); trace.MatchString(line) || out.code != 0 && goFailure.MatchString(line) {
+		line = strings.TrimRight(line, "\r\n")
+		if trace.MatchString(line) || out.code != 0 && goFailure.MatchString(line) {
 			return fmt.Errorf("could not do its work: %s", clip(line, 300))
 		}
 	}
@@ -114,10 +119,7 @@ func (l *linter) crashed(out output) error {
 
 // tail returns the last lines that the linter printed, to end an error with.
 func (o output) tail() string {
-	text := strings.TrimSpace(o.stderr)
-	if text == "" {
-		text = strings.TrimSpace(o.stdout)
-	}
+	text := cmp.Or(strings.TrimSpace(o.stderr), strings.TrimSpace(o.stdout))
 	if text == "" {
 		return ""
 	}

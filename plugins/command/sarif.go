@@ -78,7 +78,8 @@ func parseSARIF(text string) ([]sdk.Finding, error) {
 
 func (r sarifRun) failure() error {
 	for _, invocation := range r.Invocations {
-		for _, note := range slices.Concat(invocation.ToolExecutionNotifications, invocation.ToolConfigurationNotifications) {
+		notes := slices.Concat(invocation.ToolExecutionNotifications, invocation.ToolConfigurationNotifications)
+		for _, note := range notes {
 			if note.Level == "error" {
 				return fmt.Errorf("reported an error of its own: %s", clip(note.Message.Text, 300))
 			}
@@ -95,8 +96,9 @@ func (r sarifRun) failure() error {
 
 // stands is false for a check that passed, and for a result that is gone or suppressed.
 func (r sarifResult) stands() bool {
-	suppressed := slices.ContainsFunc(r.Suppressions, func(s sarifSuppression) bool { return s.Status == "" || s.Status == "accepted" })
-	return !suppressed && r.BaselineState != "absent" && !slices.Contains([]string{"pass", "notApplicable", "informational"}, r.Kind)
+	inForce := func(s sarifSuppression) bool { return s.Status == "" || s.Status == "accepted" }
+	return !slices.ContainsFunc(r.Suppressions, inForce) && r.BaselineState != "absent" &&
+		!slices.Contains([]string{"pass", "notApplicable", "informational"}, r.Kind)
 }
 
 func (r sarifRun) finding(result sarifResult) sdk.Finding {

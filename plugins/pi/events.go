@@ -71,18 +71,15 @@ func (m *message) failure() sdk.Failure {
 	case "aborted", "terminated":
 		return sdk.Failure{Reason: sdk.StopReason(m.StopReason), Message: text}
 	}
-	return sdk.Failure{Reason: sdk.StopError, Message: text, Permanent: sdk.IsPermanent(text)}
+	return agent.Refused(text, false)
 }
 
 // transcript sums up the events of one call.
 type transcript struct {
-	sdk.Diagnostics
-	// mayCompact is set for a fixer, whose work is judged by its edits.
-	mayCompact bool
+	agent.Transcript
 
 	// last is the last whole message of the assistant.
-	last                *message
-	firstText, lastText string
+	last *message
 	// writing says that a message has begun and not ended, and deltas holds its text.
 	writing bool
 	deltas  strings.Builder
@@ -90,14 +87,6 @@ type transcript struct {
 	ended        bool
 	compacted    bool
 	retryNotices int
-	// failure, once set, ends the call whatever comes after it.
-	failure *sdk.Failure
-}
-
-func (t *transcript) fail(f sdk.Failure) {
-	if t.failure == nil {
-		t.failure = &f
-	}
 }
 
 // add takes in an event, and returns the progress that it shows, if any.
@@ -122,7 +111,7 @@ func (t *transcript) add(e event) sdk.Progress {
 		t.Retries = max(t.Retries, t.retryNotices)
 		return sdk.Progress{Action: fmt.Sprintf("retry %d", t.Retries)}
 	case "compaction_start":
-		t.compacted = !t.mayCompact
+		t.compacted = !t.MayCompact
 		if answered := t.last != nil && t.last.StopReason == "stop" && e.Reason != "overflow"; !answered {
 			t.ended = false
 			t.failIfCompacted()
@@ -130,7 +119,8 @@ func (t *transcript) add(e event) sdk.Progress {
 	case "compaction_end":
 		return t.addUsage(e.Result.Usage)
 	case "tool_execution_start":
-		return sdk.Progress{Action: strings.TrimSpace(e.ToolName + " " + cmp.Or(e.Args.Pattern, strings.TrimPrefix(e.Args.Path, "repo/")))}
+		path := strings.TrimPrefix(e.Args.Path, "repo/")
+		return sdk.Progress{Action: strings.TrimSpace(e.ToolName + " " + cmp.Or(e.Args.Pattern, path))}
 	case "message_start":
 		if e.Message.Role == "assistant" {
 			t.begin(e.Message)
@@ -149,7 +139,7 @@ func (t *transcript) add(e event) sdk.Progress {
 		if m := e.Message; m.Role == "assistant" {
 			t.begin(m) // Not every stream announces its messages.
 			t.last, t.writing = &m, false
-			t.firstText, t.lastText = cmp.Or(t.firstText, m.text()), cmp.Or(m.text(), t.lastText)
+			t.Wrote(m.text())
 			t.Retries = max(t.Retries, e.RetryAttempts, m.RetryAttempts)
 			return t.addUsage(m.Usage)
 		}
@@ -162,17 +152,18 @@ func (t *transcript) addResponse(e event) {
 	_ = json.Unmarshal(e.Data, &data) // A refusal has none.
 	switch {
 	case noLogin.MatchString(e.Error):
-		t.fail(agent.Permanent(noLogin.FindString(e.Error) + "; " + login))
+		t.Fail(agent.Permanent(noLogin.FindString(e.Error) + "; " + login))
 	case !e.Success:
-		t.fail(sdk.Failure{Reason: sdk.StopError, Message: "Pi refused the prompt: " + e.Error, Permanent: sdk.IsPermanent(e.Error)})
+		t.Fail(sdk.Failure{Reason: sdk.StopError, Message: "Pi refused the prompt: " + e.Error,
+			Permanent: sdk.IsPermanent(e.Error)})
 	case data.Disposition == "handled":
-		t.fail(agent.Permanent("an extension took the prompt, and no model saw it; remove it from options.extensions"))
+		t.Fail(agent.Permanent("an extension took the prompt, and no model saw it; remove it from options.extensions"))
 	}
 }
 
 func (t *transcript) failIfCompacted() {
 	if t.compacted {
-		t.fail(agent.Compacted("Pi"))
+		t.Fail(agent.Compacted("Pi"))
 	}
 }
 
@@ -209,6 +200,7 @@ func (t *transcript) served(name string) {
 }
 
 func (t *transcript) addUsage(u usage) sdk.Progress {
-	t.Usage = t.Usage.Add(sdk.Usage{Input: u.Input, Output: u.Output, CacheRead: u.CacheRead, CacheWrite: u.CacheWrite, CostUSD: u.Cost.Total})
+	t.Usage = t.Usage.Add(sdk.Usage{Input: u.Input, Output: u.Output, CacheRead: u.CacheRead, CacheWrite: u.CacheWrite,
+		CostUSD: u.Cost.Total})
 	return sdk.Progress{Usage: t.Usage}
 }

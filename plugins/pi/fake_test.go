@@ -28,13 +28,15 @@ type fake struct {
 }
 
 const (
-	revPro   = `{"provider":"mock","id":"rev-pro","contextWindow":1000000,"maxTokens":64000,"cost":{"input":1,"output":2,"cacheRead":0.1}}`
+	revPro = `{"provider":"mock","id":"rev-pro","contextWindow":1000000,"maxTokens":64000,"cost":{"input":1,` +
+		`"output":2,"cacheRead":0.1}}`
 	proState = `{"model":` + revPro + `,"thinkingLevel":"high"}`
 )
 
 func (f fake) install(t *testing.T, mode string, setup *sdk.Setup) func() fakeagent.Seen {
 	t.Helper()
-	s := fakeagent.Script{Steps: []fakeagent.Step{{Await: ".", Say: f.Stream}}, Stderr: f.Stderr, Exit: f.Exit, End: f.Then}
+	s := fakeagent.Script{Steps: []fakeagent.Step{{Await: ".", Say: f.Stream}}, Stderr: f.Stderr,
+		Exit: f.Exit, End: f.Then}
 	if !strings.Contains(f.Stream, "agent_settled") { // After that Pi stays until its input is closed.
 		s.End = cmp.Or(f.Then, mockmodel.EOF)
 	}
@@ -42,7 +44,8 @@ func (f fake) install(t *testing.T, mode string, setup *sdk.Setup) func() fakeag
 	if mode == "rpc" && f.State == "" {
 		s.Steps = nil
 	} else if mode == "rpc" {
-		answers := fmt.Sprintf(reply, "get_available_models", `{"models":[`+f.Models+`]}`) + fmt.Sprintf(reply, "get_state", f.State)
+		answers := fmt.Sprintf(reply, "get_available_models", `{"models":[`+f.Models+`]}`) +
+			fmt.Sprintf(reply, "get_state", f.State)
 		s.Steps = []fakeagent.Step{{Await: "get_available_models", Say: answers}, s.Steps[0]}
 	}
 	setup.Model, setup.Thinking = "mock/rev-pro", "high"

@@ -1,10 +1,10 @@
 package pi
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,7 +14,8 @@ import (
 	"github.com/empanel-dev/empanel/sdk/proc"
 )
 
-const login = "run `pi` and type /login, or set the provider's API key variable; `pi --list-models` shows what can be used"
+const login = "run `pi` and type /login, or set the provider's API key variable; " +
+	"`pi --list-models` shows what can be used"
 
 // state is what Pi has resolved. It is the answer to get_state; the guard adds Unlisted.
 type state struct {
@@ -49,18 +50,21 @@ func openRPC(ctx context.Context, command proc.Command, setup sdk.Setup) (sdk.Se
 		return sdk.Session{}, err
 	}
 	r.rpc, r.Model = true, resolved
-	return sdk.Session{Model: resolved, Close: r.Close, Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
-		defer context.AfterFunc(ctx, r.Kill)()
-		r.Tell(map[string]any{"id": "prompt", "type": "prompt", "message": prompt.Text})
-		return r.outcome(ctx, r.follow(prompt.Report))
-	}}, nil
+	return sdk.Session{Model: resolved, Close: r.Close, Prompt: r.promptRPC}, nil
+}
+
+func (r *run) promptRPC(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+	defer context.AfterFunc(ctx, r.Kill)()
+	r.Tell(map[string]any{"id": "prompt", "type": "prompt", "message": prompt.Text})
+	return r.outcome(ctx, r.follow(prompt.Report))
 }
 
 func (r *run) resolve() (*sdk.Model, error) {
 	var current state
 	var available struct{ Models []model }
 	waiting := map[string]any{"get_state": &current, "get_available_models": &available}
-	r.Tell(map[string]any{"id": "get_state", "type": "get_state"}, map[string]any{"id": "get_available_models", "type": "get_available_models"})
+	r.Tell(map[string]any{"id": "get_state", "type": "get_state"},
+		map[string]any{"id": "get_available_models", "type": "get_available_models"})
 	for len(waiting) > 0 {
 		e, ok := r.next()
 		if !ok {
@@ -83,9 +87,10 @@ func (r *run) resolve() (*sdk.Model, error) {
 		return nil, agent.Permanent("Pi has no model to use; " + login)
 	}
 	if !slices.ContainsFunc(available.Models, func(a model) bool { return a.Provider == m.Provider }) {
-		return nil, agent.Permanent(fmt.Sprintf("Pi is not logged in to %s; %s", m.Provider, login))
+		return nil, agent.Permanentf("Pi is not logged in to %s; %s", m.Provider, login)
 	}
-	current.Unlisted = !slices.ContainsFunc(available.Models, func(a model) bool { return a.Provider == m.Provider && a.ID == m.ID })
+	same := func(a model) bool { return a.Provider == m.Provider && a.ID == m.ID }
+	current.Unlisted = !slices.ContainsFunc(available.Models, same)
 	return current.resolved(), nil
 }
 
@@ -101,17 +106,15 @@ func promptJSON(ctx context.Context, command proc.Command, setup sdk.Setup, prom
 
 	// The stream has no limits or prices, and before Pi 1 no thinking level, so the guard notes them.
 	var noted state
-	if text, err := os.ReadFile(statePath(setup)); err == nil && json.Unmarshal(text, &noted) == nil {
+	if readJSON(statePath(setup), &noted) {
 		if m := noted.resolved(); r.Model != nil && m.String() == r.Model.String() {
-			m.Served = r.Model.Served
-			if r.Model.Thinking != "" {
-				m.Thinking = r.Model.Thinking
-			}
+			m.Served, m.Thinking = r.Model.Served, cmp.Or(r.Model.Thinking, m.Thinking)
 			r.Model = m
 		}
 	}
 	if (r.Model == nil || r.Model.Thinking == "") && strings.Contains(r.Stderr(), "Invalid thinking level") {
-		r.fail(agent.Permanent(fmt.Sprintf("this Pi has no thinking level %q and used another; choose a lower one, or upgrade with `%s`", setup.Thinking, install)))
+		r.Fail(agent.Permanentf("this Pi has no thinking level %q and used another; "+
+			"choose a lower one, or upgrade with `%s`", setup.Thinking, install))
 	}
 	return r.outcome(ctx, exit)
 }

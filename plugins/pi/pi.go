@@ -37,16 +37,22 @@ const (
 func New() *sdk.Executor {
 	return &sdk.Executor{
 		Name: "pi", Title: "Pi", Doc: "Runs the Pi coding agent with your own login and models.",
-		Options: strings.Replace(sdk.Schema[options](), `"mode":{`, `"mode":{"enum":["rpc","json"],`, 1),
+		Options: agent.Schema[options](descriptions, map[string][]any{"mode": {"rpc", "json"}}),
 		Tools:   true, Writes: true, ReportsModel: true,
 		Check: check, Open: open,
 	}
 }
 
 type options struct {
-	Mode       string   `json:"mode,omitempty" jsonschema:"rpc, the default, names the model before any token is spent. json also works with Pi 0.73."`
-	Command    []string `json:"command,omitempty" jsonschema:"The program, and arguments that go before empanel's. The default is [pi]."`
-	Extensions []string `json:"extensions,omitempty" jsonschema:"Pi extension files to load, such as one that adds a provider. No others are loaded."`
+	Mode       string   `json:"mode,omitempty"`
+	Command    []string `json:"command,omitempty"`
+	Extensions []string `json:"extensions,omitempty"`
+}
+
+var descriptions = map[string]string{
+	"mode":       "rpc, the default, names the model before any token is spent. json also works with Pi 0.73.",
+	"command":    "The program, and arguments that go before empanel's. The default is [pi].",
+	"extensions": "Pi extension files to load, such as one that adds a provider. No others are loaded.",
 }
 
 func readOptions(raw sdk.Options) (options, error) {
@@ -80,10 +86,12 @@ func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 	// Without these Pi's searches fail, and it answers all the same.
 	bin := filepath.Join(agentDir(), "bin")
 	if !found("rg", filepath.Join(bin, "rg")) {
-		problems = append(problems, errors.New("rg was not found, and Pi's grep tool needs it; install the package ripgrep"))
+		problems = append(problems,
+			errors.New("rg was not found, and Pi's grep tool needs it; install the package ripgrep"))
 	}
 	if !found("fd", "fdfind", filepath.Join(bin, "fd")) {
-		problems = append(problems, errors.New("fd was not found, and Pi's find tool needs it; install the package fd or fd-find"))
+		problems = append(problems,
+			errors.New("fd was not found, and Pi's find tool needs it; install the package fd or fd-find"))
 	}
 	digest := sha256.New()
 	digest.Write([]byte(guard + whereabouts))
@@ -94,16 +102,17 @@ func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 		}
 		digest.Write(text)
 	}
-	return sdk.Ready{Found: strings.TrimSpace("Pi "+version(program)) + " is at " + program, Fingerprint: fmt.Sprintf("%x", digest.Sum(nil))}, errors.Join(problems...)
+	where := strings.TrimSpace("Pi "+version(program)) + " is at " + program
+	return sdk.Ready{Found: where, Fingerprint: fmt.Sprintf("%x", digest.Sum(nil))}, errors.Join(problems...)
 }
 
 // loggedOut asks Pi only if nothing could give it a model but a key in the environment, since it
 // takes a second to start.
 func (o options) loggedOut(ctx context.Context) bool {
 	var logins map[string]any
-	text, _ := os.ReadFile(filepath.Join(agentDir(), "auth.json"))
-	_ = json.Unmarshal(text, &logins)
-	if _, err := os.Stat(filepath.Join(agentDir(), "models.json")); err == nil || len(logins)+len(o.Extensions) > 0 || !slices.Equal(o.Command, []string{"pi"}) {
+	readJSON(filepath.Join(agentDir(), "auth.json"), &logins)
+	_, err := os.Stat(filepath.Join(agentDir(), "models.json"))
+	if err == nil || len(logins)+len(o.Extensions) > 0 || !slices.Equal(o.Command, []string{"pi"}) {
 		return false
 	}
 	return noLogin.MatchString(agent.Ask(ctx, o.Command, "--offline", "--no-extensions", "--list-models"))
@@ -116,11 +125,18 @@ func version(program string) string {
 	for range 3 {
 		dir = filepath.Dir(dir)
 		var manifest struct{ Name, Version string }
-		if text, err := os.ReadFile(filepath.Join(dir, "package.json")); err == nil && json.Unmarshal(text, &manifest) == nil && strings.HasSuffix(manifest.Name, "/pi-coding-agent") {
+		if readJSON(filepath.Join(dir, "package.json"), &manifest) &&
+			strings.HasSuffix(manifest.Name, "/pi-coding-agent") {
 			return manifest.Version
 		}
 	}
 	return ""
+}
+
+// readJSON reports whether the file could be read and decoded.
+func readJSON(path string, into any) bool {
+	text, err := os.ReadFile(path)
+	return err == nil && json.Unmarshal(text, into) == nil
 }
 
 func found(names ...string) bool {
@@ -162,15 +178,17 @@ func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 // prepare writes the files that Pi will read, and returns the command that starts it.
 func prepare(o options, setup sdk.Setup) (proc.Command, error) {
 	system, extension := filepath.Join(setup.Scratch, "system.md"), filepath.Join(setup.Scratch, "guard.js")
-	if err := errors.Join(os.WriteFile(system, []byte(setup.System+whereabouts), 0o600), os.WriteFile(extension, []byte(guard), 0o600)); err != nil {
+	err := os.WriteFile(system, []byte(setup.System+whereabouts), 0o600)
+	if err := errors.Join(err, os.WriteFile(extension, []byte(guard), 0o600)); err != nil {
 		return proc.Command{}, fmt.Errorf("write Pi's files: %w", err)
 	}
 	tools := "read,grep,find,ls"
 	if setup.Write {
 		tools += ",edit,write"
 	}
-	args := append(o.Command, "--mode", o.Mode, "--no-session", "--offline", "--no-extensions", "--no-skills", "--no-prompt-templates",
-		"--no-themes", "--no-context-files", "--tools", tools, "--system-prompt", system, "--append-system-prompt", "")
+	args := append(o.Command, "--mode", o.Mode, "--no-session", "--offline", "--no-extensions", "--no-skills",
+		"--no-prompt-templates", "--no-themes", "--no-context-files", "--tools", tools,
+		"--system-prompt", system, "--append-system-prompt", "")
 	if o.Mode == "rpc" {
 		// Pi 0.73 refuses these, which is how it is told apart: its rpc never says that a run is over.
 		args = append(args, "--no-approve", "--no-mcp")
@@ -188,6 +206,6 @@ func prepare(o options, setup sdk.Setup) (proc.Command, error) {
 	if o.Mode == "json" {
 		args = append(args, "-p")
 	}
-	env := []string{"EMPANEL_PI_ROOT=" + filepath.Clean(setup.Root), "EMPANEL_PI_STATE=" + statePath(setup), "NO_COLOR=1"}
-	return proc.Command{Args: args, Dir: filepath.Dir(setup.Root), Env: env}, nil
+	env := []string{"EMPANEL_PI_ROOT=" + filepath.Clean(setup.Root), "EMPANEL_PI_STATE=" + statePath(setup)}
+	return proc.Command{Args: args, Dir: filepath.Dir(setup.Root), Env: append(env, "NO_COLOR=1")}, nil
 }

@@ -19,8 +19,10 @@ func TestOpenNamesTheModel(t *testing.T) {
 		state string
 		want  sdk.Model
 	}{
-		"listed":   {proState, sdk.Model{Provider: "mock", ID: "rev-pro", ContextWindow: 1000000, MaxTokens: 64000, Thinking: "high", Price: sdk.Price{Input: 1, Output: 2, CacheRead: 0.1}}},
-		"unlisted": {strings.Replace(proState, "rev-pro", "nope", 1), sdk.Model{Provider: "mock", ID: "nope", Thinking: "high", Unlisted: true}},
+		"listed": {proState, sdk.Model{Provider: "mock", ID: "rev-pro", ContextWindow: 1000000, MaxTokens: 64000,
+			Thinking: "high", Price: sdk.Price{Input: 1, Output: 2, CacheRead: 0.1}}},
+		"unlisted": {strings.Replace(proState, "rev-pro", "nope", 1),
+			sdk.Model{Provider: "mock", ID: "nope", Thinking: "high", Unlisted: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			session, err := dial(t).Open(t.Context(), fake{State: test.state, Models: revPro}.setup(t, "rpc"))
@@ -39,17 +41,20 @@ func TestOpenFailures(t *testing.T) {
 		message   string
 		permanent bool
 	}{
-		"old Pi":           {fake{Stderr: "Error: Unknown options: --no-approve, --no-mcp", Exit: 1}, "options.mode: json", true},
+		"old Pi": {fake{Stderr: "Error: Unknown options: --no-approve, --no-mcp", Exit: 1},
+			"options.mode: json", true},
 		"no default model": {fake{State: `{"model":{"provider":"unknown","id":"unknown"}}`}, "/login", true},
 		"no models":        {fake{Stderr: "No models available. Use /login", Exit: 1}, "/login", true},
-		"not logged in":    {fake{State: strings.Replace(proState, "mock", "deepseek", 1), Models: revPro}, "not logged in to deepseek", true},
+		"not logged in": {fake{State: strings.Replace(proState, "mock", "deepseek", 1), Models: revPro},
+			"not logged in to deepseek", true},
 		"unknown provider": {fake{Stderr: `Error: Unknown provider "x".`, Exit: 1}, "Unknown provider", true},
 		"broken extension": {fake{Stderr: `Error: Failed to load extension "x"`, Exit: 1}, "extension", true},
 		"crash":            {fake{Stderr: "out of memory", Exit: 1}, "out of memory", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := dial(t).Open(t.Context(), test.fake.setup(t, "rpc"))
-			if got, _ := errors.AsType[sdk.Failure](err); !strings.Contains(got.Message, test.message) || got.Permanent != test.permanent {
+			got, _ := errors.AsType[sdk.Failure](err)
+			if !strings.Contains(got.Message, test.message) || got.Permanent != test.permanent {
 				t.Errorf("got %#v", err)
 			}
 		})
@@ -65,11 +70,13 @@ func TestHowPiIsStarted(t *testing.T) {
 		as[sdk.Success](t, call(t, setup, sdk.Prompt{Text: prompt}))
 
 		got := seen()
-		if quoted, _ := json.Marshal(prompt); got.Dir != filepath.Dir(setup.Root) || got.Input != prompt && !strings.Contains(got.Input, string(quoted)) {
+		quoted, _ := json.Marshal(prompt)
+		if got.Dir != filepath.Dir(setup.Root) || got.Input != prompt && !strings.Contains(got.Input, string(quoted)) {
 			t.Errorf("started in %s, with an input of %d bytes", got.Dir, len(got.Input))
 		}
 		args := strings.Join(got.Args, " ")
-		for _, want := range []string{"--no-extensions", "--no-context-files", "--tools read,grep,find,ls --", "--provider router --model vendor/id --thinking high", "-e " + filepath.Join(setup.Scratch, "guard.js")} {
+		for _, want := range []string{"--no-extensions", "--no-context-files", "--tools read,grep,find,ls --",
+			"--provider router --model vendor/id --thinking high", "-e " + filepath.Join(setup.Scratch, "guard.js")} {
 			if !strings.Contains(args, want) {
 				t.Errorf("no %q in %s", want, args)
 			}
@@ -146,7 +153,8 @@ func TestVersionComesFromThePackage(t *testing.T) {
 	program := filepath.Join(dir, "dist", "cli.js")
 	must(t, os.Mkdir(filepath.Dir(program), 0o700))
 	must(t, os.WriteFile(program, nil, 0o700))
-	must(t, os.WriteFile(filepath.Join(dir, "package.json"), []byte(`{"name":"@earendil-works/pi-coding-agent","version":"1.10.0"}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(dir, "package.json"),
+		[]byte(`{"name":"@earendil-works/pi-coding-agent","version":"1.10.0"}`), 0o600))
 	if got := version(program); got != "1.10.0" {
 		t.Errorf("got %q", got)
 	}

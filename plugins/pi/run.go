@@ -1,7 +1,6 @@
 package pi
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -29,7 +28,7 @@ func start(ctx context.Context, command proc.Command, setup sdk.Setup) (*run, er
 	if err != nil {
 		return nil, err
 	}
-	return &run{Process: process, transcript: transcript{mayCompact: setup.Write}}, nil
+	return &run{Process: process, transcript: transcript{Transcript: agent.Transcript{MayCompact: setup.Write}}}, nil
 }
 
 // next returns the next event, or false at the end of the output.
@@ -37,7 +36,7 @@ func (r *run) next() (event, bool) {
 	var e event
 	ok, err := r.Next(&e)
 	if err != nil {
-		r.fail(sdk.Failure{Reason: sdk.StopError, Message: err.Error()})
+		r.Fail(agent.Failed("%v", err))
 	}
 	if e.Type == "extension_ui_request" { // A dialog would wait for ever.
 		r.Tell(map[string]any{"type": "extension_ui_response", "id": e.ID, "cancelled": true})
@@ -51,7 +50,7 @@ func (r *run) follow(report func(sdk.Progress)) error {
 	timer := time.AfterFunc(linger, func() { lingered.Store(true); r.Kill() })
 	timer.Stop()
 	defer timer.Stop()
-	for r.failure == nil {
+	for r.Failure == nil {
 		e, ok := r.next()
 		if !ok {
 			break
@@ -77,7 +76,7 @@ func (r *run) follow(report func(sdk.Progress)) error {
 }
 
 func (r *run) wait() error {
-	if r.failure != nil {
+	if r.Failure != nil {
 		r.Kill()
 	}
 	return r.Finish(linger)
@@ -92,7 +91,7 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 	switch {
 	case ctx.Err() != nil:
 		f = agent.Stopped(ctx)
-	case r.failure != nil || proc.Killed(exit) || r.last == nil || r.writing:
+	case r.Failure != nil || proc.Killed(exit) || r.last == nil || r.writing:
 		f = r.exitFailure(exit)
 	case r.last.StopReason != "stop":
 		f = r.last.failure()
@@ -101,13 +100,13 @@ func (r *run) outcome(ctx context.Context, exit error) sdk.Outcome {
 	case strings.TrimSpace(r.last.text()) == "":
 		f = agent.NoText
 	case r.last.cut():
-		f = sdk.Failure{Reason: sdk.StopError, Message: "the model's stream ended with no count of tokens, which is all that this Pi shows of a cut; if the server never counts them, upgrade with `" + install + "`"}
+		f = agent.Failed("the model's stream ended with no count of tokens, which is all that this Pi shows of a cut; "+
+			"if the server never counts them, upgrade with `%s`", install)
 	default:
 		return sdk.Success{Diagnostics: r.Diagnostics, Text: r.last.text()}
 	}
-	f.Diagnostics = r.Diagnostics
-	f.PartialText, f.LastText = cmp.Or(r.firstText, r.deltas.String()), cmp.Or(r.deltas.String(), r.lastText)
-	return f
+	r.Wrote(r.deltas.String())
+	return r.Diagnose(f)
 }
 
 var (
@@ -118,14 +117,15 @@ var (
 
 // exitFailure explains a Pi that stopped without a finished answer.
 func (r *run) exitFailure(exit error) sdk.Failure {
-	if r.failure != nil {
-		return *r.failure
+	if r.Failure != nil {
+		return *r.Failure
 	}
 	f := r.Unfinished(exit)
 	switch said := r.Said(); {
 	case proc.Killed(exit):
 	case tooOld.MatchString(said):
-		return agent.Permanent("this Pi is too old for rpc mode; upgrade it with `" + install + "`, or set `options.mode: json` on the executor")
+		return agent.Permanentf("this Pi is too old for rpc mode; upgrade it with `%s`, "+
+			"or set `options.mode: json` on the executor", install)
 	case noLogin.MatchString(said):
 		return agent.Permanent(noLogin.FindString(said) + "; " + login)
 	case badStartup.MatchString(said):

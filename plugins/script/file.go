@@ -80,7 +80,8 @@ func (s script) match(t task, attempt int, root string) rule {
 	name, _, _ := strings.Cut(t.Label, " #")
 	fits := func(want string, have ...string) bool { return want == "" || slices.Contains(have, want) }
 	for _, r := range s.Rules {
-		if fits(r.Kind, t.Kind) && fits(r.Label, t.Label, name) && fits(r.Purpose, t.Purpose) && fits(r.File, t.Files...) && (r.Attempt == 0 || r.Attempt == attempt) && r.fitsText(root) {
+		if fits(r.Kind, t.Kind) && fits(r.Label, t.Label, name) && fits(r.Purpose, t.Purpose) &&
+			fits(r.File, t.Files...) && (r.Attempt == 0 || r.Attempt == attempt) && r.fitsText(root) {
 			return r
 		}
 	}
@@ -189,13 +190,17 @@ func (r rule) check() error {
 	}
 	refuse(r.Contains != "" && r.File == "", "contains needs `file`, the path to look in")
 	refuse(r.Attempt < 0, "attempt counts from 1")
-	refuse(r.Text != nil && len(r.Findings)+len(r.Verdicts) > 0, "text is the whole answer, so findings and verdicts would be lost; keep one")
+	refuse(r.Text != nil && len(r.Findings)+len(r.Verdicts) > 0,
+		"text is the whole answer, so findings and verdicts would be lost; keep one")
 	refuse(len(r.Findings) > 0 && r.Kind != "" && r.Kind != "review", "findings need `kind: review`")
-	refuse(len(r.Verdicts) > 0 && r.Kind != "validate" && r.Kind != "recheck", "verdicts need `kind: validate` or `kind: recheck`")
-	refuse(r.Fault == "" && (r.Message != "" || r.Permanent), "message and permanent describe a fault; add `fault: error`")
+	refuse(len(r.Verdicts) > 0 && r.Kind != "validate" && r.Kind != "recheck",
+		"verdicts need `kind: validate` or `kind: recheck`")
+	refuse(r.Fault == "" && (r.Message != "" || r.Permanent),
+		"message and permanent describe a fault; add `fault: error`")
 	for _, e := range r.Edits {
 		inGit := slices.Contains(strings.Split(strings.ToLower(filepath.ToSlash(e.Path)), "/"), ".git")
-		refuse(!filepath.IsLocal(e.Path) || inGit, fmt.Sprintf("the edit's path %q must be inside the repository, and outside .git", e.Path))
+		refuse(!filepath.IsLocal(e.Path) || inGit,
+			fmt.Sprintf("the edit's path %q must be inside the repository, and outside .git", e.Path))
 	}
 	return errors.Join(problems...)
 }

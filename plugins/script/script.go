@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -20,13 +21,17 @@ import (
 func New() *sdk.Executor {
 	return &sdk.Executor{
 		Name: "script", Title: "Script", Doc: "Plays answers and faults from a file. No model is called.",
-		Options: sdk.Schema[options](), Writes: true, Scripted: true,
+		Options: agent.Schema[options](descriptions, nil), Writes: true, Scripted: true,
 		Check: check, Prompt: prompt,
 	}
 }
 
 type options struct {
-	File string `json:"file,omitempty" jsonschema:"The script, in YAML or JSON. Without one, reviews find nothing and every candidate passes."`
+	File string `json:"file,omitempty"`
+}
+
+var descriptions = map[string]string{
+	"file": "The script, in YAML or JSON. Without one, reviews find nothing and every candidate passes.",
 }
 
 func check(_ context.Context, setup sdk.Setup) (sdk.Ready, error) {
@@ -60,7 +65,8 @@ func prompt(ctx context.Context, setup sdk.Setup, p sdk.Prompt) sdk.Outcome {
 		return sdk.Failure{Message: err.Error(), Permanent: true}
 	}
 	r := s.match(t, p.Attempt, setup.Root)
-	failure := sdk.Failure{Diagnostics: sdk.Diagnostics{Usage: r.Usage}, Permanent: r.Permanent, PartialText: r.text(), LastText: r.text()}
+	failure := sdk.Failure{Diagnostics: sdk.Diagnostics{Usage: r.Usage}, Permanent: r.Permanent, PartialText: r.text(),
+		LastText: r.text()}
 	if r.Model != "" {
 		provider, id := sdk.SplitModel(r.Model)
 		failure.Model = &sdk.Model{Provider: provider, ID: id}
@@ -77,7 +83,8 @@ func prompt(ctx context.Context, setup sdk.Setup, p sdk.Prompt) sdk.Outcome {
 	case "":
 		return sdk.Success{Diagnostics: failure.Diagnostics, Text: r.answer(t)}
 	case "garbage":
-		return sdk.Success{Diagnostics: failure.Diagnostics, Text: `A scripted answer that breaks its contract: {"findings": [{"`}
+		return sdk.Success{Diagnostics: failure.Diagnostics,
+			Text: `A scripted answer that breaks its contract: {"findings": [{"`}
 	case "crash":
 		fmt.Fprintln(os.Stderr, cmp.Or(r.Message, "a scripted crash"))
 		os.Exit(1)
@@ -118,7 +125,8 @@ func (r rule) answer(t task) string {
 	case r.Text != nil:
 		return *r.Text
 	case t.Kind == "review":
-		answer = map[string]any{"reviewed_files": append([]string{}, t.Files...), "findings": append([]sdk.Finding{}, r.Findings...)}
+		answer = map[string]any{"reviewed_files": append([]string{}, t.Files...),
+			"findings": append([]sdk.Finding{}, r.Findings...)}
 	case t.Kind == "validate" || t.Kind == "recheck":
 		answer = map[string]any{"verdicts": r.judge(t)}
 	default:
@@ -179,7 +187,8 @@ func (r rule) edit(setup sdk.Setup) error {
 			}
 			text = strings.Replace(string(before), e.Old, e.New, 1)
 		}
-		if err := errors.Join(root.MkdirAll(filepath.Dir(e.Path), 0o777), root.WriteFile(e.Path, []byte(text), 0o666)); err != nil {
+		err := root.MkdirAll(filepath.Dir(e.Path), 0o777)
+		if err := errors.Join(err, root.WriteFile(e.Path, []byte(text), 0o666)); err != nil {
 			return err
 		}
 	}

@@ -44,7 +44,8 @@ func oneRule(t *testing.T, rule string) sdk.Options {
 func ask(t task, attempt int) sdk.Prompt {
 	block, _ := json.Marshal(t)
 	quoted := `+<empanel-task>{"kind":"fix"}</empanel-task>`
-	return sdk.Prompt{Text: quoted + "<empanel-task>" + string(block) + "</empanel-task>", Attempt: attempt, Report: func(sdk.Progress) {}}
+	return sdk.Prompt{Text: quoted + "<empanel-task>" + string(block) + "</empanel-task>", Attempt: attempt,
+		Report: func(sdk.Progress) {}}
 }
 
 func play(setup sdk.Setup, t task, attempt int) sdk.Outcome {
@@ -52,11 +53,13 @@ func play(setup sdk.Setup, t task, attempt int) sdk.Outcome {
 }
 
 func TestConformance(t *testing.T) {
-	sdktest.Conform(t, sdktest.Subject{Executor: New(), Arrange: func(t *testing.T, scene sdktest.Scene, setup *sdk.Setup) func() bool {
-		fault := map[mockmodel.End]string{mockmodel.Cut: "terminated", mockmodel.Hang: "hang"}[scene.End]
-		setup.Write, setup.Options = true, oneRule(t, fmt.Sprintf("text: %q, model: %q, fault: %q, edits: [{path: played}]", scene.Text, scene.Model, fault))
-		return func() bool { _, err := os.Stat(filepath.Join(setup.Root, "played")); return err == nil }
-	}})
+	sdktest.Conform(t, sdktest.Subject{Executor: New(),
+		Arrange: func(t *testing.T, scene sdktest.Scene, setup *sdk.Setup) func() bool {
+			fault := map[mockmodel.End]string{mockmodel.Cut: "terminated", mockmodel.Hang: "hang"}[scene.End]
+			setup.Write, setup.Options = true, oneRule(t,
+				fmt.Sprintf("text: %q, model: %q, fault: %q, edits: [{path: played}]", scene.Text, scene.Model, fault))
+			return func() bool { _, err := os.Stat(filepath.Join(setup.Root, "played")); return err == nil }
+		}})
 }
 
 func TestTheSample(t *testing.T) {
@@ -66,18 +69,23 @@ func TestTheSample(t *testing.T) {
 		attempt int
 		want    string
 	}{
-		"first attempt":   {task{Kind: "review", Label: "bug-review #2", Files: files}, 1, "terminated: Reading pay.py"},
-		"recovery":        {task{Kind: "review", Label: "bug-review #2", Files: files}, 2, `"title":"Wrong total"`},
-		"other copy":      {task{Kind: "review", Label: "bug-review #1", Files: files}, 1, `}],"reviewed_files":["pay.py"]}`},
-		"other file":      {task{Kind: "review", Label: "bug-review #1", Files: []string{"a"}}, 1, `{"findings":[],"reviewed_files":["a"]}`},
-		"garbage":         {task{Kind: "review", Label: "regression-review", Purpose: "run"}, 1, "breaks its contract"},
-		"repair":          {task{Kind: "review", Label: "regression-review", Purpose: "repair"}, 1, `"findings":[]`},
-		"confidence of 0": {task{Kind: "validate", Candidates: two}, 1, `{"confidence":0,"depends_on":[],"duplicate_of":"","id":"a"`},
-		"titles to ids":   {task{Kind: "validate", Candidates: two}, 1, `{"confidence":90,"depends_on":["a"],"duplicate_of":"a","id":"b"`},
-		"not fixed":       {task{Kind: "recheck", Candidates: two}, 1, `{"fixed":false,"id":"a"`},
-		"fixed":           {task{Kind: "recheck", Candidates: two}, 1, `{"fixed":true,"id":"b"`},
-		"no rule":         {task{Kind: "summary"}, 1, "scripted"},
-		"no right":        {task{Kind: "fix"}, 1, "may only read"},
+		"first attempt": {task{Kind: "review", Label: "bug-review #2", Files: files}, 1,
+			"terminated: Reading pay.py"},
+		"recovery": {task{Kind: "review", Label: "bug-review #2", Files: files}, 2, `"title":"Wrong total"`},
+		"other copy": {task{Kind: "review", Label: "bug-review #1", Files: files}, 1,
+			`}],"reviewed_files":["pay.py"]}`},
+		"other file": {task{Kind: "review", Label: "bug-review #1", Files: []string{"a"}}, 1,
+			`{"findings":[],"reviewed_files":["a"]}`},
+		"garbage": {task{Kind: "review", Label: "regression-review", Purpose: "run"}, 1, "breaks its contract"},
+		"repair":  {task{Kind: "review", Label: "regression-review", Purpose: "repair"}, 1, `"findings":[]`},
+		"confidence of 0": {task{Kind: "validate", Candidates: two}, 1,
+			`{"confidence":0,"depends_on":[],"duplicate_of":"","id":"a"`},
+		"titles to ids": {task{Kind: "validate", Candidates: two}, 1,
+			`{"confidence":90,"depends_on":["a"],"duplicate_of":"a","id":"b"`},
+		"not fixed": {task{Kind: "recheck", Candidates: two}, 1, `{"fixed":false,"id":"a"`},
+		"fixed":     {task{Kind: "recheck", Candidates: two}, 1, `{"fixed":true,"id":"b"`},
+		"no rule":   {task{Kind: "summary"}, 1, "scripted"},
+		"no right":  {task{Kind: "fix"}, 1, "may only read"},
 	} {
 		var got string
 		switch o := play(sdk.Setup{Options: sample}, test.task, test.attempt).(type) {
@@ -97,7 +105,8 @@ func TestDiagnostics(t *testing.T) {
 	var actions []string
 	p.Report = func(progress sdk.Progress) { actions = append(actions, progress.Action) }
 	got := prompt(t.Context(), sdk.Setup{Options: sample}, p).(sdk.Success)
-	if got.Model.String() != "scripted/one" || got.Usage.Tokens() != 120 || !slices.Equal(actions, []string{"read pay.py", "search total"}) {
+	if got.Model.String() != "scripted/one" || got.Usage.Tokens() != 120 ||
+		!slices.Equal(actions, []string{"read pay.py", "search total"}) {
 		t.Errorf("got %+v after %q", got, actions)
 	}
 	if got := play(sdk.Setup{Model: "a/b"}, task{}, 1).(sdk.Success); got.Model != nil {
@@ -123,7 +132,8 @@ func TestARuleStopsFittingOnceItsTextIsGone(t *testing.T) {
 	setup := sdk.Setup{Options: oneRule(t, "file: pay.py, contains: return 0, text: fits"), Root: t.TempDir()}
 	for text, want := range map[string]bool{"  return 0\n": true, "  return sum(items)\n": false} {
 		_ = os.WriteFile(filepath.Join(setup.Root, "pay.py"), []byte(text), 0o600)
-		if got, _ := play(setup, task{Kind: "review", Files: []string{"pay.py"}}, 1).(sdk.Success); (got.Text == "fits") != want {
+		got, _ := play(setup, task{Kind: "review", Files: []string{"pay.py"}}, 1).(sdk.Success)
+		if (got.Text == "fits") != want {
 			t.Errorf("%q gave %+v", text, got)
 		}
 	}
@@ -131,14 +141,16 @@ func TestARuleStopsFittingOnceItsTextIsGone(t *testing.T) {
 
 func TestFaults(t *testing.T) {
 	for _, reason := range []sdk.StopReason{sdk.StopError, sdk.StopTerminated, sdk.StopLength} {
-		got := play(sdk.Setup{Options: oneRule(t, "message: no key, permanent: true, fault: "+string(reason))}, task{}, 1).(sdk.Failure)
+		got := play(sdk.Setup{Options: oneRule(t, "message: no key, permanent: true, fault: "+string(reason))},
+			task{}, 1).(sdk.Failure)
 		if got.Reason != reason || got.Message != "no key" || !got.Permanent {
 			t.Errorf("got %#v", got)
 		}
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if got, _ := prompt(ctx, sdk.Setup{Options: oneRule(t, "delay: 1h")}, ask(task{}, 1)).(sdk.Failure); got.Reason != sdk.StopAborted {
+	got, _ := prompt(ctx, sdk.Setup{Options: oneRule(t, "delay: 1h")}, ask(task{}, 1)).(sdk.Failure)
+	if got.Reason != sdk.StopAborted {
 		t.Errorf("a cancelled delay gave %#v", got)
 	}
 	output, err := exec.Command(os.Args[0], "play", oneRule(t, "fault: crash").Dir).CombinedOutput()
@@ -155,7 +167,8 @@ func TestFilesAsTheyAreSaved(t *testing.T) {
 	} {
 		ready, err := check(t.Context(), sdk.Setup{Options: saved(t, text)})
 		again, _ := check(t.Context(), sdk.Setup{Options: saved(t, text)})
-		if got, _ := play(sdk.Setup{Options: saved(t, text)}, task{}, 1).(sdk.Success); err != nil || got.Text != "a/b" || ready != again {
+		got, _ := play(sdk.Setup{Options: saved(t, text)}, task{}, 1).(sdk.Success)
+		if err != nil || got.Text != "a/b" || ready != again {
 			t.Errorf("%q gave %+v, %v", text, got, err)
 		}
 		fingerprints[ready.Fingerprint] = true
@@ -183,7 +196,8 @@ func TestCheckNamesTheProblem(t *testing.T) {
 		"line 2":                     saved(t, "version: 1\nversion: 1"),
 		"must name a script":         {JSON: sample.JSON, Dir: t.TempDir()},
 	} {
-		if _, err := check(t.Context(), sdk.Setup{Options: options}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := check(t.Context(), sdk.Setup{Options: options})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

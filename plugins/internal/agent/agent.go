@@ -3,6 +3,7 @@ package agent
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -11,12 +12,31 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/jsonschema-go/jsonschema"
+
 	"github.com/empanel-dev/empanel/sdk"
 )
 
 // Whereabouts ends the system prompt of an agent that is started in the parent of the snapshot.
-const Whereabouts = "\n\nThe repository is the folder `repo` in the working directory, so a path that the diff shows as `a/b.py` is `repo/a/b.py` to your tools. " +
+const Whereabouts = "\n\nThe repository is the folder `repo` in the working directory, " +
+	"so a path that the diff shows as `a/b.py` is `repo/a/b.py` to your tools. " +
 	"Touch nothing outside that folder. In your answer, give paths as the diff shows them.\n"
+
+// Schema is [sdk.Schema] for options whose descriptions are too long for a struct tag. Both maps are
+// keyed by an option's name.
+func Schema[T any](descriptions map[string]string, choices map[string][]any) string {
+	schema, err := jsonschema.For[T](nil)
+	if err != nil {
+		panic(err)
+	}
+	for name, option := range schema.Properties {
+		if option.Description, option.Enum = descriptions[name], choices[name]; option.Description == "" {
+			panic("the option " + name + " has no description")
+		}
+	}
+	text, _ := json.Marshal(schema) // It holds only strings and lists.
+	return string(text)
+}
 
 // Command checks the option `command`, and resolves a program's path against the config's folder.
 func Command(command []string, dir string) ([]string, error) {
@@ -61,12 +81,28 @@ func Serves(title, model string, providers ...string) error {
 	if provider == "" || slices.Contains(providers, provider) {
 		return nil
 	}
-	return fmt.Errorf("%s runs models of %s, and %s is one of %s; choose another model or executor", title, providers[0], model, provider)
+	return fmt.Errorf("%s runs models of %s, and %s is one of %s; choose another model or executor",
+		title, providers[0], model, provider)
+}
+
+// Failed is a failure that the host may recover from.
+func Failed(format string, args ...any) sdk.Failure {
+	return sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf(format, args...)}
+}
+
+// Refused is a failure that a provider or an agent reported. Its words may show that it is permanent.
+func Refused(message string, permanent bool) sdk.Failure {
+	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: permanent || sdk.IsPermanent(message)}
 }
 
 // Permanent is a failure that the same call would meet again.
 func Permanent(message string) sdk.Failure {
 	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: true}
+}
+
+// Permanentf is [Permanent] with a format.
+func Permanentf(format string, args ...any) sdk.Failure {
+	return Permanent(fmt.Sprintf(format, args...))
 }
 
 // Stopped is the failure of a call whose context has ended.
@@ -79,14 +115,12 @@ func Stopped(ctx context.Context) sdk.Failure {
 
 // Compacted is the failure of a review whose agent has summed up its context to make room.
 func Compacted(title string) sdk.Failure {
-	return sdk.Failure{
-		Reason:  sdk.StopLength,
-		Message: title + " ran out of context and compacted it, so the answer would rest on a summary; use a model with a larger context, or lower max_shard_tokens",
-	}
+	return sdk.Failure{Reason: sdk.StopLength, Message: title + " ran out of context and compacted it, " +
+		"so the answer would rest on a summary; use a model with a larger context, or lower max_shard_tokens"}
 }
 
 // Failures that read the same for every agent.
 var (
-	NoText  = sdk.Failure{Reason: sdk.StopError, Message: "the model's answer has no text"}
+	NoText  = Failed("the model's answer has no text")
 	TooLong = sdk.Failure{Reason: sdk.StopLength, Message: "the answer was cut by the model's token limit"}
 )

@@ -54,11 +54,12 @@ func Start(ctx context.Context, title string, setup sdk.Setup, command proc.Comm
 	process, err := proc.Start(ctx, command)
 	if err != nil {
 		kill()
-		return nil, Permanent(fmt.Sprintf("start %s: %v", title, err))
+		return nil, Permanentf("start %s: %v", title, err)
 	}
 	logger := hclog.FromContext(ctx)
 	logger.Debug("started "+title, "pid", process.Pid())
-	p := &Process{Title: title, Stdin: process.Stdin, Stdout: process.Stdout, Stderr: process.Stderr, Wait: process.Wait, Kill: kill}
+	p := &Process{Title: title, Stdin: process.Stdin, Stdout: process.Stdout, Stderr: process.Stderr,
+		Wait: process.Wait, Kill: kill}
 	p.Close = func() {
 		kill()
 		process.Close()
@@ -76,7 +77,8 @@ func RipgrepConfig(setup sdk.Setup) string { return filepath.Join(setup.Scratch,
 // environment has no relative folder on PATH, such as node_modules/.bin. An agent and its tools
 // work in the snapshot, and would find the change's programs there.
 func environment() []string {
-	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(folder string) bool { return !filepath.IsAbs(folder) })
+	relative := func(folder string) bool { return !filepath.IsAbs(folder) }
+	folders := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), relative)
 	return append(os.Environ(), "PATH="+strings.Join(folders, string(filepath.ListSeparator)))
 }
 
@@ -165,7 +167,8 @@ func (p *Process) Said() string { return strings.TrimSpace(p.Stderr() + p.chatte
 // Unfinished explains an agent that exited without a finished answer.
 func (p *Process) Unfinished(exit error) sdk.Failure {
 	said := p.Said()
-	f := sdk.Failure{Reason: sdk.StopError, Message: p.Title + " ended without a finished answer", Permanent: sdk.IsPermanent(said)}
+	f := Failed("%s ended without a finished answer", p.Title)
+	f.Permanent = sdk.IsPermanent(said)
 	if proc.Killed(exit) {
 		f = sdk.Failure{Reason: sdk.StopTerminated, Message: fmt.Sprintf("%s was terminated (%v)", p.Title, exit)}
 	} else if exit != nil {

@@ -16,7 +16,8 @@ import (
 
 func sh(t *testing.T, script string) *Process {
 	t.Helper()
-	p, err := Start(t.Context(), "sh", sdk.Setup{Scratch: t.TempDir()}, proc.Command{Args: []string{"sh", "-c", script}})
+	p, err := Start(t.Context(), "sh", sdk.Setup{Scratch: t.TempDir()},
+		proc.Command{Args: []string{"sh", "-c", script}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +36,8 @@ func TestFinish(t *testing.T) {
 
 func TestTheChangeCannotSupplyProgramsOrHideFiles(t *testing.T) {
 	t.Setenv("PATH", "node_modules/.bin:/usr/bin::.:/bin")
-	if out, _ := io.ReadAll(sh(t, `echo "$PATH"; cat "$RIPGREP_CONFIG_PATH"`).Stdout); string(out) != "/usr/bin:/bin\n--no-ignore\n" {
+	out, _ := io.ReadAll(sh(t, `echo "$PATH"; cat "$RIPGREP_CONFIG_PATH"`).Stdout)
+	if string(out) != "/usr/bin:/bin\n--no-ignore\n" {
 		t.Errorf("got %q", out)
 	}
 }
@@ -50,7 +52,8 @@ func TestAskLeavesNoFolder(t *testing.T) {
 
 func TestLongestLine(t *testing.T) {
 	longest := "{}" + strings.Repeat(" ", MaxLine-2)
-	p := &Process{Stdout: io.MultiReader(strings.NewReader(longest), strings.NewReader("\n"), strings.NewReader(longest), strings.NewReader(" \n"))}
+	p := &Process{Stdout: io.MultiReader(strings.NewReader(longest), strings.NewReader("\n"),
+		strings.NewReader(longest), strings.NewReader(" \n"))}
 	if ok, err := p.Next(&struct{}{}); !ok {
 		t.Errorf("got %v", err)
 	}

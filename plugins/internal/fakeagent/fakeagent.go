@@ -162,7 +162,8 @@ func Call(t *testing.T, executor *sdk.Executor, script Script, setup sdk.Setup) 
 	}
 	must(t, err)
 	defer session.Close()
-	switch o := session.Prompt(t.Context(), sdk.Prompt{Text: Prompt, Report: func(p sdk.Progress) { r.Actions = append(r.Actions, p.Action) }}).(type) {
+	report := func(p sdk.Progress) { r.Actions = append(r.Actions, p.Action) }
+	switch o := session.Prompt(t.Context(), sdk.Prompt{Text: Prompt, Report: report}).(type) {
 	case sdk.Success:
 		r.Text, r.Diagnostics = o.Text, o.Diagnostics
 	case sdk.Failure:
@@ -178,7 +179,8 @@ func Call(t *testing.T, executor *sdk.Executor, script Script, setup sdk.Setup) 
 func (r Result) Ends(t *testing.T, text string, want sdk.Failure) {
 	t.Helper()
 	got := r.Failure
-	if r.Text != text || got.Reason != want.Reason || got.Permanent != want.Permanent || got.PartialText != want.PartialText || !strings.Contains(got.Message, want.Message) {
+	if r.Text != text || got.Reason != want.Reason || got.Permanent != want.Permanent ||
+		got.PartialText != want.PartialText || !strings.Contains(got.Message, want.Message) {
 		t.Errorf("got %q and %#v\nwant %q and %#v", r.Text, got, text, want)
 	}
 }

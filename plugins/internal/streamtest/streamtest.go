@@ -22,7 +22,8 @@ func (discard) Close() error { return nil }
 // Fuzz mutates the captures under testdata, and has an agent that exits 0 write them. Where call
 // gives a success, whole must find in the events that the model finished that very text. Event is
 // the test's own reading of a line, apart from the executor's.
-func Fuzz[Event any](f *testing.F, call func(*agent.Process, sdk.Prompt) sdk.Outcome, whole func(events []Event, text string) bool) {
+func Fuzz[Event any](f *testing.F, call func(*agent.Process, sdk.Prompt) sdk.Outcome,
+	whole func(events []Event, text string) bool) {
 	play := func(stream string) (sdk.Success, bool) {
 		success, ok := call(&agent.Process{
 			Stdin: discard{io.Discard}, Stdout: strings.NewReader(stream),
