@@ -47,14 +47,16 @@ func build(t *testing.T, packages ...string) string {
 }
 
 // review runs the config on a change. Its calls get the script executor's answers.
-func review(t *testing.T, bin, settings string, before, after map[string]string) (result pipeline.Result, places []string) {
+func review(t *testing.T, bin, settings string,
+	before, after map[string]string) (result pipeline.Result, places []string) {
 	t.Helper()
 	repo, home := t.TempDir(), t.TempDir()
 	write(t, bin, map[string]string{"config.yaml": "executor: script\n" + settings})
 	write(t, repo, before)
 	run(t, repo, "git", "init", "-qb", "main")
 	run(t, repo, "git", "add", ".")
-	run(t, repo, "git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "commit", "--allow-empty", "-qm", "Start")
+	run(t, repo, "git", "-c", "user.name=Test", "-c", "user.email=test@example.invalid", "commit",
+		"--allow-empty", "-qm", "Start")
 	write(t, repo, after)
 	cmd := exec.Command(filepath.Join(bin, "embed"), "-config", filepath.Join(bin, "config.yaml"), "-format", "json")
 	cmd.Dir, cmd.Stderr, cmd.Env = repo, t.Output(), []string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}

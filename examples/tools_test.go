@@ -22,10 +22,12 @@ func tool(t *testing.T, name string) string {
 }
 
 func TestPythonReviewer(t *testing.T) {
-	settings := fmt.Sprintf("plugins: {breakpoints: {command: [%q, %q]}}\nreviewers: {breakpoints: {plugin: breakpoints, validate: false}}\n",
+	settings := fmt.Sprintf("plugins: {breakpoints: {command: [%q, %q]}}\n"+
+		"reviewers: {breakpoints: {plugin: breakpoints, validate: false}}\n",
 		tool(t, "py/bin/python"), must(filepath.Abs("python-reviewer/reviewer.py")))
 	result, places := review(t, build(t), settings,
-		map[string]string{"a.py": "breakpoint()\nx = 1\ny = 2\n"}, map[string]string{"a.py": "breakpoint()\ny = 2\npdb.set_trace()\n"})
+		map[string]string{"a.py": "breakpoint()\nx = 1\ny = 2\n"},
+		map[string]string{"a.py": "breakpoint()\ny = 2\npdb.set_trace()\n"})
 	if !slices.Equal(places, []string{"a.py:3 [breakpoints]"}) {
 		t.Errorf("got %q, %+v", places, result.Failures)
 	}
@@ -38,18 +40,21 @@ func TestGolangciLint(t *testing.T) {
 	before := map[string]string{"go.mod": "module m\n\ngo 1.24\n", "m.go": old}
 	after := map[string]string{"m.go": old + "\nfunc New() {\n\tfail()\n}\n"}
 	service := string(must(os.ReadFile("configs/go-service.yaml")))
-	const lint = "extends: checks\nreviewers: {lint: {plugin: command, validate: false, options: {command: [golangci-lint, run], format: %s}}}\n"
+	const lint = "extends: checks\n" +
+		"reviewers: {lint: {plugin: command, validate: false, options: {command: [golangci-lint, run], format: %s}}}\n"
 	text := fmt.Sprintf(lint, "errorformat, errorformat: [golangci-lint]")
 
 	for _, settings := range []string{service, text} {
-		if result, places := review(t, bin, settings, before, after); !slices.Equal(places, []string{"m.go:10 [lint]"}) {
+		result, places := review(t, bin, settings, before, after)
+		if !slices.Equal(places, []string{"m.go:10 [lint]"}) {
 			t.Errorf("got %q, %+v", places, result.Failures)
 		}
 	}
 	fails := func(settings, want string) {
 		t.Helper()
 		result, _ := review(t, bin, settings, before, after)
-		if !slices.ContainsFunc(result.Failures, func(e pipeline.Execution) bool { return e.Label == "lint" && strings.Contains(e.Error, want) }) {
+		if !slices.ContainsFunc(result.Failures,
+			func(e pipeline.Execution) bool { return e.Label == "lint" && strings.Contains(e.Error, want) }) {
 			t.Errorf("want a failure with %q, got %+v", want, result.Failures)
 		}
 	}

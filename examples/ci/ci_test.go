@@ -51,8 +51,10 @@ type runner struct {
 
 func newRunner(t *testing.T) *runner {
 	bin := t.TempDir()
-	r := &runner{t, t.TempDir(), vars{"PATH": bin, "HOME": t.TempDir(), "TMPDIR": t.TempDir(), "GIT_CONFIG_NOSYSTEM": "1", "GOPROXY": "off", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}}
-	for _, name := range strings.Fields("bash sh git curl tar gzip sha256sum mkdir mktemp cp cat tr od dirname basename sed uname") {
+	r := &runner{t, t.TempDir(), vars{"PATH": bin, "HOME": t.TempDir(), "TMPDIR": t.TempDir(),
+		"GIT_CONFIG_NOSYSTEM": "1", "GOPROXY": "off", "GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}}
+	for _, name := range strings.Fields(
+		"bash sh git curl tar gzip sha256sum mkdir mktemp cp cat tr od dirname basename sed uname") {
 		must(0, os.Symlink(must(exec.LookPath(name)), filepath.Join(bin, name)))
 	}
 	goEnv := strings.Split(string(must(exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE").Output())), "\n")
@@ -81,7 +83,8 @@ func (r *runner) run(code int, args ...string) string {
 // sh runs a script as both services do.
 func (r *runner) sh(code int, script string, args ...string) string {
 	r.Helper()
-	return r.run(code, append([]string{"bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script, "bash"}, args...)...)
+	return r.run(code,
+		append([]string{"bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script, "bash"}, args...)...)
 }
 
 func (r *runner) has(text string, wanted ...string) {
@@ -110,7 +113,8 @@ func (r *runner) standIn() string {
 // checkout commits a copy of the source as it is now.
 func (r *runner) checkout() string {
 	dir := r.TempDir()
-	r.sh(0, `tar -c -C "$1" go.mod go.sum .pre-commit-hooks.yaml cmd/empanel configs pipeline plugins sdk | tar -x -C "$2"
+	r.sh(0,
+		`tar -c -C "$1" go.mod go.sum .pre-commit-hooks.yaml cmd/empanel configs pipeline plugins sdk | tar -x -C "$2"
 		cd "$2"; git init -qb main; git add .; git commit -qm Source`, source, dir)
 	return dir
 }
@@ -168,10 +172,12 @@ func TestLint(t *testing.T) {
 		var workflow struct {
 			On map[string]struct{ Types []string }
 		}
-		if err := yaml.Unmarshal([]byte(read(name)), &workflow); err != nil || !slices.Contains(workflow.On["pull_request"].Types, "edited") {
+		err := yaml.Unmarshal([]byte(read(name)), &workflow)
+		if err != nil || !slices.Contains(workflow.On["pull_request"].Types, "edited") {
 			t.Errorf("%s does not run again for a new base branch: %v", name, err)
 		}
-		write(filepath.Join(r.dir, ".github/workflows", name), strings.ReplaceAll(read(name), "empanel-dev/empanel@main", "./"))
+		write(filepath.Join(r.dir, ".github/workflows", name),
+			strings.ReplaceAll(read(name), "empanel-dev/empanel@main", "./"))
 	}
 	r.run(0, tool("actionlint", "actionlint"), "-shellcheck", tool("lint", "shellcheck"))
 
@@ -200,7 +206,8 @@ func TestActionBuildsAndReviews(t *testing.T) {
 	}
 
 	config := filepath.Join(t.TempDir(), "failing.yaml")
-	write(config, "extends: checks\nreviewers:\n  lint: {plugin: command, validate: false, options: {command: [sh, -c, 'exit 9'], format: sarif}}\n")
+	write(config, "extends: checks\nreviewers:\n"+
+		"  lint: {plugin: command, validate: false, options: {command: [sh, -c, 'exit 9'], format: sarif}}\n")
 	inputs["args"] += "--config=" + config
 	r.step(3, "review", inputs)
 	r.has(read(r.env["GITHUB_STEP_SUMMARY"]), "INCOMPLETE")
@@ -227,7 +234,8 @@ func TestActionInstallsAnArchiveAndQuotesInputs(t *testing.T) {
 	r.sh(1, `test -e "$RUNNER_TEMP/empanel/bin/empanel"`)
 	r.step(0, "unpack", vars{"archive": path, "sha256": strings.ToUpper(sum)})
 	r.step(0, "unpack", vars{"archive": server.URL + "/" + filepath.Base(path), "sha256": sum})
-	r.has(r.step(0, "review", vars{"pr": "7", "token": "dummy", "args": "a b/$(echo x)*"}), "<--trust-base><--incremental>", "<--publish><--pr=7><a b/$(echo x)*><dummy>")
+	r.has(r.step(0, "review", vars{"pr": "7", "token": "dummy", "args": "a b/$(echo x)*"}),
+		"<--trust-base><--incremental>", "<--publish><--pr=7><a b/$(echo x)*><dummy>")
 }
 
 func gitlabScript() string {
@@ -260,7 +268,8 @@ func TestHooks(t *testing.T) {
 	r.run(0, tool("hooks", "pre-commit"), "install")
 	for _, id := range []string{"empanel", "empanel-installed"} {
 		write(filepath.Join(r.dir, ".pre-commit-config.yaml"),
-			fmt.Sprintf("repos: [{repo: %q, rev: %q, hooks: [{id: %s, args: [--pipeline=checks, --fail-on=high]}]}]\n", hooks, rev, id))
+			fmt.Sprintf("repos: [{repo: %q, rev: %q, hooks: [{id: %s, args: [--pipeline=checks, --fail-on=high]}]}]\n",
+				hooks, rev, id))
 		r.has(r.sh(1, `echo { >"$1.json"; git add .; git commit -m Broken`, id), "Review complete: 1 finding")
 		r.has(r.sh(0, `echo {} >"$1.json"; git commit -am Mended`, id), "no findings")
 		built := must(filepath.Glob(filepath.Join(r.env["HOME"], ".cache/pre-commit/*/golangenv-*/bin")))

@@ -41,7 +41,8 @@ func review(builtins map[string][]string, file, format string) error {
 		return err
 	}
 	defer snap.Close()
-	cfg, err := config.Load(ctx, config.Options{Dir: snap.Dir, Root: snap.Dir, File: file, StateDir: state, Env: os.Environ()})
+	options := config.Options{Dir: snap.Dir, Root: snap.Dir, File: file, StateDir: state, Env: os.Environ()}
+	cfg, err := config.Load(ctx, options)
 	if err != nil {
 		return err
 	}

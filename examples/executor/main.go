@@ -43,7 +43,8 @@ type reply struct {
 
 func prompt(ctx context.Context, setup sdk.Setup, p sdk.Prompt) sdk.Outcome {
 	provider, id := sdk.SplitModel(setup.Model)
-	r, err := post(ctx, setup.Options, map[string]any{"model": id, "messages": []message{{"system", setup.System}, {"user", p.Text}}})
+	messages := []message{{"system", setup.System}, {"user", p.Text}}
+	r, err := post(ctx, setup.Options, map[string]any{"model": id, "messages": messages})
 	if ctx.Err() != nil {
 		return sdk.Failure{Reason: sdk.StopAborted, Message: "the call was cancelled"}
 	}
@@ -51,12 +52,14 @@ func prompt(ctx context.Context, setup sdk.Setup, p sdk.Prompt) sdk.Outcome {
 		return sdk.Failure{Message: err.Error(), Permanent: sdk.IsPermanent(err.Error())}
 	}
 	// The model is the one that the server named. The host compares it with the one asked for.
-	known := sdk.Diagnostics{Model: &sdk.Model{Provider: provider, ID: r.Model}, Usage: sdk.Usage{Input: r.Usage.Input, Output: r.Usage.Output}}
+	known := sdk.Diagnostics{Model: &sdk.Model{Provider: provider, ID: r.Model},
+		Usage: sdk.Usage{Input: r.Usage.Input, Output: r.Usage.Output}}
 	choice := r.Choices[0]
 	if choice.FinishReason == "stop" {
 		return sdk.Success{Diagnostics: known, Text: choice.Message.Content}
 	}
-	failure := sdk.Failure{Diagnostics: known, Message: fmt.Sprintf("the answer ended with %q", choice.FinishReason), PartialText: choice.Message.Content}
+	failure := sdk.Failure{Diagnostics: known, Message: fmt.Sprintf("the answer ended with %q", choice.FinishReason),
+		PartialText: choice.Message.Content}
 	if choice.FinishReason == "length" {
 		failure.Reason = sdk.StopLength
 	}
