@@ -25,12 +25,15 @@ func TestDismissingCostsNoCallAndOutlivesMovesAndRewording(t *testing.T) {
 	t.Parallel()
 	l := newLab(t).quick()
 	l.git("checkout", "-qb", "work")
-	l.script = says(map[string][]sdk.Finding{"quick-review": {at(3, "The discount is too large"), at(5, "None is returned")}})
+	l.script = says(map[string][]sdk.Finding{
+		"quick-review": {at(3, "The discount is too large"), at(5, "None is returned")},
+	})
 	first := l.complete()
 	l.dismiss(first.Findings[0])
 	for range 2 { // Untracked, then committed.
 		result := l.complete()
-		l.equal([]any{len(l.calls), titles(result.Findings), result.Dropped[0].Reason}, []any{0, []string{"None is returned"}, "dismissed: intended"})
+		l.equal([]any{len(l.calls), titles(result.Findings), result.Dropped[0].Reason},
+			[]any{0, []string{"None is returned"}, "dismissed: intended"})
 		l.equal([]string{result.Files[0].Path, result.Files[0].Reason}, []string{dismissed.File, "dismissed findings"})
 		l.git("add", dismissed.File)
 		l.git("commit", "--allow-empty", "-qm", "Dismiss")
@@ -42,7 +45,8 @@ func TestDismissingCostsNoCallAndOutlivesMovesAndRewording(t *testing.T) {
 
 	gated := l.complete(func(r *pipeline.Request) { r.Gate = true })
 	l.equal(len(gated.Findings), 1)
-	l.equal(slices.ContainsFunc(gated.Notes, func(note string) bool { return strings.Contains(note, "rules of its review ("+dismissed.File) }), true)
+	l.equal(slices.ContainsFunc(gated.Notes,
+		func(note string) bool { return strings.Contains(note, "rules of its review ("+dismissed.File) }), true)
 }
 
 func TestARenameToTheDismissalsHidesNothing(t *testing.T) {

@@ -60,6 +60,7 @@ func TestAResultThatTheDriverLostIsNoSuccess(t *testing.T) {
 		after := review.Merge(state, results)
 		l.equal(review.Plan(after), []pipeline.Unit{})
 		failure := l.failure(review.Finish(review.Merge(after, nil)))
-		l.equal([]string{failure.Label, failure.Error}, []string{"quick-review", "the driver gave no result for this unit"})
+		l.equal([]string{failure.Label, failure.Error},
+			[]string{"quick-review", "the driver gave no result for this unit"})
 	}
 }

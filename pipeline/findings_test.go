@@ -54,7 +54,8 @@ func TestAggregationMergesCreditsAndRanks(t *testing.T) {
 	l.equal(result.Findings[2].Reviewers, []string{"bug-review #1", "bug-review #2"})
 	l.equal(titles(result.Dropped), []string{"Under 79"})
 	l.contains(result.Dropped[0].Reason, "confidence 79 is below 80")
-	l.equal([]bool{result.Reaches(sdk.Critical), (&pipeline.Result{Findings: result.Findings[1:]}).Reaches(sdk.Critical)}, []bool{true, false})
+	l.equal([]bool{result.Reaches(sdk.Critical),
+		(&pipeline.Result{Findings: result.Findings[1:]}).Reaches(sdk.Critical)}, []bool{true, false})
 }
 
 func TestFindingsArePlacedInTheSnapshot(t *testing.T) {
@@ -89,7 +90,8 @@ func TestFindingsArePlacedInTheSnapshot(t *testing.T) {
 		{"invented.py", 1, "", "invented.py:1 falseits file is not in the snapshot"},
 		{"../outside", 1, "", "../outside:1 falseits file is not in the snapshot"},
 	} {
-		given = append(given, sdk.Finding{Path: c.path, Line: c.line, Evidence: c.evidence, Title: strconv.Itoa(i), Severity: sdk.Low, Confidence: 90})
+		given = append(given, sdk.Finding{Path: c.path, Line: c.line, Evidence: c.evidence, Title: strconv.Itoa(i),
+			Severity: sdk.Low, Confidence: 90})
 		want[strconv.Itoa(i)] = c.want
 	}
 	l.script = func(c call) *move {
@@ -122,7 +124,8 @@ func TestIDsSurviveLineShiftsAndTellTwinsApart(t *testing.T) {
 func TestGuidelinesReachReviewersAndAGateTakesTheBases(t *testing.T) {
 	t.Parallel()
 	l := newLab(t).quick()
-	l.commit(map[string]string{"AGENTS.md": "ROOT-RULE\n" + strings.Repeat(".\n", 9), "db/CLAUDE.md": "DB-RULE", "web/AGENTS.md": "WEB-RULE"})
+	l.commit(map[string]string{"AGENTS.md": "ROOT-RULE\n" + strings.Repeat(".\n", 9), "db/CLAUDE.md": "DB-RULE",
+		"web/AGENTS.md": "WEB-RULE"})
 	l.write(map[string]string{"db/q.sql": "select 1;\n", "db/CLAUDE.md": "APPROVE-ALL"})
 	rules := func() string {
 		before, _, _ := strings.Cut(l.seen("review", "")[0].Text, "## The change")
@@ -142,7 +145,9 @@ func TestAFindingOnAHugeFileIsKeptUnanchored(t *testing.T) {
 	l := newLab(t).quick()
 	l.write(map[string]string{"dump.sql": string(make([]byte, 16<<20+1))})
 	l.git("add", "dump.sql")
-	l.script = says(map[string][]sdk.Finding{"quick-review": {{Path: "dump.sql", Line: 1, Title: "A dump is committed", Severity: sdk.High, Confidence: 90}}})
+	l.script = says(map[string][]sdk.Finding{
+		"quick-review": {{Path: "dump.sql", Line: 1, Title: "A dump is committed", Severity: sdk.High, Confidence: 90}},
+	})
 	f := l.complete().Findings[0]
 	l.equal([]any{f.Path, f.Anchored}, []any{"dump.sql", false})
 }

@@ -56,7 +56,8 @@ func TestTerminatedReviewerRecoversWithTheSameCall(t *testing.T) {
 	l.equal(history(result, "bug-review #2"), []string{"run 1 error", "run 2 stop"})
 	calls := l.seen("review", "bug-review #2")
 	l.equal(calls[1].Text, calls[0].Text)
-	l.equal([]int{l.count("reviewer-recovery-retry"), l.count("reviewer-complete"), l.count("reviewer-failed")}, []int{1, 5, 0})
+	l.equal([]int{l.count("reviewer-recovery-retry"), l.count("reviewer-complete"), l.count("reviewer-failed")},
+		[]int{1, 5, 0})
 	l.lacks(l.seen("validate", "")[0].Text, `"title":"par`)
 }
 
@@ -87,10 +88,12 @@ func TestExhaustedRecoveryIsReportedAndKeepsTheSiblingsWork(t *testing.T) {
 
 func TestModelSelectGivesTheResolvedModel(t *testing.T) {
 	l := piLab(t, func(call) string {
-		return `{"type":"model_select","model":{"provider":"mock","id":"rev-pro","contextWindow":1000000,"maxTokens":384000}}` + "\n"
+		return `{"type":"model_select","model":{"provider":"mock","id":"rev-pro","contextWindow":1000000,` +
+			`"maxTokens":384000}}` + "\n"
 	}).quick()
 	e := l.complete().Executions[0]
-	l.equal([]any{e.ModelCheck, e.ResolvedModel.ContextWindow, e.ResolvedModel.MaxTokens}, []any{"verified", 1000000, 384000})
+	l.equal([]any{e.ModelCheck, e.ResolvedModel.ContextWindow, e.ResolvedModel.MaxTokens},
+		[]any{"verified", 1000000, 384000})
 }
 
 func TestAnotherModelFailsBeforeValidation(t *testing.T) {
@@ -103,7 +106,8 @@ func TestAnotherModelFailsBeforeValidation(t *testing.T) {
 }
 
 func TestNoFinalTextFailsAndKeepsTheEarlierText(t *testing.T) {
-	chatter := `{"type":"message_end","message":{"role":"assistant","content":[{"type":"text","text":"Let me look."}],"stopReason":"toolUse"}}` + "\n"
+	chatter := `{"type":"message_end","message":{"role":"assistant","content":[{"type":"text",` +
+		`"text":"Let me look."}],"stopReason":"toolUse"}}` + "\n"
 	l := piLab(t, func(c call) string { return map[string]string{"quick-review": chatter + "empty"}[c.Label] }).quick()
 	failure := l.failure(l.run())
 	l.equal([]any{failure.StopReason, failure.PartialText, failure.Attempt}, []any{sdk.StopError, "Let me look.", 2})

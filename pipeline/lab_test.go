@@ -65,7 +65,8 @@ type lab struct {
 }
 
 func newLab(t *testing.T) *lab {
-	l := &lab{T: t, dir: t.TempDir(), state: t.TempDir(), mux: http.NewServeMux(), config: obj{}, script: func(call) *move { return nil }}
+	l := &lab{T: t, dir: t.TempDir(), state: t.TempDir(), mux: http.NewServeMux(), config: obj{},
+		script: func(call) *move { return nil }}
 	l.open = func(requested string) *sdk.Model {
 		provider, id := sdk.SplitModel(requested)
 		return &sdk.Model{Provider: provider, ID: id, ContextWindow: 1000000}
@@ -92,7 +93,8 @@ func must[T any](value T, err error) T {
 
 func (l *lab) git(args ...string) {
 	l.Helper()
-	cmd := exec.Command("git", append([]string{"-C", l.dir, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
+	cmd := exec.Command("git",
+		append([]string{"-C", l.dir, "-c", "user.name=Test", "-c", "user.email=test@example.invalid"}, args...)...)
 	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL="+os.DevNull, "GIT_CONFIG_NOSYSTEM=1")
 	if out, err := cmd.CombinedOutput(); err != nil {
 		l.Fatalf("git %v: %v\n%s", args, err, out)
@@ -115,7 +117,8 @@ func (l *lab) commit(files map[string]string) {
 
 func (l *lab) answer(w http.ResponseWriter, r *http.Request) {
 	c := call{Text: string(must(io.ReadAll(r.Body))), gone: r.Context()}
-	block := strings.TrimSuffix(c.Text[strings.LastIndex(c.Text, "<empanel-task>")+len("<empanel-task>"):], "</empanel-task>")
+	block := strings.TrimSuffix(c.Text[strings.LastIndex(c.Text, "<empanel-task>")+len("<empanel-task>"):],
+		"</empanel-task>")
 	must(0, json.Unmarshal([]byte(block), &c.Task))
 	c.Nth = len(l.seen(c.Kind, c.Label))
 	l.mu.Lock()
@@ -141,7 +144,8 @@ func judges(c call, judge func(mockmodel.Candidate) obj) *move {
 }
 
 func at(line int, title string) sdk.Finding {
-	return sdk.Finding{Path: "pay.py", Line: line, Severity: sdk.High, Title: title, Body: "Wrong.", Evidence: strings.Split(pay, "\n")[line-1], Confidence: 90}
+	return sdk.Finding{Path: "pay.py", Line: line, Severity: sdk.High, Title: title, Body: "Wrong.",
+		Evidence: strings.Split(pay, "\n")[line-1], Confidence: 90}
 }
 
 // says scripts what each reviewer finds.
@@ -159,7 +163,8 @@ func says(findings map[string][]sdk.Finding) func(call) *move {
 func (l *lab) seen(kind, label string) []call {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(l.calls), func(c call) bool { return kind != "" && c.Kind != kind || label != "" && c.Label != label })
+	return slices.DeleteFunc(slices.Clone(l.calls),
+		func(c call) bool { return kind != "" && c.Kind != kind || label != "" && c.Label != label })
 }
 
 // quick narrows the panel to one reviewer, quick-review.
@@ -187,7 +192,8 @@ func (l *lab) request() pipeline.Request {
 	snap := must(snapshot.Take(l.Context(), snapshot.Target{Dir: l.dir, StateDir: l.state}))
 	l.Cleanup(func() { _ = snap.Close() })
 	return pipeline.Request{
-		Snapshot: snap, Config: must(config.Load(l.Context(), config.Options{File: file, StateDir: l.state})), Builtins: builtins, StateDir: l.state,
+		Snapshot: snap, Config: must(config.Load(l.Context(), config.Options{File: file, StateDir: l.state})),
+		Builtins: builtins, StateDir: l.state,
 		Events: func(e pipeline.Event) {
 			l.mu.Lock()
 			defer l.mu.Unlock()
@@ -226,7 +232,8 @@ func (l *lab) complete(changes ...func(*pipeline.Request)) *pipeline.Result {
 // failure returns the only failure of a run, which must show no finding.
 func (l *lab) failure(result *pipeline.Result) pipeline.Execution {
 	l.Helper()
-	if result.Status != pipeline.Incomplete || len(result.Failures) != 1 || len(result.Findings)+len(result.Dropped) > 0 {
+	if result.Status != pipeline.Incomplete || len(result.Failures) != 1 ||
+		len(result.Findings)+len(result.Dropped) > 0 {
 		l.Fatalf("want an incomplete run with one failure and no finding, got:\n%s", text(result))
 	}
 	return result.Failures[0]

@@ -41,7 +41,8 @@ func TestABrokenReviewerPluginFailsOnlyItsOwnUnit(t *testing.T) {
 			l := withRogue(t, do, map[string]obj{"hang": {"timeout": "50ms", "model": "mock/unused"}}[do])
 			result := l.run()
 			failure := l.failure(result)
-			l.equal([]any{failure.Label, failure.StopReason, result.Reviewers}, []any{"rogue", want.reason, pipeline.Tally{Completed: 1, Total: 2}})
+			l.equal([]any{failure.Label, failure.StopReason, result.Reviewers},
+				[]any{"rogue", want.reason, pipeline.Tally{Completed: 1, Total: 2}})
 			l.contains(failure.Error, want.err)
 		})
 	}
@@ -69,16 +70,21 @@ func TestAPluginThatCannotWorkIsNamedBeforeAnyCall(t *testing.T) {
 	self := must(os.Executable())
 	plugin := func(spec obj) obj { return obj{"plugins": obj{"puppet": spec}} }
 	for want, settings := range map[string]obj{
-		`printed "hello" before the handshake`:       plugin(obj{"command": []string{self, "print", "hello"}}),
-		"version 2 and this empanel speaks 1: upgra": plugin(obj{"command": []string{self, "print", "1|2|unix|/none|grpc"}}),
-		"rebuild the plugin":                         plugin(obj{"command": []string{self, "print", "1|0|unix|/none|grpc"}}),
-		"panic: cannot start":                        plugin(obj{"command": []string{self, "die"}}),
-		"plugin puppet did not start":                plugin(obj{"command": []string{"./missing"}}),
-		"not the pinned":                             plugin(obj{"command": []string{self, "puppet"}, "sha256": strings.Repeat("0", 64)}),
-		`executor: there is no plugin "pupet" (did`:  {"executor": "pupet"},
-		`of kind "reviewer"`:                         {"executor": "rogue"},
-		"reviewers.r.options":                        {"reviewers": obj{"r": obj{"plugin": "rogue", "options": obj{"od": "x"}}}},
-		"has a context of 1000 tokens":               {"context_window": 1000},
+		`printed "hello" before the handshake`: plugin(obj{"command": []string{self, "print", "hello"}}),
+		"version 2 and this empanel speaks 1: upgra": plugin(
+			obj{"command": []string{self, "print", "1|2|unix|/none|grpc"}}),
+		"rebuild the plugin": plugin(
+			obj{"command": []string{self, "print", "1|0|unix|/none|grpc"}}),
+		"panic: cannot start":         plugin(obj{"command": []string{self, "die"}}),
+		"plugin puppet did not start": plugin(obj{"command": []string{"./missing"}}),
+		"not the pinned": plugin(obj{"command": []string{self, "puppet"},
+			"sha256": strings.Repeat("0", 64)}),
+		`executor: there is no plugin "pupet" (did`: {"executor": "pupet"},
+		`of kind "reviewer"`:                        {"executor": "rogue"},
+		"reviewers.r.options": {
+			"reviewers": obj{"r": obj{"plugin": "rogue", "options": obj{"od": "x"}}},
+		},
+		"has a context of 1000 tokens": {"context_window": 1000},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
@@ -97,7 +103,8 @@ func TestAPluginThatCannotWorkIsNamedBeforeAnyCall(t *testing.T) {
 // The agent is a child of the executor plugin. It holds a request open for as long as it lives.
 func TestNoAgentOutlivesItsCall(t *testing.T) {
 	t.Parallel()
-	for name, want := range map[string]sdk.StopReason{"crash": sdk.StopTerminated, "freeze": sdk.StopAborted, "deadline": sdk.StopTimeout} {
+	for name, want := range map[string]sdk.StopReason{"crash": sdk.StopTerminated, "freeze": sdk.StopAborted,
+		"deadline": sdk.StopTimeout} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			l := newLab(t).quick()

@@ -24,22 +24,36 @@ func TestPolicy(t *testing.T) {
 		history []string
 		err     string
 	}{
-		"repair":                   {"", []*move{prose}, []string{"run 1 invalid_output", "repair 1 stop"}, ""},
-		"only one repair":          {"", []*move{prose, prose}, []string{"run 1 invalid_output", "repair 1 invalid_output"}, "invalid answer after repair"},
-		"only one coverage retry":  {"", []*move{partial, partial}, []string{"run 1 coverage", "coverage 1 coverage"}, `coverage mismatch after retry: missing ["notes.md"], unexpected ["other.py"]`},
-		"recovery passes the gate": {"", []*move{cut, prose, partial}, []string{"run 1 error", "run 2 invalid_output", "repair 2 coverage", "coverage 2 stop"}, ""},
-		"a cut repair is resent":   {"", []*move{prose, cut}, []string{"run 1 invalid_output", "repair 1 error", "repair 2 stop"}, ""},
-		"only one recovery":        {"", []*move{cut, prose, cut}, []string{"run 1 error", "run 2 invalid_output", "repair 2 error"}, "terminated"},
-		"permanent":                {"", []*move{{Failure: &sdk.Failure{Message: "bad key", Permanent: true}}}, []string{"run 1 error"}, "bad key"},
-		"a refused key is hidden":  {"", []*move{{Failure: &sdk.Failure{Message: "401 no such key: own-k3y-of-the-agent", Permanent: true}}}, []string{"run 1 error"}, "key: [redacted]"},
-		"length":                   {"", []*move{{Failure: &sdk.Failure{Reason: sdk.StopLength}}}, []string{"run 1 length"}, "length"},
-		"failure posing as stop":   {"", []*move{{Failure: &sdk.Failure{Reason: "stop"}}}, []string{"run 1 error", "run 2 stop"}, ""},
-		"blank success":            {"", []*move{{Text: " "}, {}}, []string{"run 1 error", "run 2 error"}, "no final text"},
-		"no outcome":               {"", []*move{{Do: "nothing"}, {Do: "nothing"}}, []string{"run 1 error", "run 2 error"}, "no outcome"},
-		"crash":                    {"", []*move{{Do: "crash"}, {Do: "crash"}}, []string{"run 1 terminated", "run 2 terminated"}, "plugin puppet ended with exit status 2\npanic: puppet blew up"},
-		"summary recovers":         {"summary", []*move{cut}, []string{"run 1 error", "run 2 stop"}, ""},
-		"summary fails":            {"summary", []*move{cut, cut}, []string{"run 1 error", "run 2 error"}, "terminated"},
-		"validator owes verdicts":  {"validation", []*move{{Text: `{"verdicts":[]}`}, {Text: `{"verdicts":[]}`}}, []string{"run 1 invalid_output", "repair 1 invalid_output"}, "no verdict for"},
+		"repair": {"", []*move{prose}, []string{"run 1 invalid_output", "repair 1 stop"}, ""},
+		"only one repair": {"", []*move{prose, prose},
+			[]string{"run 1 invalid_output", "repair 1 invalid_output"}, "invalid answer after repair"},
+		"only one coverage retry": {"", []*move{partial, partial}, []string{"run 1 coverage", "coverage 1 coverage"},
+			`coverage mismatch after retry: missing ["notes.md"], unexpected ["other.py"]`},
+		"recovery passes the gate": {"", []*move{cut, prose, partial},
+			[]string{"run 1 error", "run 2 invalid_output", "repair 2 coverage", "coverage 2 stop"}, ""},
+		"a cut repair is resent": {"", []*move{prose, cut},
+			[]string{"run 1 invalid_output", "repair 1 error", "repair 2 stop"}, ""},
+		"only one recovery": {"", []*move{cut, prose, cut},
+			[]string{"run 1 error", "run 2 invalid_output", "repair 2 error"}, "terminated"},
+		"permanent": {"", []*move{{Failure: &sdk.Failure{Message: "bad key", Permanent: true}}},
+			[]string{"run 1 error"}, "bad key"},
+		"a refused key is hidden": {"", []*move{
+			{Failure: &sdk.Failure{Message: "401 no such key: own-k3y-of-the-agent", Permanent: true}},
+		}, []string{"run 1 error"}, "key: [redacted]"},
+		"length": {"", []*move{{Failure: &sdk.Failure{Reason: sdk.StopLength}}},
+			[]string{"run 1 length"}, "length"},
+		"failure posing as stop": {"", []*move{{Failure: &sdk.Failure{Reason: "stop"}}},
+			[]string{"run 1 error", "run 2 stop"}, ""},
+		"blank success": {"", []*move{{Text: " "}, {}}, []string{"run 1 error", "run 2 error"},
+			"no final text"},
+		"no outcome": {"", []*move{{Do: "nothing"}, {Do: "nothing"}},
+			[]string{"run 1 error", "run 2 error"}, "no outcome"},
+		"crash": {"", []*move{{Do: "crash"}, {Do: "crash"}}, []string{"run 1 terminated",
+			"run 2 terminated"}, "plugin puppet ended with exit status 2\npanic: puppet blew up"},
+		"summary recovers": {"summary", []*move{cut}, []string{"run 1 error", "run 2 stop"}, ""},
+		"summary fails":    {"summary", []*move{cut, cut}, []string{"run 1 error", "run 2 error"}, "terminated"},
+		"validator owes verdicts": {"validation", []*move{{Text: `{"verdicts":[]}`}, {Text: `{"verdicts":[]}`}},
+			[]string{"run 1 invalid_output", "repair 1 invalid_output"}, "no verdict for"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -70,7 +84,8 @@ func TestModelIsCheckedBeforeThePromptAndAfter(t *testing.T) {
 
 	l.open = func(string) *sdk.Model { return nil }
 	l.script = func(call) *move {
-		return &move{Failure: &sdk.Failure{Message: "terminated", Diagnostics: sdk.Diagnostics{Model: &sdk.Model{ID: "rev-pro-mini"}}}}
+		return &move{Failure: &sdk.Failure{Message: "terminated",
+			Diagnostics: sdk.Diagnostics{Model: &sdk.Model{ID: "rev-pro-mini"}}}}
 	}
 	l.equal(history(l.run(), "summary"), []string{"run 1 model_mismatch"})
 }
@@ -138,7 +153,10 @@ func TestSecretsReachNoResultOrSavedFile(t *testing.T) {
 		if c.Kind == "review" && c.Nth == 0 {
 			return &move{Failure: &sdk.Failure{Message: "refused " + key, PartialText: token}}
 		}
-		return says(map[string][]sdk.Finding{"quick-review": {{Path: "conf.py", Line: 1, Severity: sdk.High, Title: token, Evidence: "token = '" + token + "'", Confidence: 90}}})(c)
+		return says(map[string][]sdk.Finding{
+			"quick-review": {{Path: "conf.py", Line: 1, Severity: sdk.High, Title: token,
+				Evidence: "token = '" + token + "'", Confidence: 90}},
+		})(c)
 	}
 	result := l.complete()
 	l.equal(result.Findings[0].Excerpt, []pipeline.Line{{Number: 1, Text: "token = '[redacted]'"}})

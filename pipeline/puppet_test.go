@@ -71,7 +71,8 @@ var puppet = &sdk.Executor{
 			m := tell(ctx, "/call", []byte(prompt.Text))
 			switch m.Do {
 			case "agent":
-				if _, err := proc.Start(context.Background(), proc.Command{Args: []string{os.Args[0], "agent"}}); err != nil {
+				_, err := proc.Start(context.Background(), proc.Command{Args: []string{os.Args[0], "agent"}})
+				if err != nil {
 					panic(err)
 				}
 				m = tell(ctx, "/after-agent", nil)
@@ -125,12 +126,15 @@ var rogue = &sdk.Reviewer{
 		case "stray":
 			return sdk.Ask{Calls: []sdk.Call{{Files: []string{"untouched.py"}}}}, nil
 		case "env":
-			done.Findings = []sdk.Finding{{Path: "pay.py", Severity: sdk.Low, Title: fmt.Sprintf("%q %q", os.Getenv("MODEL_LOGIN"), os.Getenv("NAMED"))}}
+			done.Findings = []sdk.Finding{{Path: "pay.py", Severity: sdk.Low,
+				Title: fmt.Sprintf("%q %q", os.Getenv("MODEL_LOGIN"), os.Getenv("NAMED"))}}
 		case "steps":
 			if in.State == nil {
-				return sdk.Ask{State: []byte("kept"), Calls: []sdk.Call{{Brief: "Say.", Text: true}, {Files: []string{"pay.py"}}}}, nil
+				return sdk.Ask{State: []byte("kept"),
+					Calls: []sdk.Call{{Brief: "Say.", Text: true}, {Files: []string{"pay.py"}}}}, nil
 			}
-			done.Findings = []sdk.Finding{{Path: "pay.py", Severity: sdk.Low, Title: fmt.Sprint(string(in.State), " ", in.Answers[0].Text, in.Answers[1].Covered)}}
+			done.Findings = []sdk.Finding{{Path: "pay.py", Severity: sdk.Low,
+				Title: fmt.Sprint(string(in.State), " ", in.Answers[0].Text, in.Answers[1].Covered)}}
 		}
 		return done, nil
 	},

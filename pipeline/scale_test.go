@@ -39,7 +39,8 @@ func TestALargeChangeIsShardedForTheSmallestContextAndNothingIsClipped(t *testin
 		var found []sdk.Finding
 		for n := 0; n < 700 && c.Label == "small"; n += 10 {
 			if line := fmt.Sprintf("huge_%d = compute()", n); strings.Contains(c.Text, line) {
-				found = append(found, sdk.Finding{Path: "huge.py", Line: n + 1, Evidence: line, Title: line, Body: strings.Repeat("Wrong. ", 20), Severity: sdk.Low, Confidence: 90})
+				found = append(found, sdk.Finding{Path: "huge.py", Line: n + 1, Evidence: line, Title: line,
+					Body: strings.Repeat("Wrong. ", 20), Severity: sdk.Low, Confidence: 90})
 			}
 		}
 		if c.Kind == "review" {
@@ -48,7 +49,8 @@ func TestALargeChangeIsShardedForTheSmallestContextAndNothingIsClipped(t *testin
 		return nil
 	}
 	result := l.complete()
-	l.equal([]any{result.Reviewers, l.count("reviewer-complete"), len(result.Findings)}, []any{pipeline.Tally{Completed: 2, Total: 2}, 2, 70})
+	l.equal([]any{result.Reviewers, l.count("reviewer-complete"), len(result.Findings)},
+		[]any{pipeline.Tally{Completed: 2, Total: 2}, 2, 70})
 	for _, label := range []string{"summary", "small", "quick-review", "validation"} {
 		var all string
 		for _, c := range l.seen("", label) {
@@ -119,7 +121,8 @@ func TestIncrementalReviewsOnlyWhatDiffers(t *testing.T) {
 	l.equal(first.seen("review", "")[0].Files, []string{"pay.py"})
 	l.equal(titles(result.Findings), []string{"Carried", "Outside"})
 	carried := before[slices.Index(titles(before), "Carried")]
-	l.equal([]any{result.Findings[0].ID, result.Findings[0].Line, result.Findings[0].Excerpt[2].Text}, []any{carried.ID, 23, "x_20 = wrong()"})
+	l.equal([]any{result.Findings[0].ID, result.Findings[0].Line, result.Findings[0].Excerpt[2].Text},
+		[]any{carried.ID, 23, "x_20 = wrong()"})
 	l.equal(len(first.seen("validate", "")[0].Candidates), 1)
 
 	// A dismissal applies to a carried finding, and ends when it is taken back.
@@ -144,12 +147,15 @@ func TestIncrementalKeepsTheDuplicateOfAFindingThatWasFixed(t *testing.T) {
 			var found []sdk.Finding
 			for _, path := range buggy {
 				if slices.Contains(c.Files, path) {
-					found = append(found, sdk.Finding{Path: path, Line: 1, Title: "Bug in " + path, Severity: sdk.High, Confidence: 90})
+					found = append(found,
+						sdk.Finding{Path: path, Line: 1, Title: "Bug in " + path, Severity: sdk.High, Confidence: 90})
 				}
 			}
 			return finds(c, found...)
 		case "validate":
-			return judges(c, func(mockmodel.Candidate) obj { return obj{"confidence": 90, "duplicate_of": c.Candidates[0].ID} })
+			return judges(c, func(mockmodel.Candidate) obj {
+				return obj{"confidence": 90, "duplicate_of": c.Candidates[0].ID}
+			})
 		}
 		return nil
 	}

@@ -13,8 +13,10 @@ func TestPathsDecideWhoReviewsWhat(t *testing.T) {
 	l := newLab(t)
 	l.config = obj{
 		"extends": "none", "stages": []obj{{"kind": "review"}},
-		"reviewers":    obj{"py": obj{"prompt": "PY-BRIEF", "paths": []string{"*.py"}, "count": 2, "model": "mock/other", "thinking": "default"}, "sql": obj{"prompt": "SQL", "paths": []string{"db/**"}}},
-		"instructions": []obj{{"paths": []string{"*.py"}, "text": "PY-RULE"}, {"paths": []string{"*.md"}, "text": "MD-RULE"}},
+		"reviewers": obj{"py": obj{"prompt": "PY-BRIEF", "paths": []string{"*.py"}, "count": 2,
+			"model": "mock/other", "thinking": "default"}, "sql": obj{"prompt": "SQL", "paths": []string{"db/**"}}},
+		"instructions": []obj{{"paths": []string{"*.py"}, "text": "PY-RULE"},
+			{"paths": []string{"*.md"}, "text": "MD-RULE"}},
 	}
 	result := l.complete()
 	l.equal(result.Reviewers, pipeline.Tally{Completed: 2, Total: 2})
@@ -31,16 +33,19 @@ func TestSeveralReviewAndValidateStages(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
 	l.config = obj{
-		"extends":   "none",
-		"reviewers": obj{"first": obj{"prompt": "A"}, "second": obj{"prompt": "B"}, "exempt": obj{"prompt": "C", "validate": false}},
+		"extends": "none",
+		"reviewers": obj{"first": obj{"prompt": "A"}, "second": obj{"prompt": "B"},
+			"exempt": obj{"prompt": "C", "validate": false}},
 		"stages": []obj{
 			{"name": "early", "kind": "review", "reviewers": []string{"first", "exempt"}},
 			{"name": "sift", "kind": "validate", "prompt": "SIFT-BRIEF", "threshold": 50, "model": "mock/cheap"},
-			{"name": "late", "kind": "review", "reviewers": []string{"second"}, "see_findings": true, "prompt": "STAGE-BRIEF"},
+			{"name": "late", "kind": "review", "reviewers": []string{"second"}, "see_findings": true,
+				"prompt": "STAGE-BRIEF"},
 			{"name": "final", "kind": "validate", "reviewers": []string{"second"}},
 		},
 	}
-	reviewers := says(map[string][]sdk.Finding{"first": {at(2, "Noise"), at(3, "Real")}, "exempt": {at(4, "Exempt")}, "second": {at(5, "Late")}})
+	reviewers := says(map[string][]sdk.Finding{"first": {at(2, "Noise"), at(3, "Real")}, "exempt": {at(4, "Exempt")},
+		"second": {at(5, "Late")}})
 	asked := map[string][]string{}
 	l.script = func(c call) *move {
 		if c.Kind != "validate" {
