@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -17,6 +18,7 @@ import (
 // Client is the host's end of the protocol. Plugins have no use for it.
 //
 // An error from its methods is a [Failure]. Its reason is [StopTerminated] when the connection was lost.
+// No failure that it gives has a blank message.
 type Client struct{ rpc proto.PluginServiceClient }
 
 // NewClient speaks to the plugin at the other end of conn.
@@ -35,14 +37,15 @@ func (c *Client) Describe(ctx context.Context) (Description, error) {
 
 // Check asks the plugin whether it can work with the setup's model, thinking level and options.
 func (c *Client) Check(ctx context.Context, setup Setup) (Ready, error) {
-	response, err := c.rpc.Check(ctx, &proto.CheckRequest{Options: encodeOptions(setup.Options), Model: valid(setup.Model), Thinking: valid(setup.Thinking)})
+	response, err := c.rpc.Check(ctx, &proto.CheckRequest{Options: encodeOptions(setup.Options),
+		Model: valid(setup.Model), Thinking: valid(setup.Thinking)})
 	switch {
 	case status.Code(err) == codes.Unimplemented:
 		return Ready{}, nil
 	case err != nil:
 		return Ready{}, broken(err)
 	case response.GetProblem() != "":
-		return Ready{}, Failure{Reason: StopError, Message: response.GetProblem(), Permanent: true}
+		return Ready{}, Failure{Reason: StopError, Message: cause(response.GetProblem()), Permanent: true}
 	}
 	return Ready{Found: response.GetFound(), Fingerprint: response.GetFingerprint()}, nil
 }
@@ -90,7 +93,8 @@ func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
 		Model: decodeModel(opened.GetModel()), AgentVersion: opened.GetAgentVersion(),
 		Prompt: func(ctx context.Context, prompt Prompt) Outcome {
 			defer context.AfterFunc(ctx, func() { time.AfterFunc(abortGrace, cancel) })()
-			_ = stream.Send(&proto.ExecuteRequest{Request: &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}, Attempt: int32(prompt.Attempt)})
+			text := &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}
+			_ = stream.Send(&proto.ExecuteRequest{Request: text, Attempt: int32(prompt.Attempt)})
 			defer context.AfterFunc(ctx, hangUp)()
 			return receive(stream, prompt.Report)
 		},
@@ -121,7 +125,7 @@ func receive(stream proto.PluginService_ExecuteClient, report func(Progress)) Ou
 		case response.GetOutcome() != nil:
 			outcome = decodeOutcome(response.GetOutcome())
 		case response.GetProgress() != nil && report != nil:
-			report(Progress{Action: response.GetProgress().GetAction(), Usage: decodeUsage(response.GetProgress().GetUsage())})
+			report(Progress{response.GetProgress().GetAction(), decodeUsage(response.GetProgress().GetUsage())})
 		}
 	}
 }
@@ -132,15 +136,8 @@ func broken(err error) Failure {
 	if errors.Is(err, io.EOF) {
 		return violation("the plugin returned no outcome")
 	}
-	failure := Failure{Reason: StopError, Message: status.Convert(err).Message()}
-	switch status.Code(err) {
-	case codes.Unavailable:
-		failure.Reason = StopTerminated
-	case codes.Canceled:
-		failure.Reason = StopAborted
-	case codes.DeadlineExceeded:
-		failure.Reason = StopTimeout
-	default:
+	reasons := map[codes.Code]StopReason{
+		codes.Unavailable: StopTerminated, codes.Canceled: StopAborted, codes.DeadlineExceeded: StopTimeout,
 	}
-	return failure
+	return Failure{Reason: cmp.Or(reasons[status.Code(err)], StopError), Message: cause(status.Convert(err).Message())}
 }

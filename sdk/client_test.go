@@ -97,20 +97,38 @@ func TestBrokenProtocolIsNeverASuccess(t *testing.T) {
 		plugin  raw
 		message string
 	}{
-		"nothing at all":            {raw{}, "no outcome"},
-		"no outcome":                {raw{early: opened, late: responses{encodeProgress(Progress{})}}, "no outcome"},
-		"two successes":             {raw{early: opened, late: responses{success, success}}, "two outcomes"},
-		"failure, then success":     {raw{early: opened, late: responses{encodeOutcome(Failure{}), success}}, "two outcomes"},
+		"nothing at all": {raw{}, "no outcome"},
+		"no outcome":     {raw{early: opened, late: responses{encodeProgress(Progress{})}}, "no outcome"},
+		"two successes":  {raw{early: opened, late: responses{success, success}}, "two outcomes"},
+		"failure, then success": {raw{early: opened, late: responses{encodeOutcome(Failure{}), success}},
+			"two outcomes"},
 		"success before the prompt": {raw{early: success}, "before it had the prompt"},
 		"success, then an error":    {raw{early: opened, late: responses{success}, err: errors.New("boom")}, "boom"},
-		"empty outcome":             {raw{early: opened, late: responses{{Response: &proto.ExecuteResponse_Outcome{Outcome: &proto.Outcome{}}}}}, "neither"},
-		"unknown reason":            {raw{early: opened, late: responses{encodeOutcome(Failure{Reason: "stop", Message: "odd"})}}, "odd"},
+		"empty outcome": {raw{early: opened,
+			late: responses{{Response: &proto.ExecuteResponse_Outcome{Outcome: &proto.Outcome{}}}}}, "neither"},
+		"unknown reason": {raw{early: opened, late: responses{encodeOutcome(Failure{Reason: "stop", Message: "odd"})}},
+			"odd"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			client, _ := dial(t, test.plugin)
 			fails(t, execute(t.Context(), client, Setup{}, Prompt{}), StopError, test.message)
 		})
 	}
+}
+
+func TestABlankFailureFromAPluginWithoutTheSDKGetsACause(t *testing.T) {
+	opened := &proto.ExecuteResponse{Response: &proto.ExecuteResponse_Opened{Opened: &proto.Opened{}}}
+	client, _ := dial(t, raw{early: opened, err: errors.New(" ")})
+	fails(t, execute(t.Context(), client, Setup{}, Prompt{}), StopError, "gave no reason")
+	client, _ = dial(t, blankProblem{})
+	_, err := client.Check(t.Context(), Setup{})
+	fails(t, err, StopError, "gave no reason")
+}
+
+type blankProblem struct{ raw }
+
+func (blankProblem) Check(context.Context, *proto.CheckRequest) (*proto.CheckResponse, error) {
+	return &proto.CheckResponse{Problem: "\n"}, nil
 }
 
 func TestEmptyStepIsAFailure(t *testing.T) {
@@ -129,12 +147,13 @@ func TestInterruptedCall(t *testing.T) {
 	for _, reason := range []StopReason{StopAborted, StopTerminated} {
 		t.Run(string(reason), func(t *testing.T) {
 			ended := make(chan struct{})
-			client, server := dial(t, NewService(&Executor{Prompt: func(ctx context.Context, _ Setup, prompt Prompt) Outcome {
-				defer close(ended)
-				prompt.Report(Progress{Action: "started"})
-				<-ctx.Done()
-				return Success{Text: "too late"}
-			}}, hclog.NewNullLogger()))
+			client, server := dial(t,
+				NewService(&Executor{Prompt: func(ctx context.Context, _ Setup, prompt Prompt) Outcome {
+					defer close(ended)
+					prompt.Report(Progress{Action: "started"})
+					<-ctx.Done()
+					return Success{Text: "too late"}
+				}}, hclog.NewNullLogger()))
 			ctx, interrupt := context.WithCancel(t.Context())
 			defer interrupt()
 			if reason == StopTerminated {
@@ -147,7 +166,7 @@ func TestInterruptedCall(t *testing.T) {
 }
 
 func TestStoppedCallKeepsWhatThePluginHad(t *testing.T) {
-	want := Failure{Reason: StopAborted, PartialText: "so far"}
+	want := Failure{Reason: StopAborted, Message: "stopped", PartialText: "so far"}
 	session, err := serve(t, &Executor{Prompt: func(ctx context.Context, _ Setup, prompt Prompt) Outcome {
 		prompt.Report(Progress{Action: "started"})
 		<-ctx.Done()
