@@ -7,6 +7,7 @@ linters:
     - copyloopvar
     - depguard
     - errorlint
+    - lll
     - misspell
     - nilerr
     - nolintlint
@@ -14,6 +15,7 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    lll: {line-length: 120, tab-width: 4}
     # Imports run one way: cmd → pipeline → sdk ← plugins. Tests may cross, to run real plugins.
     depguard:
       rules:

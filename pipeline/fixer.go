@@ -58,14 +58,14 @@ func NewFixer(ctx context.Context, request Request) (*Fixer, error) {
 
 // Run makes the call under the host's policy, and returns the agent's closing words. It succeeded
 // if the last execution is OK. It is never a saved call, since its worth is in the files.
-func (f *Fixer) Run(ctx context.Context, fix Fix) (executions []Execution, text string) {
+func (f *Fixer) Run(ctx context.Context, fix Fix) ([]Execution, string) {
 	c := caller.Caller{
 		Host: f.host, Agent: f.agent, Ledger: f.ledger, Stage: "fix", Label: fix.Label,
 		Lifecycle: record.OfUnit, Reset: fix.Reset,
 	}
 	c.Agent.Root = fix.Root
 	anyText := func(string) error { return nil }
-	executions, text = c.CallUnsaved(ctx, prompt.Fix(fix.Label, fix.Prompt, fix.Files), anyText)
+	executions, text := c.CallUnsaved(ctx, prompt.Fix(fix.Label, fix.Prompt, fix.Files), anyText)
 	end := record.EventOf(UnitComplete, executions[len(executions)-1])
 	for _, e := range executions[:len(executions)-1] {
 		end.Usage = end.Usage.Add(e.Usage)
@@ -74,5 +74,5 @@ func (f *Fixer) Run(ctx context.Context, fix Fix) (executions []Execution, text 
 		end.Event = UnitFailed
 	}
 	f.host.Emit(end)
-	return executions, text
+	return twin[[]Execution](executions), text
 }

@@ -3,24 +3,33 @@ package pipeline
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/panel"
 )
 
-type (
-	// Installed is a plugin that config can name.
-	Installed = panel.Installed
-	// Health is the state of an executor with one model and thinking level.
-	Health = panel.Health
-	// NoAgentError says that no executor is configured and none of the usual ones can work.
-	NoAgentError = panel.NoAgentError
-)
+// Installed is a plugin that config can name.
+type Installed panel.Installed
+
+// Health is the state of an executor with one model and thinking level.
+type Health panel.Health
+
+// NoAgentError says that no executor is configured and none of the usual ones can work.
+type NoAgentError struct {
+	// Problems says why, for each executor that was tried.
+	Problems []string
+}
+
+func (e *NoAgentError) Error() string {
+	return "no agent or model key was found; set one up, or name an executor with --executor:\n  " +
+		strings.Join(e.Problems, "\n  ")
+}
 
 // Plugins starts every plugin and asks what it is. It needs only the request's Config and Builtins.
 func Plugins(ctx context.Context, request Request) []Installed {
 	f := request.finder()
 	defer f.Close()
-	return f.Installed(ctx)
+	return twin[[]Installed](f.Installed(ctx))
 }
 
 // Check checks the config against its plugins, as a dry run would, and returns what a report would
@@ -32,7 +41,7 @@ func Check(ctx context.Context, request Request) (notes []string, err error) {
 	request.DryRun = true
 	f := request.finder()
 	defer f.Close()
-	_, err = f.Pipeline(ctx, request.Recheck)
+	_, err = f.Pipeline(ctx, nil)
 	return slices.Concat(request.Notes, request.Config.Notes, f.Notes()), err
 }
 
@@ -44,5 +53,6 @@ func Examine(ctx context.Context, request Request) (_ []Health, err error) {
 	}
 	f := request.finder()
 	defer f.Close()
-	return f.Examine(ctx)
+	health, err := f.Examine(ctx)
+	return twin[[]Health](health), err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
@@ -75,10 +76,10 @@ func judge(ctx context.Context, r Request, s config.Stage, findings []Finding, d
 	c.DefaultModel = resolved.String()
 	room, _ := stage.Room(agent, resolved, len(s.Prompt))
 	capacity, confidence := min(r.Config.MaxShardTokens*stage.BytesPerToken, room), map[string]int{}
-	for _, batch := range stage.Batches(shown, findings, capacity) {
+	for _, batch := range stage.Batches(shown, twin[[]finding.Finding](findings), capacity) {
 		material := shown.Material(batch.Pieces, change.Margin(capacity))
 		verdicts := stage.Score(ctx, c, batch, material, s.Prompt, *cmp.Or(s.Threshold, new(stage.DefaultThreshold)))
-		if j.Executions = c.Executions; c.Failure != nil {
+		if j.Executions = twin[[]Execution](c.Executions); c.Failure != nil {
 			return j, fmt.Errorf("%s failed (%s): %s", s.Name, c.Failure.StopReason, c.Failure.Error)
 		}
 		for _, v := range verdicts {

@@ -20,6 +20,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
 	"github.com/empanel-dev/empanel/pipeline/internal/panel"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
+	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk/secret"
@@ -75,9 +76,9 @@ func Run(ctx context.Context, request Request) (*Result, error) {
 		return nil, err
 	}
 	if request.DryRun {
-		return review.engine.Finish(state), nil
+		return twin[*Result](review.engine.Finish(state)), nil
 	}
-	return review.engine.Drive(ctx, state), nil
+	return twin[*Result](review.engine.Drive(ctx, state)), nil
 }
 
 var hostSecrets = sync.OnceValue(func() []string { return launch.Secrets(os.Environ()) })
@@ -88,15 +89,20 @@ func Mask(text string) string { return secret.Mask(text, hostSecrets()...) }
 // finder returns what finds the request's plugins. The caller must close it.
 func (r Request) finder() *panel.Finder {
 	log := cmp.Or(r.Log, hclog.NewNullLogger())
-	return &panel.Finder{Config: r.Config, Builtins: r.Builtins, Log: log, Lenient: r.DryRun}
+	noAgent := func(problems []string) error { return &NoAgentError{problems} }
+	return &panel.Finder{Config: r.Config, Builtins: r.Builtins, Log: log, Lenient: r.DryRun, NoAgent: noAgent}
 }
 
 // host returns what the request's calls share. The finder must have found their plugins.
 func (r Request) host(found *panel.Finder) *caller.Host {
-	return &caller.Host{
+	host := &caller.Host{
 		Snapshot: r.Snapshot, Store: store.Store(r.StateDir), Log: found.Log, Secrets: found.Secrets(), Fresh: r.Fresh,
-		Events: r.Events, MaxAttempts: r.Config.Retry.MaxAttempts, RequireVerified: r.Config.RequireVerifiedModel,
+		MaxAttempts: r.Config.Retry.MaxAttempts, RequireVerified: r.Config.RequireVerifiedModel,
 	}
+	if r.Events != nil {
+		host.Events = func(e record.Event) { r.Events(twin[Event](e)) }
+	}
+	return host
 }
 
 var errIncomplete = errors.New("a request needs a Snapshot, a Config and a StateDir")

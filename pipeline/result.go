@@ -1,31 +1,118 @@
 package pipeline
 
 import (
+	"slices"
+	"time"
+
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+	"github.com/empanel-dev/empanel/sdk"
 )
 
-// A run's report and its parts. docs/result.schema.json describes each field.
+// Status says how far a run got.
+type Status string
+
+// The statuses. Only Complete says anything about the change.
+const (
+	Complete   Status = record.Complete
+	Incomplete Status = record.Incomplete
+	// Empty is a change with no file to review.
+	Empty Status = record.Empty
+	// Planned is a dry run.
+	Planned Status = record.Planned
+)
+
+// Result is a run's report. In JSON its lists are never null.
+type Result struct {
+	SchemaVersion int       `json:"schema_version"`
+	RunID         string    `json:"run_id"`
+	Pipeline      string    `json:"pipeline"`
+	Status        Status    `json:"status" jsonschema:"Only complete says anything about the change."`
+	Scripted      bool      `json:"scripted" jsonschema:"Some answers came from a script and not from a model."`
+	StartedAt     time.Time `json:"started_at"`
+	DurationMS    int64     `json:"duration_ms"`
+	Change        Change    `json:"change"`
+	Notes         []string  `json:"notes"`
+	Files         []File    `json:"files"`
+	Summary       string    `json:"summary"`
+
+	Findings []Finding `json:"findings" jsonschema:"Worst first. Empty unless the status is complete."`
+	Dropped  []Finding `json:"dropped" jsonschema:"Findings that did not pass, each with its reason."`
+	// Rechecks answers Request.Recheck.
+	Rechecks []Recheck `json:"rechecks,omitempty"`
+
+	Reviewers  Tally       `json:"reviewers"`
+	Stages     []Stage     `json:"stages"`
+	Failures   []Execution `json:"failures" jsonschema:"The last execution of each failed unit."`
+	Executions []Execution `json:"executions"`
+	Usage      sdk.Usage   `json:"usage" jsonschema:"What this run spent. A saved call costs nothing."`
+	Estimate   Estimate    `json:"estimate"`
+
+	Fingerprint string `json:"fingerprint" jsonschema:"Of the panel, prompts and models, for incremental reviews."`
+}
+
+// Reaches reports whether a finding is at or above the severity.
+func (r *Result) Reaches(severity sdk.Severity) bool {
+	reaches := func(f Finding) bool { return f.Severity.Rank() >= severity.Rank() }
+	return slices.ContainsFunc(r.Findings, reaches)
+}
+
+// Panel returns the members of the result's stages that are reviewers.
+func (r *Result) Panel() (members []Member) {
+	for _, s := range r.Stages {
+		if stage.Named(s.Kind).Staff == stage.Reviewers {
+			members = append(members, s.Members...)
+		}
+	}
+	return members
+}
+
+// Finding is a reviewer's finding, placed in the snapshot and judged.
+type Finding struct {
+	ID string `json:"id" jsonschema:"Made from the path, the line's text and the title, so it survives line shifts."`
+	sdk.Finding
+	Reviewers []string `json:"reviewers"`
+	Anchored  bool     `json:"anchored" jsonschema:"The line exists and holds the evidence."`
+	Place     string   `json:"place" jsonschema:"Like the id, without the title."`
+	Excerpt   []Line   `json:"excerpt,omitempty"`
+
+	Validated     bool     `json:"validated" jsonschema:"The confidence is a validator's."`
+	Validation    string   `json:"validation,omitempty" jsonschema:"The validator's reason."`
+	Merged        []string `json:"merged,omitempty" jsonschema:"The ids of the duplicates that were merged into it."`
+	AlsoAt        []string `json:"also_at,omitempty" jsonschema:"Place and title of each duplicate on another line."`
+	DependsOn     []string `json:"depends_on,omitempty"`
+	NeedsDecision string   `json:"needs_decision,omitempty"`
+	Reason        string   `json:"reason,omitempty" jsonschema:"Why it was dropped."`
+	Dismissed     bool     `json:"dismissed,omitempty" jsonschema:"It was dropped because the team dismissed it."`
+}
+
+// Same reports whether two findings, perhaps of different runs, are one. Models reword their
+// titles, so those on one line of code count as one if they share most of their words.
+func (f Finding) Same(other Finding) bool {
+	return twin[finding.Finding](f).Same(twin[finding.Finding](other))
+}
+
+// Stage accounts for one stage.
+type Stage struct {
+	Name    string   `json:"name"`
+	Kind    string   `json:"kind"`
+	Members []Member `json:"members"`
+}
+
+// docs/result.schema.json describes the fields of these.
 type (
-	Result    = record.Result    // Result is a run's report. In JSON its lists are never null.
-	Status    = record.Status    // Status says how far a run got.
-	Change    = record.Change    // Change says what was reviewed.
-	File      = record.File      // File accounts for one changed file.
-	Finding   = finding.Finding  // Finding is a reviewer's finding, placed in the snapshot and judged.
-	Line      = finding.Line     // Line is a line of code near a finding.
-	Recheck   = record.Recheck   // Recheck says whether an earlier finding is fixed.
-	Tally     = record.Tally     // Tally counts the reviewers that had files to review.
-	Stage     = record.Stage     // Stage accounts for one stage.
-	Member    = record.Member    // Member is a reviewer instance, or whoever works in a stage of another kind.
-	Estimate  = record.Estimate  // Estimate is a guess made before the run.
-	Execution = record.Execution // Execution is one attempt at an agent call, or a plugin's failure.
-	Event     = record.Event     // Event tells of progress. docs/reports.md lists the fields of each.
+	Change    record.Change    // Change says what was reviewed.
+	File      record.File      // File accounts for one changed file.
+	Line      finding.Line     // Line is a line of code near a finding.
+	Recheck   record.Recheck   // Recheck says whether an earlier finding is fixed.
+	Tally     record.Tally     // Tally counts the reviewers that had files to review.
+	Member    record.Member    // Member is a reviewer instance, or whoever works in a stage of another kind.
+	Estimate  record.Estimate  // Estimate is a guess made before the run.
+	Execution record.Execution // Execution is one attempt at an agent call, or a plugin's failure.
 )
 
 const (
-	// The statuses. Only Complete says anything about the change. Empty has no file, and Planned is a dry run.
-	Complete, Incomplete, Empty, Planned = record.Complete, record.Incomplete, record.Empty, record.Planned
 	// The states of a [File].
 	Reviewed, Reused, Skipped, Pending = record.Reviewed, record.Reused, record.Skipped, record.Pending
 	// The states of a [Member], besides Pending.
@@ -34,25 +121,3 @@ const (
 	StopBudget, StopModelMismatch   = record.StopBudget, record.StopModelMismatch
 	StopInvalidOutput, StopCoverage = record.StopInvalidOutput, record.StopCoverage
 )
-
-// The names of events.
-const (
-	RunStart, RunComplete                  = record.RunStart, record.RunComplete
-	StageStart, StageComplete, StageFailed = record.StageStart, record.StageComplete, record.StageFailed
-	ReviewerStart, ReviewerRetry           = record.ReviewerStart, record.ReviewerRetry
-	ReviewerComplete, ReviewerFailed       = record.ReviewerComplete, record.ReviewerFailed
-	UnitStart, UnitRetry                   = record.UnitStart, record.UnitRetry
-	UnitComplete, UnitFailed               = record.UnitComplete, record.UnitFailed
-	CallStart, CallProgress, CallEnd       = record.CallStart, record.CallProgress, record.CallEnd
-	ShardComplete                          = record.ShardComplete
-)
-
-// Reviewers returns the members of the result's stages that are reviewers.
-func Reviewers(result *Result) (members []Member) {
-	for _, s := range result.Stages {
-		if stage.Named(s.Kind).Staff == stage.Reviewers {
-			members = append(members, s.Members...)
-		}
-	}
-	return members
-}

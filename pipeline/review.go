@@ -39,7 +39,7 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 		reading.Go(func() { _, _ = r.Snapshot.Root(ctx) })
 	}
 	found := r.finder()
-	p, err := found.Pipeline(ctx, r.Recheck)
+	p, err := found.Pipeline(ctx, twin[[]finding.Finding](r.Recheck))
 	found.Close()
 	reading.Wait()
 	dismissed, notes, dismissedErr := finding.Dismissals(r.Snapshot, r.Gate)
@@ -85,12 +85,13 @@ func (r *Review) Merge(state State, results []UnitResult) State {
 	for _, result := range results {
 		whole = append(whole, result.whole())
 	}
-	return stateOf(r.engine.Merge(state.whole(), r.engine.Plan(state.whole()), whole))
+	before := state.whole()
+	return stateOf(r.engine.Merge(before, r.engine.Plan(before), whole))
 }
 
 // Finish turns the state into the result, and saves it unless the run is a dry one. A state with
 // stages left is incomplete.
-func (r *Review) Finish(state State) *Result { return r.engine.Finish(state.whole()) }
+func (r *Review) Finish(state State) *Result { return twin[*Result](r.engine.Finish(state.whole())) }
 
 // Close ends the agents that were started ahead and never used.
 func (r *Review) Close() { r.engine.Host.Close() }

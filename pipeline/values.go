@@ -5,7 +5,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
-	"github.com/empanel-dev/empanel/pipeline/internal/caller"
+	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
 
@@ -19,15 +19,15 @@ type State struct {
 	rest   stage.State
 }
 
-func stateOf(s stage.State) State { return State{s.Result, s} }
+func stateOf(s stage.State) State { return State{twin[Result](s.Result), s} }
 
 func (s State) whole() stage.State {
-	s.rest.Result = s.Result
+	s.rest.Result = twin[record.Result](s.Result)
 	return s.rest
 }
 
 // Done reports whether there is no stage left to run.
-func (s State) Done() bool { return s.whole().Done() }
+func (s State) Done() bool { return s.Result.Status != Planned }
 
 // MarshalJSON writes the unexported fields too.
 func (s State) MarshalJSON() ([]byte, error) { return json.Marshal(s.whole()) }
@@ -73,10 +73,13 @@ type UnitResult struct {
 	rest    stage.Result
 }
 
-func resultOf(r stage.Result) UnitResult { return UnitResult{r.Executions, r.Failure, r.Notes, r} }
+func resultOf(r stage.Result) UnitResult {
+	return UnitResult{twin[[]Execution](r.Executions), twin[*Execution](r.Failure), r.Notes, r}
+}
 
 func (r UnitResult) whole() stage.Result {
-	r.rest.Account = caller.Account{Executions: r.Executions, Failure: r.Failure, Notes: r.Notes}
+	r.rest.Executions, r.rest.Notes = twin[[]record.Execution](r.Executions), r.Notes
+	r.rest.Failure = twin[*record.Execution](r.Failure)
 	return r.rest
 }
 

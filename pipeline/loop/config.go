@@ -15,6 +15,7 @@ import (
 	"github.com/natefinch/atomic"
 
 	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 )
 
@@ -31,9 +32,9 @@ func (t *turn) loadConfig(ctx context.Context) (err error) {
 	}
 	s := t.state
 	var panel []string
-	for _, stage := range t.config.Stages {
-		for _, name := range stage.Reviewers {
-			if stage.Kind == config.Review {
+	for _, listed := range t.config.Stages {
+		for _, name := range listed.Reviewers {
+			if stage.Named(listed.Kind).Staff == stage.Reviewers {
 				panel = append(panel, t.config.Labels(name)...)
 			}
 		}

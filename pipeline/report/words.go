@@ -197,11 +197,9 @@ func footer(r *pipeline.Result) []string {
 	}
 	took := (time.Duration(r.DurationMS) * time.Millisecond).Round(100 * time.Millisecond)
 	lines := []string{who, fmt.Sprintf("%s; %s; run %s", cost, took, r.RunID)}
-	for _, stage := range r.Stages {
-		for _, m := range stage.Members {
-			if stage.Kind == "review" && m.State == pipeline.NotNeeded {
-				lines = append(lines, m.Label+" was not needed: it has no file to review")
-			}
+	for _, m := range r.Panel() {
+		if m.State == pipeline.NotNeeded {
+			lines = append(lines, m.Label+" was not needed: it has no file to review")
 		}
 	}
 	return lines

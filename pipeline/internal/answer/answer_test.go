@@ -8,7 +8,8 @@ import (
 
 const (
 	clean = `{"reviewed_files":["a"],"findings":[]}`
-	one   = `{"reviewed_files":["a"],"findings":[{"path":"a","line":13,"severity":"high","title":"T","body":"B","confidence":90}]}`
+	one   = `{"reviewed_files":["a"],` +
+		`"findings":[{"path":"a","line":13,"severity":"high","title":"T","body":"B","confidence":90}]}`
 )
 
 func with(old, replacement string) string { return strings.Replace(one, old, replacement, 1) }
@@ -64,7 +65,8 @@ var unreadable = map[string]string{
 func TestReview(t *testing.T) {
 	for name, text := range readable {
 		got, err := Review(text)
-		if err != nil || len(got.Findings) != 1 || fmt.Sprint(got.Findings[0].Line, got.Findings[0].Severity, got.Findings[0].Confidence) != "13high90" {
+		if err != nil || len(got.Findings) != 1 ||
+			fmt.Sprint(got.Findings[0].Line, got.Findings[0].Severity, got.Findings[0].Confidence) != "13high90" {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
@@ -76,7 +78,8 @@ func TestReview(t *testing.T) {
 }
 
 func TestACleanAnswerMaySayMore(t *testing.T) {
-	if got, err := Review(strings.Replace(clean, "]}", `],"error":null,"issues":[ ],"notes":[{"text":"Fine."}]}`, 1)); err != nil || len(got.Covered) != 1 {
+	padded := strings.Replace(clean, "]}", `],"error":null,"issues":[ ],"notes":[{"text":"Fine."}]}`, 1)
+	if got, err := Review(padded); err != nil || len(got.Covered) != 1 {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -112,7 +115,8 @@ func TestValidation(t *testing.T) {
 }
 
 func TestRecheckNeedsAPlainYesOrNo(t *testing.T) {
-	for fixed, want := range map[string]string{"true": "true", `"false"`: "false", "null": "error", `"mostly"`: "error"} {
+	cases := map[string]string{"true": "true", `"false"`: "false", "null": "error", `"mostly"`: "error"}
+	for fixed, want := range cases {
 		read, err := Recheck(`{"verdicts":[{"id":"a","fixed":`+fixed+`}]}`, []string{"a"})
 		if got := "error"; err == nil && fmt.Sprint(read[0].Fixed) != want || err != nil && got != want {
 			t.Errorf("%s: got %v, %v", fixed, read, err)
@@ -134,7 +138,8 @@ func FuzzReview(f *testing.F) {
 				t.Errorf("a bad finding was read: %+v", finding)
 			}
 		}
-		if _, err := Review(text + "\n" + one[:len(one)-1]); err == nil && !strings.Contains(strings.ToLower(text), "<") {
+		if _, err := Review(text + "\n" + one[:len(one)-1]); err == nil &&
+			!strings.Contains(strings.ToLower(text), "<") {
 			t.Error("an earlier answer stood in for a cut one")
 		}
 	})
@@ -142,7 +147,9 @@ func FuzzReview(f *testing.F) {
 
 // Whatever is written around or into an answer with a finding, it never reads as an all-clear.
 func FuzzAllClear(f *testing.F) {
-	for _, text := range []string{clean, "```json\n", `{"a":`, `"`, `],"b":[`, `,"findings":[]}`, `"reviewed_files":[],`} {
+	for _, text := range []string{
+		clean, "```json\n", `{"a":`, `"`, `],"b":[`, `,"findings":[]}`, `"reviewed_files":[],`,
+	} {
 		f.Add(text, "", "", uint8(0))
 		f.Add("", "", text, uint8(0))
 		f.Add("", text, clean, uint8(7))
@@ -151,14 +158,16 @@ func FuzzAllClear(f *testing.F) {
 		// Anywhere up to the finding itself, which stays whole.
 		at := int(place) % (strings.Index(one, `{"path"`) + 1)
 		text := before + one[:at] + inside + one[at:] + after
-		if got, err := Review(text); err == nil && len(got.Findings) == 0 && !reasoning.MatchString(strings.TrimPrefix(text, "\uFEFF")) {
+		if got, err := Review(text); err == nil && len(got.Findings) == 0 &&
+			!reasoning.MatchString(strings.TrimPrefix(text, "\uFEFF")) {
 			t.Errorf("read as clean: %s", text)
 		}
 	})
 }
 
 func FuzzVerdicts(f *testing.F) {
-	f.Add(`{"verdicts":[{"id":"a","confidence":"90%","fixed":true,"duplicate_of":"b"},{"id":"b","confidence":0.8,"fixed":"false","needs_decision":false}]}`)
+	f.Add(`{"verdicts":[{"id":"a","confidence":"90%","fixed":true,"duplicate_of":"b"},` +
+		`{"id":"b","confidence":0.8,"fixed":"false","needs_decision":false}]}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, read := range []func(string, []string) ([]Verdict, error){Validation, Recheck} {
 			got, err := read(text, []string{"a", "b"})

@@ -70,8 +70,10 @@ var (
 // allClear reads an answer with no findings, unless something else in it speaks against that: a
 // finding under another key or before an empty sample, an error, or defects under another name.
 func allClear(text string, covered []string) (sdk.Answer, error) {
-	if final, _ := Text(text); someFindings.MatchString(final) || title.MatchString(final) && severity.MatchString(final) {
-		return sdk.Answer{}, errors.New(`its "findings" is empty, and yet it holds a finding elsewhere; give one object, with every finding in that list`)
+	final, _ := Text(text)
+	if someFindings.MatchString(final) || title.MatchString(final) && severity.MatchString(final) {
+		return sdk.Answer{}, errors.New(`its "findings" is empty, and yet it holds a finding elsewhere; ` +
+			`give one object, with every finding in that list`)
 	}
 	var members map[string]json.RawMessage
 	if err := extract(text, "findings", &members); err != nil {
@@ -79,7 +81,8 @@ func allClear(text string, covered []string) (sdk.Answer, error) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
 		if doubtful.MatchString(key) && !nothing.Match(members[key]) {
-			return sdk.Answer{}, fmt.Errorf(`its "findings" is empty, and yet it has %q; put every defect under "findings", and list under "reviewed_files" only what you could read`, key)
+			return sdk.Answer{}, fmt.Errorf(`its "findings" is empty, and yet it has %q; put every defect `+
+				`under "findings", and list under "reviewed_files" only what you could read`, key)
 		}
 	}
 	return sdk.Answer{Covered: covered}, nil

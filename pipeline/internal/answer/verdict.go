@@ -37,7 +37,8 @@ func Validation(text string, ids []string) ([]Verdict, error) {
 	fractions := slices.ContainsFunc(written, func(v verdict) bool { return v.Confidence.fraction() })
 	var read []Verdict
 	for _, w := range written {
-		v := Verdict{ID: string(w.ID), Reason: w.Reason, DuplicateOf: string(w.DuplicateOf), DependsOn: w.DependsOn, NeedsDecision: string(w.NeedsDecision)}
+		v := Verdict{ID: string(w.ID), Reason: w.Reason, DependsOn: w.DependsOn}
+		v.DuplicateOf, v.NeedsDecision = string(w.DuplicateOf), string(w.NeedsDecision)
 		if v.Confidence, err = w.Confidence.confidence(fractions); err != nil {
 			return nil, fmt.Errorf("verdict on %s: %w", w.ID, err)
 		}

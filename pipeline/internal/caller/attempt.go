@@ -131,7 +131,8 @@ func (c *Caller) checkModel(e *record.Execution) {
 	}
 	if problem != nil {
 		c.fail(e, sdk.Failure{
-			Reason: record.StopModelMismatch, Message: problem.Error(), PartialText: e.PartialText, LastText: e.LastText,
+			Reason: record.StopModelMismatch, Message: problem.Error(),
+			PartialText: e.PartialText, LastText: e.LastText,
 		})
 	}
 }

@@ -111,5 +111,6 @@ func rejection(problem error, text string, asked map[string]bool) (purpose strin
 	if asked[purpose] {
 		what += after
 	}
-	return purpose, sdk.Failure{Reason: reason, Message: what + ": " + problem.Error(), PartialText: text, LastText: text}
+	what += ": " + problem.Error()
+	return purpose, sdk.Failure{Reason: reason, Message: what, PartialText: text, LastText: text}
 }

@@ -79,7 +79,8 @@ func (o Options) rulesFor(path string, guidelines []snapshot.Guideline) (rules [
 		if len(in.Paths) == 0 {
 			rules = append(rules, prompt.Block{Title: "instructions for all files", Text: in.Text})
 		} else if glob.Match(in.Paths, path) {
-			rules = append(rules, prompt.Block{Title: "instructions for " + strings.Join(in.Paths, ", "), Text: in.Text})
+			title := "instructions for " + strings.Join(in.Paths, ", ")
+			rules = append(rules, prompt.Block{Title: title, Text: in.Text})
 		}
 	}
 	return rules
@@ -89,7 +90,8 @@ func (o Options) rulesFor(path string, guidelines []snapshot.Guideline) (rules [
 func (o Options) ownRules(changed []string) (notes []string) {
 	names := append([]string{".gitattributes"}, o.Guidelines...)
 	touched := slices.DeleteFunc(slices.Clone(changed), func(path string) bool {
-		named := func(name string) bool { return strings.HasSuffix(strings.ToLower("/"+path), strings.ToLower("/"+name)) }
+		lower := strings.ToLower("/" + path)
+		named := func(name string) bool { return strings.HasSuffix(lower, strings.ToLower("/"+name)) }
 		return path != dismissed.File && !slices.Contains(o.ConfigFiles, path) && !slices.ContainsFunc(names, named)
 	})
 	if len(touched) == 0 {

@@ -78,7 +78,8 @@ func (e *Engine) reuse(state *stage.State) error {
 		if f.Dismissed {
 			f.Dismissed, f.Reason = false, "" // Today's dismissals decide.
 		}
-		if len(f.Reviewers) == 0 || !shared[f.Path] && (wasChanged[f.Path] || f.Reason != "" || !places.Exists(f.Path)) {
+		stale := !shared[f.Path] && (wasChanged[f.Path] || f.Reason != "" || !places.Exists(f.Path))
+		if stale || len(f.Reviewers) == 0 {
 			continue
 		}
 		if err := places.Follow(&f); err != nil {

@@ -12,21 +12,21 @@ import (
 
 // Finding is a reviewer's finding, placed in the snapshot and judged.
 type Finding struct {
-	ID string `json:"id" jsonschema:"Made from the path, the line's text and the title, so it survives line shifts."`
+	ID string `json:"id"`
 	sdk.Finding
 	Reviewers []string `json:"reviewers"`
-	Anchored  bool     `json:"anchored" jsonschema:"The line exists and holds the evidence."`
-	Place     string   `json:"place" jsonschema:"Like the id, without the title."`
+	Anchored  bool     `json:"anchored"`
+	Place     string   `json:"place"`
 	Excerpt   []Line   `json:"excerpt,omitempty"`
 
-	Validated     bool     `json:"validated" jsonschema:"The confidence is a validator's."`
-	Validation    string   `json:"validation,omitempty" jsonschema:"The validator's reason."`
-	Merged        []string `json:"merged,omitempty" jsonschema:"The ids of the duplicates that were merged into it."`
-	AlsoAt        []string `json:"also_at,omitempty" jsonschema:"The place and title of each duplicate on another line."`
+	Validated     bool     `json:"validated"`
+	Validation    string   `json:"validation,omitempty"`
+	Merged        []string `json:"merged,omitempty"`
+	AlsoAt        []string `json:"also_at,omitempty"`
 	DependsOn     []string `json:"depends_on,omitempty"`
 	NeedsDecision string   `json:"needs_decision,omitempty"`
-	Reason        string   `json:"reason,omitempty" jsonschema:"Why it was dropped."`
-	Dismissed     bool     `json:"dismissed,omitempty" jsonschema:"It was dropped because the team dismissed it."`
+	Reason        string   `json:"reason,omitempty"`
+	Dismissed     bool     `json:"dismissed,omitempty"`
 }
 
 // Line is a line of code near a finding.

@@ -8,10 +8,12 @@ import (
 
 var (
 	// forgeToken matches the variables that let their holder act on a forge or in CI.
-	forgeToken = regexp.MustCompile(`(?i)^((GITHUB|GH|GITLAB|GL|GITEA|FORGEJO|CI|ACTIONS|TEMPORAL|EMPANEL|INPUT)_(\w*_)?(TOKEN|SECRET|PASSWORD|JWT(_V2)?|API_KEY)|CI_REPOSITORY_URL)$`)
+	forgeToken = regexp.MustCompile(`(?i)^((GITHUB|GH|GITLAB|GL|GITEA|FORGEJO|CI|ACTIONS|TEMPORAL|EMPANEL|INPUT)` +
+		`_(\w*_)?(TOKEN|SECRET|PASSWORD|JWT(_V2)?|API_KEY)|CI_REPOSITORY_URL)$`)
 	// gitLocation matches those with which a git hook would point a plugin's git at the user's repository.
-	gitLocation = regexp.MustCompile(`^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX|CONFIG_\w+_\d+|CONFIG_COUNT|CONFIG_PARAMETERS)$`)
-	basic       = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|XDG_CACHE_HOME` +
+	gitLocation = regexp.MustCompile(`^GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|OBJECT_DIRECTORY|PREFIX` +
+		`|CONFIG_\w+_\d+|CONFIG_COUNT|CONFIG_PARAMETERS)$`)
+	basic = regexp.MustCompile(`(?i)^(PATH|HOME|USER|LOGNAME|LANG|LC_\w+|TZ|TMPDIR|XDG_CACHE_HOME` +
 		`|SYSTEMROOT|SYSTEMDRIVE|COMSPEC|PATHEXT|TEMP|TMP|USERPROFILE|APPDATA|LOCALAPPDATA)$`)
 	secretName = regexp.MustCompile(`(?i)(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|JWT)(_?\d+)?$`)
 )
@@ -19,7 +21,8 @@ var (
 // ExecutorEnv is the host's environment without its forge tokens, plus the named settings. An
 // agent needs the rest for the user's login, keys and proxy.
 func ExecutorEnv(host, named []string) []string {
-	return filter(host, named, func(name string) bool { return !forgeToken.MatchString(name) && !gitLocation.MatchString(name) })
+	pass := func(name string) bool { return !forgeToken.MatchString(name) && !gitLocation.MatchString(name) }
+	return filter(host, named, pass)
 }
 
 // ReviewerEnv is what any program needs in order to run, plus the named settings.

@@ -59,7 +59,8 @@ func Verify(command []string, dir, want string) error {
 	}
 	sum := sha256.Sum256(content)
 	if got := hex.EncodeToString(sum[:]); !strings.EqualFold(got, want) {
-		return fmt.Errorf("%s has sha256 %s, not the pinned %s; if you changed it on purpose, pin the new digest", file, got, want)
+		return fmt.Errorf("%s has sha256 %s, not the pinned %s; if you changed it on purpose, pin the new digest",
+			file, got, want)
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -70,7 +71,8 @@ const (
 func Start(ctx context.Context, spec Spec) (*Plugin, error) {
 	scratch, err := newScratch()
 	if err != nil {
-		return nil, sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf("plugin %s needs a temporary folder: %v", spec.Name, err)}
+		message := fmt.Sprintf("plugin %s needs a temporary folder: %v", spec.Name, err)
+		return nil, sdk.Failure{Reason: sdk.StopError, Message: message}
 	}
 	if spec.Dir == "" {
 		spec.Dir = scratch.dir
@@ -78,9 +80,12 @@ func Start(ctx context.Context, spec Spec) (*Plugin, error) {
 	ctx, kill := context.WithCancel(ctx)
 	log := spec.Log.Named(spec.Name)
 	printed := log.StandardWriter(&hclog.StandardLoggerOptions{ForceLevel: hclog.Debug})
-	p := &Plugin{Scratch: filepath.Join(scratch.dir, "files"), folder: scratch, name: spec.Name, kill: kill, runner: &processRunner{lifetime: ctx, name: spec.Name}}
+	p := &Plugin{Scratch: filepath.Join(scratch.dir, "files"), folder: scratch, name: spec.Name, kill: kill}
+	p.runner = &processRunner{lifetime: ctx, name: spec.Name}
 	p.client = plugin.NewClient(&plugin.ClientConfig{
-		HandshakeConfig:  plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue},
+		HandshakeConfig: plugin.HandshakeConfig{
+			ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey, MagicCookieValue: proto.CookieValue,
+		},
 		Plugins:          plugin.PluginSet{"plugin": &connector{}},
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
 		SkipHostEnv:      true,
@@ -92,7 +97,8 @@ func Start(ctx context.Context, spec Spec) (*Plugin, error) {
 		SyncStdout:       printed,
 		SyncStderr:       printed,
 		RunnerFunc: func(_ hclog.Logger, handshake *exec.Cmd, _ string) (runner.Runner, error) {
-			p.runner.command = proc.Command{Args: spec.Command, Dir: spec.Dir, Env: append(append([]string{}, spec.Env...), handshake.Env...)}
+			env := slices.Concat(spec.Env, handshake.Env)
+			p.runner.command = proc.Command{Args: spec.Command, Dir: spec.Dir, Env: env}
 			return p.runner, os.Mkdir(p.Scratch, 0o700)
 		},
 	})
@@ -123,15 +129,18 @@ func (p *Plugin) whyNotStarted(err error) sdk.Failure {
 	fields := strings.Split(line, "|")
 	switch {
 	case line == "":
-		return p.Explain(sdk.Failure{Reason: sdk.StopTerminated, Message: "it never sent the handshake; its main function must call sdk.Serve"})
+		const silent = "it never sent the handshake; its main function must call sdk.Serve"
+		return p.Explain(sdk.Failure{Reason: sdk.StopTerminated, Message: silent})
 	case len(fields) < 4:
-		failure.Message = fmt.Sprintf("plugin %s printed %q before the handshake; a plugin must log to standard error", p.name, line)
+		failure.Message = fmt.Sprintf("plugin %s printed %q before the handshake; a plugin must log to standard error",
+			p.name, line)
 	case fields[1] != strconv.Itoa(proto.Version):
 		advice := "rebuild the plugin with this version's SDK"
 		if version, _ := strconv.Atoi(fields[1]); version > proto.Version {
 			advice = "upgrade empanel"
 		}
-		failure.Message = fmt.Sprintf("plugin %s speaks protocol version %s and this empanel speaks %d: %s", p.name, fields[1], proto.Version, advice)
+		failure.Message = fmt.Sprintf("plugin %s speaks protocol version %s and this empanel speaks %d: %s",
+			p.name, fields[1], proto.Version, advice)
 	}
 	failure.Permanent = true
 	return failure
@@ -160,7 +169,8 @@ func (p *Plugin) Explain(err error) sdk.Failure {
 	if p.Client != nil {
 		failure.Message = "terminated"
 	}
-	failure.Message = strings.TrimSpace(fmt.Sprintf("%s: plugin %s ended with %s\n%s", failure.Message, p.name, status, p.runner.lastWords()))
+	message := fmt.Sprintf("%s: plugin %s ended with %s\n%s", failure.Message, p.name, status, p.runner.lastWords())
+	failure.Message = strings.TrimSpace(message)
 	return failure
 }
 

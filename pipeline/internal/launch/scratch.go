@@ -51,7 +51,8 @@ func sweep(parent string, now time.Time) {
 	names, _ := filepath.Glob(filepath.Join(parent, scratchPrefix+"[0-9]*", scratchLock))
 	for _, name := range names {
 		// A new one may be about to be locked.
-		if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() || now.Sub(info.ModTime()) < time.Minute {
+		info, err := os.Lstat(name)
+		if err != nil || !info.Mode().IsRegular() || now.Sub(info.ModTime()) < time.Minute {
 			continue
 		}
 		s := scratch{filepath.Dir(name), flock.New(name, flock.SetFlag(os.O_RDONLY))}

@@ -14,7 +14,9 @@ import (
 
 func TestSweepRemovesOnlyWhatADeadHostLeft(t *testing.T) {
 	parent := t.TempDir()
-	for _, name := range []string{"empanel-1/" + scratchLock, "empanel-2/" + scratchLock, "empanel-3/notes", "empanel-mine/" + scratchLock} {
+	for _, name := range []string{
+		"empanel-1/" + scratchLock, "empanel-2/" + scratchLock, "empanel-3/notes", "empanel-mine/" + scratchLock,
+	} {
 		name = filepath.Join(parent, name)
 		if err := errors.Join(os.Mkdir(filepath.Dir(name), 0o700), os.WriteFile(name, nil, 0o600)); err != nil {
 			t.Fatal(err)

@@ -33,8 +33,10 @@ func Check(want Request, got sdk.Model) error {
 	switch {
 	case got.Unlisted:
 		return fmt.Errorf("model mismatch: the agent does not know %s", got)
-	case id != "" && (!want.accepts(id, got.ID) || provider != "" && got.Provider != "" && !strings.EqualFold(provider, got.Provider)):
-		return fmt.Errorf("model mismatch: asked for %s, got %s (context window %d, max tokens %d)", want.Model, got, got.ContextWindow, got.MaxTokens)
+	case id != "" && (!want.accepts(id, got.ID) ||
+		provider != "" && got.Provider != "" && !strings.EqualFold(provider, got.Provider)):
+		return fmt.Errorf("model mismatch: asked for %s, got %s (context window %d, max tokens %d)",
+			want.Model, got, got.ContextWindow, got.MaxTokens)
 	}
 	for _, served := range got.Served {
 		if !want.accepts(got.ID, served) && !want.accepts(got.String(), served) && !want.accepts(id, served) {

@@ -36,7 +36,8 @@ func TestCheck(t *testing.T) {
 		{"", sdk.Model{ID: "m", Served: []string{"other"}}, false},
 		{"p/m", sdk.Model{ID: "m", Thinking: "medium"}, false},
 	} {
-		err := Check(Request{Model: c.asked, Thinking: "high", Aliases: map[string]string{"big": "big-*"}, Same: []string{"p/declared"}}, c.got)
+		aliases := map[string]string{"big": "big-*"}
+		err := Check(Request{Model: c.asked, Thinking: "high", Aliases: aliases, Same: []string{"p/declared"}}, c.got)
 		if (err == nil) != c.same || err != nil && !strings.HasPrefix(err.Error(), "model mismatch") {
 			t.Errorf("%q against %+v: %v", c.asked, c.got, err)
 		}

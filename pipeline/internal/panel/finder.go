@@ -22,17 +22,6 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// NoAgentError says that no executor is configured and none of the usual ones can work.
-type NoAgentError struct {
-	// Problems says why, for each executor that was tried.
-	Problems []string
-}
-
-func (e *NoAgentError) Error() string {
-	return "no agent or model key was found; set one up, or name an executor with --executor:\n  " +
-		strings.Join(e.Problems, "\n  ")
-}
-
 // checkLimit bounds Describe and Check, which do no real work.
 const checkLimit = 30 * time.Second
 
@@ -43,6 +32,8 @@ type Finder struct {
 	Log      hclog.Logger
 	// Lenient turns a plugin that cannot work here into a note, for a dry run.
 	Lenient bool
+	// NoAgent gives the error for when none of the executors to detect can work.
+	NoAgent func(problems []string) error
 
 	processes memo[*launch.Plugin]
 	executors memo[*launch.Program]
@@ -133,7 +124,8 @@ func (f *Finder) describe(ctx context.Context, u use) (p *launch.Program, proces
 	if p.Spec, err = f.locate(u.plugin); err != nil {
 		return p, nil, err
 	}
-	p.BuiltIn, p.Spec.Env = slices.Equal(p.Spec.Command, f.Builtins[u.plugin]), launch.ReviewerEnv(os.Environ(), p.Named)
+	p.BuiltIn = slices.Equal(p.Spec.Command, f.Builtins[u.plugin])
+	p.Spec.Env = launch.ReviewerEnv(os.Environ(), p.Named)
 	if u.kind == sdk.KindExecutor {
 		p.Spec.Env = launch.ExecutorEnv(os.Environ(), p.Named)
 	}
@@ -239,7 +231,7 @@ func (f *Finder) detect(ctx context.Context, model string) (string, error) {
 			}
 			problems = append(problems, strings.ReplaceAll(err.Error(), "\n", ". "))
 		}
-		return "", &NoAgentError{problems}
+		return "", f.NoAgent(problems)
 	})
 }
 

@@ -90,7 +90,8 @@ func Review(label string, m Material, brief string) Prompt {
 // Validate asks for a score for each candidate. An empty brief is the built-in one.
 func Validate(label string, m Material, brief string, threshold int, candidates []Candidate) Prompt {
 	form := strings.Replace(file("validate-answer"), "{threshold}", strconv.Itoa(threshold), 1)
-	return compose("validate", label, m, candidates, section("Your task", cmp.Or(brief, file("validate")))+section("Your answer", form))
+	task := section("Your task", cmp.Or(brief, file("validate"))) + section("Your answer", form)
+	return compose("validate", label, m, candidates, task)
 }
 
 // Recheck asks whether each candidate is fixed.
@@ -121,7 +122,8 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 		parts = append(parts, fenced(block.Title, "context", block.Text))
 	}
 	for _, block := range m.Guidelines {
-		parts = append(parts, fenced("The project's rules, to hold the change to: "+block.Title, "guideline", block.Text))
+		title := "The project's rules, to hold the change to: " + block.Title
+		parts = append(parts, fenced(title, "guideline", block.Text))
 	}
 	var list strings.Builder
 	for _, c := range candidates {

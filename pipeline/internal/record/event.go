@@ -28,7 +28,7 @@ var (
 	OfUnit     = Lifecycle{UnitStart, UnitRetry, UnitComplete, UnitFailed}
 )
 
-// Event tells of progress. docs/reports.md lists the names and the fields of each.
+// Event tells of progress.
 type Event struct {
 	Event string    `json:"event"`
 	Time  time.Time `json:"time"`
@@ -36,24 +36,21 @@ type Event struct {
 	Stage   string `json:"stage,omitempty"`
 	Label   string `json:"label,omitempty"`
 	Attempt int    `json:"attempt,omitempty"`
-	// Shard counts from 1, and is set when the label has more than one unit. Shards is their number.
-	Shard  int `json:"shard,omitempty"`
-	Shards int `json:"shards,omitempty"`
+	Shard   int    `json:"shard,omitempty"`
+	Shards  int    `json:"shards,omitempty"`
 
-	Purpose string `json:"purpose,omitempty"`
-	Model   string `json:"model,omitempty"`
-	Action  string `json:"action,omitempty"`
-	Cached  bool   `json:"cached,omitempty"`
-	// Usage is a call's so far, or the total of whatever the event completes.
+	Purpose    string         `json:"purpose,omitempty"`
+	Model      string         `json:"model,omitempty"`
+	Action     string         `json:"action,omitempty"`
+	Cached     bool           `json:"cached,omitempty"`
 	Usage      sdk.Usage      `json:"usage,omitzero"`
 	Findings   int            `json:"findings,omitempty"`
 	StopReason sdk.StopReason `json:"stop_reason,omitempty"`
 	Error      string         `json:"error,omitempty"`
 
-	RunID  string `json:"run_id,omitempty"`
-	Status Status `json:"status,omitempty"`
-	// Plan is set on run-start: the result as it stands before any call.
-	Plan *Result `json:"plan,omitempty"`
+	RunID  string  `json:"run_id,omitempty"`
+	Status string  `json:"status,omitempty"`
+	Plan   *Result `json:"plan,omitempty"`
 }
 
 // EventOf tells of an execution.

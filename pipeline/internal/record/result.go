@@ -1,38 +1,27 @@
 // Package record defines what a run leaves behind: its result, its executions and its events.
-// Package pipeline exports these types, so a field can be added and never changed.
+// Package pipeline exports these types, or a twin of each, so a field can be added and never changed.
 package record
 
 import (
-	"slices"
 	"time"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// Status says how far a run got.
-type Status string
-
-// The statuses. Only Complete says anything about the change.
-const (
-	Complete   Status = "complete"
-	Incomplete Status = "incomplete"
-	// Empty is a change with no file to review.
-	Empty Status = "empty"
-	// Planned is a dry run.
-	Planned Status = "planned"
-)
+// The statuses of a [Result].
+const Complete, Incomplete, Empty, Planned = "complete", "incomplete", "empty", "planned"
 
 // SchemaVersion is that of a [Result] in JSON.
 const SchemaVersion = 1
 
-// Result is a run's report. In JSON its lists are never null.
+// Result is a run's report.
 type Result struct {
 	SchemaVersion int       `json:"schema_version"`
 	RunID         string    `json:"run_id"`
 	Pipeline      string    `json:"pipeline"`
-	Status        Status    `json:"status" jsonschema:"Only complete says anything about the change."`
-	Scripted      bool      `json:"scripted" jsonschema:"Some answers came from a script and not from a model."`
+	Status        string    `json:"status"`
+	Scripted      bool      `json:"scripted"`
 	StartedAt     time.Time `json:"started_at"`
 	DurationMS    int64     `json:"duration_ms"`
 	Change        Change    `json:"change"`
@@ -40,19 +29,17 @@ type Result struct {
 	Files         []File    `json:"files"`
 	Summary       string    `json:"summary"`
 
-	Findings []finding.Finding `json:"findings" jsonschema:"Worst first. Empty unless the status is complete."`
-	Dropped  []finding.Finding `json:"dropped" jsonschema:"Findings that did not pass, each with its reason."`
-	// Rechecks answers Request.Recheck.
-	Rechecks []Recheck `json:"rechecks,omitempty"`
+	Findings []finding.Finding `json:"findings"`
+	Dropped  []finding.Finding `json:"dropped"`
+	Rechecks []Recheck         `json:"rechecks,omitempty"`
 
-	Reviewers  Tally       `json:"reviewers"`
-	Stages     []Stage     `json:"stages"`
-	Failures   []Execution `json:"failures" jsonschema:"The last execution of each failed unit."`
-	Executions []Execution `json:"executions"`
-	Usage      sdk.Usage   `json:"usage" jsonschema:"What this run spent. A saved call costs nothing."`
-	Estimate   Estimate    `json:"estimate"`
-
-	Fingerprint string `json:"fingerprint" jsonschema:"Of the panel, prompts and models, for incremental reviews."`
+	Reviewers   Tally       `json:"reviewers"`
+	Stages      []Stage     `json:"stages"`
+	Failures    []Execution `json:"failures"`
+	Executions  []Execution `json:"executions"`
+	Usage       sdk.Usage   `json:"usage"`
+	Estimate    Estimate    `json:"estimate"`
+	Fingerprint string      `json:"fingerprint"`
 }
 
 // Change says what was reviewed.
@@ -169,10 +156,4 @@ type Execution struct {
 	SystemID   string    `json:"system_id,omitempty" jsonschema:"Like the next two, names a text in the state folder."`
 	PromptID   string    `json:"prompt_id,omitempty"`
 	AnswerID   string    `json:"answer_id,omitempty"`
-}
-
-// Reaches reports whether a finding is at or above the severity.
-func (r *Result) Reaches(severity sdk.Severity) bool {
-	reaches := func(f finding.Finding) bool { return f.Severity.Rank() >= severity.Rank() }
-	return slices.ContainsFunc(r.Findings, reaches)
 }

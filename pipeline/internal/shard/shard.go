@@ -160,7 +160,8 @@ func cutPoint(diff string, room int) int {
 	if hunk := strings.LastIndex(diff[:min(len(diff), end+3)], "\n@@ "); hunk > 0 {
 		return hunk + 1
 	}
-	if onlyHeader := strings.HasPrefix(diff, "@@ ") && strings.IndexByte(diff, '\n') == end-1; end > 0 && (!onlyHeader || room < utf8.UTFMax+1) {
+	onlyHeader := strings.HasPrefix(diff, "@@ ") && strings.IndexByte(diff, '\n') == end-1
+	if end > 0 && (!onlyHeader || room < utf8.UTFMax+1) {
 		return end
 	}
 	end += room

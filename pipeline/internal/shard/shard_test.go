@@ -17,7 +17,8 @@ func randomFile(random *rand.Rand, name string) sdk.File {
 		fmt.Fprintf(&diff, "@@ -%d,9 +%d,9 @@ func\n", 1000*hunk+1, 1000*hunk+5)
 		for range 1 + random.IntN(40) {
 			length := random.IntN([]int{20, 20, 20, 2000}[random.IntN(4)])
-			diff.WriteString(string("+- "[random.IntN(3)]) + strings.Repeat([]string{"é", "@@ ", "x"}[random.IntN(3)], length) + "\n")
+			diff.WriteString(string("+- "[random.IntN(3)]) +
+				strings.Repeat([]string{"é", "@@ ", "x"}[random.IntN(3)], length) + "\n")
 		}
 		diff.WriteString([]string{"", "\\ No newline at end of file\n"}[random.IntN(2)])
 	}
@@ -69,7 +70,8 @@ func TestEveryLineIsInAShardThatFits(t *testing.T) {
 func TestRelatedFilesShareAShard(t *testing.T) {
 	var items []Item
 	for i, name := range []string{"a.c", "src/pay.py", "src/tax.py", "tests/test_pay.py", "tests/test_tax.py"} {
-		items = append(items, Item{Index: i, File: sdk.File{Path: name, Diff: "@@ -0,0 +1 @@\n+" + strings.Repeat("x", 1000) + "\n"}})
+		diff := "@@ -0,0 +1 @@\n+" + strings.Repeat("x", 1000) + "\n"
+		items = append(items, Item{Index: i, File: sdk.File{Path: name, Diff: diff}})
 	}
 	shards, _ := Split(items, 2500)
 	var got [][]int

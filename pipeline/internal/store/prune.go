@@ -26,7 +26,8 @@ type entry struct {
 // loop state. Measuring is slow, so the roomier the limits, the more rarely it does.
 func (s Store) Prune(now, since time.Time, maxAge time.Duration, maxMB int) {
 	marker, limits := s.path("pruned"), fmt.Sprint(maxAge, maxMB)
-	if info, err := os.Stat(marker); err == nil && now.Sub(info.ModTime()) < min(time.Hour, maxAge/100, time.Duration(maxMB/100)*time.Minute) {
+	pause := min(time.Hour, maxAge/100, time.Duration(maxMB/100)*time.Minute)
+	if info, err := os.Stat(marker); err == nil && now.Sub(info.ModTime()) < pause {
 		if last, _ := os.ReadFile(marker); string(last) == limits {
 			return
 		}

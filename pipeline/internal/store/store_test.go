@@ -13,7 +13,8 @@ import (
 func TestPrune(t *testing.T) {
 	s, now := Store(t.TempDir()), time.Now()
 	days := map[string]int{
-		"calls/old.json": 40, "calls/large.json": 9, "texts/large": 8, "runs/recent.json": 0, "trust.json": 99, "loops/state.json": 99,
+		"calls/old.json": 40, "calls/large.json": 9, "texts/large": 8, "runs/recent.json": 0,
+		"trust.json": 99, "loops/state.json": 99,
 		"repos/idle/tree": 0, "repos/idle.lock": 40, "repos/busy/tree": 0, "repos/busy.lock": 40,
 	}
 	for name, age := range days {

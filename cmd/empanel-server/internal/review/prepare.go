@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -37,7 +38,8 @@ func (p *prepared) close() {
 func (a *activities) open(ctx context.Context, j job) (*prepared, func(), error) {
 	runID := activity.GetInfo(ctx).WorkflowExecution.RunID
 	p, release, err := a.cache.get(ctx, runID, func() (*prepared, error) { return a.prepare(ctx, j) })
-	if err == nil && j.Digest != "" && j.Digest != p.digest {
+	// A review that began under an earlier release has a shorter digest, and one that has not begun has none.
+	if err == nil && !strings.HasPrefix(p.digest, j.Digest) {
 		release()
 		return nil, nil, fmt.Errorf("a worker's config or executors differ from those that began the review "+
 			"(%s, not %s); give all workers the same", p.digest, j.Digest)

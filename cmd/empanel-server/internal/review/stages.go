@@ -157,9 +157,9 @@ func (p *prepared) event(e pipeline.Event) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch e.Event {
-	case "call-progress":
+	case pipeline.CallProgress:
 		m.current = e.Usage
-	case "call-end":
+	case pipeline.CallEnd:
 		m.settled, m.current = m.settled.Add(e.Usage), sdk.Usage{}
 		tokens.Add(float64(max(e.Usage.Tokens(), 0)))
 		dollars.Add(max(e.Usage.CostUSD, 0))

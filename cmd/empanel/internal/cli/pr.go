@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -126,8 +125,8 @@ func (p *pull) take(ctx context.Context, stateDir, root string, paths []string) 
 
 // askGit gives "" if git has no answer, as outside a repository.
 func askGit(ctx context.Context, args ...string) string {
-	out, _ := exec.CommandContext(ctx, "git", args...).Output()
-	return strings.TrimSpace(string(out))
+	out, _ := snapshot.Git(ctx, "", true, nil, args...)
+	return strings.TrimSpace(out)
 }
 
 // remotes puts upstream first: where there is one, origin is a fork, which has no requests.

@@ -44,11 +44,6 @@ type trial struct {
 
 // Run puts every case before every column. An error means that no model was called.
 func Run(ctx context.Context, o Options) (report *Report, err error) {
-	if o.Judge != nil {
-		if o.Judge, err = judgeConfig(*o.Judge); err != nil {
-			return nil, err
-		}
-	}
 	judgeScripted, err := o.check(ctx)
 	if err != nil {
 		return nil, err
@@ -103,13 +98,11 @@ func (o Options) check(ctx context.Context) (judgeScripted bool, err error) {
 		return false, nil
 	}
 	request.Config = o.Judge
-	review, err := pipeline.Prepare(ctx, request)
+	judgement, err := judge(ctx, request, nil, nil)
 	if err != nil {
 		return false, fmt.Errorf("--judge: %w", err)
 	}
-	defer review.Close()
-	state, err := review.Start(ctx)
-	return state.Result.Scripted, err
+	return judgement.Scripted, nil
 }
 
 // each gives step every trial that has not failed, with a request that holds its case's snapshot.
@@ -160,6 +153,7 @@ func (o Options) review(ctx context.Context, request pipeline.Request, c Case, c
 
 func (o Options) judge(ctx context.Context, request pipeline.Request, c Case, _ Column, t *trial) string {
 	request.Config = o.Judge
-	t.judged, t.problem = judge(ctx, request, c.Expected, t.claims)
+	judgement, err := judge(ctx, request, c.Expected, t.claims)
+	t.judged, t.problem = judgement.Executions, err
 	return "judged"
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/empanel-dev/empanel/pipeline"
-	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -180,10 +179,11 @@ func (p *Pipeline) account(result *pipeline.Result) {
 			if m.Model != "" && !slices.Contains(p.Models, m.Model) {
 				p.Models = append(p.Models, m.Model)
 			}
-			known := slices.ContainsFunc(p.Reviewers, func(r *Reviewer) bool { return r.Label == m.Label })
-			if stage.Kind == config.Review && !known {
-				p.Reviewers = append(p.Reviewers, &Reviewer{Label: m.Label})
-			}
+		}
+	}
+	for _, m := range result.Panel() {
+		if !slices.ContainsFunc(p.Reviewers, func(r *Reviewer) bool { return r.Label == m.Label }) {
+			p.Reviewers = append(p.Reviewers, &Reviewer{Label: m.Label})
 		}
 	}
 }

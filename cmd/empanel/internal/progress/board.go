@@ -61,12 +61,14 @@ func newBoard(start pipeline.Event) *board {
 }
 
 func (b *board) apply(e pipeline.Event) {
-	b.over = e.Event == "run-complete"
+	b.over = e.Event == pipeline.RunComplete
 	for _, s := range b.stages {
 		if s.name != e.Stage {
 			continue
 		}
-		states := map[string]state{"stage-start": running, "stage-complete": done, "stage-failed": failed}
+		states := map[string]state{
+			pipeline.StageStart: running, pipeline.StageComplete: done, pipeline.StageFailed: failed,
+		}
 		s.state = cmp.Or(states[e.Event], s.state)
 		for _, r := range s.rows {
 			if r.label == e.Label {
@@ -80,28 +82,28 @@ func (b *board) apply(e pipeline.Event) {
 
 func (r *row) apply(e pipeline.Event) {
 	r.model = cmp.Or(e.Model, r.model)
-	switch strings.TrimPrefix(strings.TrimPrefix(e.Event, "reviewer-"), "unit-") {
-	case "start":
+	switch e.Event {
+	case pipeline.ReviewerStart, pipeline.UnitStart:
 		r.state, r.began, r.shards, r.action = running, e.Time, e.Shards, "working"
-	case "call-start":
+	case pipeline.CallStart:
 		actions := map[string]string{"repair": "repairing its answer", "coverage": "covering missed files"}
 		r.action = cmp.Or(actions[e.Purpose], "thinking")
-	case "call-progress":
+	case pipeline.CallProgress:
 		r.action, r.live[e.Shard] = cmp.Or(e.Action, r.action), e.Usage
-	case "call-end":
+	case pipeline.CallEnd:
 		r.spent = r.spent.Add(e.Usage)
 		delete(r.live, e.Shard)
-	case "shard-complete":
+	case pipeline.ShardComplete:
 		r.shardsDone++
-	case "recovery-retry":
+	case pipeline.ReviewerRetry, pipeline.UnitRetry:
 		r.trouble = fmt.Sprintf("recovery, attempt %d, after: %s", e.Attempt, e.Error)
-	case "failed":
+	case pipeline.ReviewerFailed, pipeline.UnitFailed:
 		r.state, r.ended, r.action = failed, e.Time, "FAILED"
 		r.trouble = fmt.Sprintf("attempt %d, %s: %s", e.Attempt, e.StopReason, e.Error)
 		if e.StopReason == sdk.StopAborted {
 			r.action, r.trouble = "interrupted", ""
 		}
-	case "complete":
+	case pipeline.ReviewerComplete, pipeline.UnitComplete:
 		r.state, r.ended, r.action = done, e.Time, "done"
 		if e.Findings > 0 {
 			r.action = fmt.Sprint(e.Findings, " raised")

@@ -16,21 +16,21 @@ func lines(e pipeline.Event) []string {
 	}
 	var line string
 	switch e.Event {
-	case "run-start":
+	case pipeline.RunStart:
 		if e.Plan.Status == pipeline.Empty {
 			return nil
 		}
 		return append(append([]string{}, e.Plan.Notes...), "Reviewing "+e.Plan.Change.Description)
-	case "stage-start":
+	case pipeline.StageStart:
 		line = e.Stage
-	case "call-start":
+	case pipeline.CallStart:
 		line = who + ": asking " + cmp.Or(e.Model, "the default model")
 		line += map[string]string{"repair": " to repair its answer", "coverage": " to cover the right files"}[e.Purpose]
-	case "reviewer-recovery-retry", "unit-recovery-retry":
+	case pipeline.ReviewerRetry, pipeline.UnitRetry:
 		line = fmt.Sprintf("%s: %s; recovering with the same call (attempt %d)", who, e.Error, e.Attempt)
-	case "reviewer-failed", "unit-failed":
+	case pipeline.ReviewerFailed, pipeline.UnitFailed:
 		line = fmt.Sprintf("%s: FAILED (%s): %s", who, e.StopReason, e.Error)
-	case "reviewer-complete", "unit-complete":
+	case pipeline.ReviewerComplete, pipeline.UnitComplete:
 		line = who + ": done"
 		if e.Findings > 0 {
 			line += fmt.Sprintf(", %d raised", e.Findings)
@@ -40,7 +40,7 @@ func lines(e pipeline.Event) []string {
 		} else if e.Usage.Tokens() > 0 {
 			line += " (" + report.Spent(e.Usage) + ")"
 		}
-	case "run-complete":
+	case pipeline.RunComplete:
 		if e.Status == pipeline.Empty {
 			return nil
 		}

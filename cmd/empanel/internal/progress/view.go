@@ -60,7 +60,7 @@ func (v *view) event(e pipeline.Event) {
 			}
 		}
 	}
-	if e.Event == "run-start" && e.Plan.Status != pipeline.Empty {
+	if e.Event == pipeline.RunStart && e.Plan.Status != pipeline.Empty {
 		v.board, v.drawn = newBoard(e), 0
 		v.timer = time.AfterFunc(v.interval(), v.tick)
 	}
