@@ -63,6 +63,9 @@ type Request struct {
 	Open        bool
 	Draft       bool
 	Fork        bool
+	// Branch names the branch that holds the change, in the fork if there is one. The author chose it. It is "" for
+	// a request that was made without one.
+	Branch string
 	// Target names the branch that it is to be merged into.
 	Target string
 	// Base is a commit of the target branch. The change is what Head has since its merge base with it.

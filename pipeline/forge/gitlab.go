@@ -87,7 +87,8 @@ type gitlabUser struct{ Username string }
 type gitlabRequest struct {
 	Title, Description, State, SHA string
 	Draft                          bool
-	Branch                         string `json:"target_branch"`
+	SourceBranch                   string `json:"source_branch"`
+	TargetBranch                   string `json:"target_branch"`
 	Author                         gitlabUser
 	Source                         int64 `json:"source_project_id"`
 	Target                         int64 `json:"target_project_id"`
@@ -121,7 +122,8 @@ func (g gitlab) read(ctx context.Context) (Request, error) {
 	r, err := g.get(ctx)
 	return Request{
 		Title: r.Title, Description: r.Description, Author: r.Author.Username, Open: r.State == "opened",
-		Draft: r.Draft, Fork: r.Source != r.Target, Target: r.Branch, Base: r.Diff.Start, Head: r.SHA,
+		Draft: r.Draft, Fork: r.Source != r.Target, Branch: r.SourceBranch, Target: r.TargetBranch,
+		Base: r.Diff.Start, Head: r.SHA,
 	}, err
 }
 

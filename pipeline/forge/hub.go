@@ -51,17 +51,20 @@ func (h hub) read(ctx context.Context) (Request, error) {
 		User               hubUser
 		MergeBase          string `json:"merge_base"`
 		Base, Head         struct {
-			SHA, Ref string
-			Repo     struct{ ID int64 } // A fork that was deleted has none.
+			SHA, Ref, Label string
+			Repo            struct{ ID int64 } // A fork that was deleted has none.
 		}
 	}
 	err := h.api.Do(ctx, http.MethodGet, h.pull(""), nil, &pull)
 	if pull.Merged && pull.MergeBase != "" {
 		pull.Base.SHA = pull.MergeBase // Gitea gives the branch's tip, which now holds the head.
 	}
+	if pull.Head.Ref == fmt.Sprintf("refs/pull/%d/head", h.ref.Number) {
+		pull.Head.Ref = pull.Head.Label // Gitea keeps the name of a deleted branch only there.
+	}
 	return Request{
 		Title: pull.Title, Description: pull.Body, Author: pull.User.Login, Open: pull.State == "open",
-		Draft: pull.Draft, Fork: pull.Head.Repo != pull.Base.Repo,
+		Draft: pull.Draft, Fork: pull.Head.Repo != pull.Base.Repo, Branch: pull.Head.Ref,
 		Target: pull.Base.Ref, Base: pull.Base.SHA, Head: pull.Head.SHA,
 	}, err
 }

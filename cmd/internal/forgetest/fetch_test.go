@@ -2,6 +2,9 @@ package forgetest_test
 
 import (
 	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,7 +25,7 @@ func TestReadAndFetchFromManyAtOnce(t *testing.T) {
 		l.Set(func(s *forgetest.State) { s.Fork = true })
 		request, err := l.Read(l.Context())
 		want := forge.Request{Title: forgetest.Title, Description: forgetest.Description, Author: "author", Open: true,
-			Fork: true, Target: "main", Base: request.Base, Head: l.head}
+			Fork: true, Branch: forgetest.Branch, Target: "main", Base: request.Base, Head: l.head}
 		if err != nil || request != want {
 			l.Fatal(request, err)
 		}
@@ -50,6 +53,22 @@ func TestReadAndFetchFromManyAtOnce(t *testing.T) {
 		}
 		group.Wait()
 	})
+}
+
+func TestTheBranchIsStillNamedOnceGiteaHasDeletedIt(t *testing.T) {
+	for ref, want := range map[string]string{"refs/pull/7/head": "label", "charge": "charge"} {
+		s := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"base": {"sha": "1"}, "head": {"sha": "2", "ref": %q, "label": "label"}}`, ref)
+		}))
+		defer s.Close()
+		c, err := forge.New(forge.Ref{Kind: forge.Gitea, API: s.URL, Repo: "a/b", Number: 7}, forge.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if request, err := c.Read(t.Context()); err != nil || request.Branch != want {
+			t.Errorf("%s: got %q, %v", ref, request.Branch, err)
+		}
+	}
 }
 
 func TestMirrorIsHeldWhileInUseAndKeepsNoToken(t *testing.T) {

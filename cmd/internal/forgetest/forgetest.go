@@ -24,6 +24,7 @@ const (
 	Project     = "acme/shop"
 	Number      = 7
 	Token       = "dummy-forge-token-1"
+	Branch      = "SHOP-12-charge-once"
 	Title       = "Charge by the order"
 	Description = "Each order is now charged once."
 )

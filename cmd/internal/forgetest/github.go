@@ -28,7 +28,8 @@ func (s *Server) github(mux *http.ServeMux) {
 		reply(w, 200, object{
 			"title": Title, "body": Description, "state": "open", "user": object{"login": "author"},
 			"base": object{"sha": state.base, "ref": cmp.Or(state.Target, "main"), "repo": object{"id": 1}},
-			"head": object{"sha": state.head, "repo": object{"id": map[bool]int{false: 1, true: 2}[state.Fork]}},
+			"head": object{"sha": state.head, "ref": Branch, "label": "author:" + Branch,
+				"repo": object{"id": map[bool]int{false: 1, true: 2}[state.Fork]}},
 		})
 	})
 	mux.HandleFunc("GET "+repo+"/pulls/7/files", func(w http.ResponseWriter, r *http.Request) {

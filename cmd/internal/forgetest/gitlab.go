@@ -40,7 +40,7 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 	mux.HandleFunc("GET /api/v4/user", always(200, object{"username": s.Me}))
 	mux.HandleFunc("GET "+request, func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, 200, object{
-			"title": Title, "description": Description, "state": "opened", "sha": state.head,
+			"title": Title, "description": Description, "state": "opened", "sha": state.head, "source_branch": Branch,
 			"target_project_id": 1, "source_project_id": map[bool]int{false: 1, true: 2}[state.Fork],
 			"target_branch": cmp.Or(state.Target, "main"), "author": object{"username": "author"},
 			"diff_refs": object{"base_sha": state.base, "start_sha": state.base, "head_sha": state.head},
