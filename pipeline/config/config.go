@@ -34,6 +34,9 @@ type Config struct {
 	State          State  `json:"state,omitzero"`
 	Loop           Loop   `json:"loop,omitzero"`
 
+	// Packs lists the git repositories that the settings extend, and in a gate the submodules. It is no key of a file.
+	Packs []Pack `json:"packs,omitempty"`
+
 	// Pipeline is the name of the preset or named pipeline that the settings build on.
 	Pipeline string `json:"-"`
 	// Files lists the config files that were read, presets apart.

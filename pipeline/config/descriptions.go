@@ -5,14 +5,14 @@ package config
 var descriptions = map[string]string{
 	"$schema":                "Where editors find this schema.",
 	"version":                "The version of this file's format: 1.",
-	"extends":                "The preset or file that this one builds on, or none.",
+	"extends":                "What this file builds on: a preset, none, a file, a pack, or a list of them.",
 	"detect":                 "The executors to try, in order, when none is set.",
 	"require_verified_model": "Fail a call whose executor cannot tell which model answered.",
 	"executors":              "Executors by name. One that is not listed is the plugin of that name with no options.",
 	"plugins":                "Plugin programs by name.",
 	"reviewers":              "Reviewers by name.",
 	"stages":                 "The stages, in order.",
-	"guidelines":             "Names of guideline files, looked for in every folder above a changed file.",
+	"guidelines":             "Names or globs of guideline files, looked for in every folder above a changed file.",
 	"instructions":           "Instructions for all reviewers of some paths.",
 	"exclude":                "Globs of files to skip.",
 	"include":                "Globs of generated, vendored or lock files to review after all.",
@@ -30,6 +30,10 @@ var descriptions = map[string]string{
 	"context_window": "The model's context in tokens, where the executor does not know it.",
 	"price":          "US dollars for a million tokens, where the executor does not know it.",
 	"timeout":        "The deadline of one attempt, such as 20m.",
+
+	"extends.git":  "The address of a git repository of shared config.",
+	"extends.ref":  "Its tag, commit or branch. It stays at the commit first fetched, until empanel config refresh.",
+	"extends.path": "The config file, from that repository's root.",
 
 	"price.input":       "Input tokens.",
 	"price.output":      "Output tokens.",

@@ -30,21 +30,41 @@ const (
 type file struct {
 	origin origin
 	path   string
+	// pack is set for a file on disk that belongs to one. Its paths may not leave the pack.
+	pack *packCopy
 }
+
+// String is how messages speak of the file.
+func (f file) String() string {
+	if f.pack != nil {
+		return fmt.Sprintf("%s (in %s at %s)", f.pack.relative(f.path), f.pack.Address, f.pack.Ref)
+	}
+	return f.path
+}
+
+// trusted is false for the repository's files, and for those of the packs that they extend.
+func (f file) trusted() bool { return f.origin != repository && (f.pack == nil || f.pack.trusted) }
 
 // beside returns the file that f means by name.
 func (f file) beside(name string) (file, error) {
+	if f.pack != nil {
+		f.path = filepath.Join(filepath.Dir(f.path), name)
+		if path.IsAbs(name) || filepath.IsAbs(name) || !inside(f.pack.relative(f.path)) {
+			return file{}, fmt.Errorf("%q is %w: move the file in", name, errOutsidePack)
+		}
+		return f, nil
+	}
 	if f.origin == disk {
 		if !filepath.IsAbs(name) {
 			name = filepath.Join(filepath.Dir(f.path), name)
 		}
-		return file{disk, name}, nil
+		return file{origin: disk, path: name}, nil
 	}
 	joined := path.Join(path.Dir(f.path), filepath.ToSlash(name))
 	if path.IsAbs(name) || filepath.IsAbs(name) || !inside(joined) {
 		return file{}, fmt.Errorf("%q is %w: move the file in, or use --config", name, errOutside)
 	}
-	return file{f.origin, joined}, nil
+	return file{origin: f.origin, path: joined}, nil
 }
 
 // inside reports whether a relative path stays below its folder, and out of git's own.
@@ -54,9 +74,14 @@ func inside(name string) bool {
 }
 
 var (
-	errMissing = errors.New("there is no such file")
-	errOutside = errors.New("outside the repository, where its config may not reach")
+	errMissing     = errors.New("there is no such file")
+	errOutside     = errors.New("outside the repository, where its config may not reach")
+	errOutsidePack = errors.New("outside the pack, where its config may not reach")
 )
+
+func isMissing(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}
 
 func (l *loader) read(f file) (string, error) {
 	if f.origin == repository {
@@ -67,14 +92,16 @@ func (l *loader) read(f file) (string, error) {
 	switch {
 	case f.origin == embedded:
 		data, err = configs.FS.ReadFile(f.path)
+	case f.pack != nil:
+		data, err = readWithin(f.pack.dir, f.pack.relative(f.path), errOutsidePack)
 	case f.origin == disk:
 		data, err = readFile(os.DirFS(filepath.Dir(f.path)), filepath.Base(f.path))
 	case l.Base != nil:
 		data, err = l.Base.ReadThrough(f.path)
 	default:
-		data, err = readWithin(l.Root, f.path)
+		data, err = l.readWorktree(f.path)
 	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	if isMissing(err) {
 		return "", errMissing
 	}
 	if err != nil {
@@ -83,18 +110,28 @@ func (l *loader) read(f file) (string, error) {
 	return decode(data)
 }
 
-// readWithin reads a file that no symbolic link takes out of dir, or into git's folder.
-func readWithin(dir, name string) ([]byte, error) {
+// resolveWithin follows symbolic links, and returns the path below dir that they lead to. If they lead out of dir,
+// or into git's folder, the error wraps outside.
+func resolveWithin(dir, name string, outside error) (string, error) {
 	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	target, err := filepath.EvalSymlinks(filepath.Join(dir, name))
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	if name, err = filepath.Rel(dir, target); err != nil || !inside(name) {
-		return nil, fmt.Errorf("a symbolic link leads %w", errOutside)
+		return "", fmt.Errorf("a symbolic link leads %w", outside)
+	}
+	return name, nil
+}
+
+// readWithin reads a file that resolveWithin allows.
+func readWithin(dir, name string, outside error) ([]byte, error) {
+	name, err := resolveWithin(dir, name, outside)
+	if err != nil {
+		return nil, err
 	}
 	root, err := os.OpenRoot(dir)
 	if err != nil {

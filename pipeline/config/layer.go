@@ -3,8 +3,6 @@ package config
 import (
 	"errors"
 	"maps"
-	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +16,12 @@ type layer struct {
 	data map[string]any
 	// single is set for a flag or a variable, whose name tells the key.
 	single bool
+	// entries holds what it extends.
+	entries []entry
+	// lists tells where the members were written, for the lists in data that are not as the file has them.
+	lists map[string][]item
+	// summed marks those of them that the file does not set at all.
+	summed map[string]bool
 }
 
 func (y *layer) where(key ...string) string {
@@ -33,19 +37,11 @@ const (
 	// none is the pipeline that has nothing but base.yaml.
 	none           = "none"
 	pipelineFolder = ".empanel"
-	maxChain       = 16
 )
-
-// chain is a file after all that it extends.
-type chain struct {
-	layers []*layer
-	// preset is what the first layer extends, or "" if it does not say.
-	preset string
-}
 
 // open reads a file as a layer. It returns an error only when the file is missing.
 func (l *loader) open(f file) (*layer, error) {
-	y := &layer{name: f.path, file: f}
+	y := &layer{name: f.String(), file: f}
 	switch {
 	case f.origin == embedded:
 		y.name = "preset " + strings.TrimSuffix(f.path, ".yaml")
@@ -76,14 +72,22 @@ func (l *loader) open(f file) (*layer, error) {
 	for name := range mapAt(y.data, "loop", "recipes") {
 		l.readNamed(y, "loop", "recipes", name)
 	}
+	l.readPackGuidelines(y)
+	if f.pack != nil {
+		l.confinePrograms(y)
+	}
 	return y, nil
 }
 
 // check holds a layer to the schema, and takes out what breaks it so that the rest can be checked further.
 func (l *loader) check(y *layer) {
-	faults := check(compiled(), y.data)
+	faults := slices.DeleteFunc(check(compiled(), y.data), func(f fault) bool { return l.isPackGuideline(y, f.key) })
 	for _, f := range faults {
 		l.reject(y, f.key, "%s", f.text)
+		if len(f.key) > 1 && f.key[0] == "extends" { // Half an entry names nothing.
+			l.failed = true
+			delete(y.data, "extends")
+		}
 	}
 	for _, f := range faults {
 		for n := len(f.key) - 1; n >= 0; n-- {
@@ -105,7 +109,7 @@ func (l *loader) readNamed(y *layer, key ...string) (string, bool) {
 	}
 	text, err := l.read(f)
 	if err != nil {
-		l.reject(y, key, "%s: %v", f.path, err)
+		l.reject(y, key, "%s: %v", f, err)
 	}
 	return text, err == nil
 }
@@ -125,57 +129,13 @@ func (l *loader) readPrompt(y *layer, key ...string) {
 	}
 }
 
-// follow reads all that a layer extends. The layer may be nil.
-func (l *loader) follow(y *layer) chain {
-	var c chain
-	for y != nil {
-		c.layers = slices.Insert(c.layers, 0, y)
-		name, where := textAt(y.data, "extends"), y.where("extends")
-		if lower := strings.ToLower(name); name == "" || lower == none || slices.Contains(presets, lower) {
-			c.preset = lower
-			break
-		}
-		if filepath.Ext(name) == "" {
-			l.fail(where, "%q is neither a preset nor a file with an extension%s", name,
-				choices(name, sub(presets, none)))
-			break
-		}
-		f, err := y.file.beside(name)
-		switch {
-		case err != nil:
-			l.fail(where, "%v", err)
-		case slices.ContainsFunc(c.layers, func(seen *layer) bool { return seen.file == f }):
-			l.fail(where, "%s leads back to this file: remove the cycle", f.path)
-		case len(c.layers) == maxChain:
-			l.fail(where, "more than %d files extend one another", maxChain)
-		default:
-			if y, err = l.open(f); err != nil {
-				l.fail(where, "%s: %v", f.path, err)
-			}
-			continue
-		}
-		break
-	}
-	return c
-}
-
-// withoutPipeline cuts off the named pipeline that the chain builds on, and all beneath it.
-func (c chain) withoutPipeline() chain {
-	for i := len(c.layers) - 2; i >= 0; i-- {
-		if f := c.layers[i].file; f.origin == repository && path.Dir(f.path) == pipelineFolder {
-			return chain{layers: c.layers[i+1:]}
-		}
-	}
-	return c
-}
-
 // find opens the one file that is stem with a config file's extension, or returns nil.
 func (l *loader) find(from origin, stem string) *layer {
 	var found *layer
 	for _, ext := range extensions {
-		y, err := l.open(file{from, stem + ext})
+		y, err := l.open(file{origin: from, path: stem + ext})
 		if err != nil {
-			y, err = l.open(file{from, stem + strings.ToUpper(ext)})
+			y, err = l.open(file{origin: from, path: stem + strings.ToUpper(ext)})
 		}
 		switch {
 		case err != nil:
@@ -188,7 +148,9 @@ func (l *loader) find(from origin, stem string) *layer {
 	return found
 }
 
-func (l *loader) preset(name string) *layer { return must(l.open(file{embedded, name + ".yaml"})) }
+func (l *loader) preset(name string) *layer {
+	return must(l.open(file{origin: embedded, path: name + ".yaml"}))
+}
 
 // builtIn returns a layer that defines the built-in reviewer of that name, or nil.
 func (l *loader) builtIn(name string) *layer {

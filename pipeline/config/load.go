@@ -31,10 +31,13 @@ type Options struct {
 	Root string
 	// Base, if set, supplies the repository's files in place of the disk.
 	Base Source
-	// StateDir holds the record of trust, and copies of Base.
+	// StateDir holds the record of trust, the packs, and copies of Base.
 	StateDir string
 	// TrustRepo trusts the repository's files without a record.
 	TrustRepo bool
+	// Inspect is for a caller that starts nothing, and only shows the settings. They then need no trust, apart from
+	// an address that would be fetched.
+	Inspect bool
 	// Tune lays the repository's prompts, paths, guidelines and instructions over File, and ignores
 	// the rest of its settings with a note. It is for a server, whose operator decides what runs.
 	Tune bool
@@ -56,6 +59,8 @@ type Source interface {
 
 type loader struct {
 	Options
+	// ctx is that of the one load, for the packs that it fetches.
+	ctx      context.Context
 	config   *Config
 	problems problems
 	// rejected holds the first two parts of each bad key. Their absence is not reported again.
@@ -65,6 +70,29 @@ type loader struct {
 	// absent holds the reviewers that a stage may name though they do not run.
 	absent  map[string]bool
 	presets []*layer
+
+	// base is Base, with its submodules.
+	base *baseTree
+	// fetched is keyed by address and ref.
+	fetched map[Pack]*fetched
+	copies  map[packCopy]*packCopy
+	// refresh takes each ref as it is now, and not at its pin.
+	refresh bool
+	// ownAddresses holds those that trusted files name, and withheld those that wait for trust.
+	ownAddresses []string
+	withheld     UntrustedError
+}
+
+func newLoader(ctx context.Context, options Options) *loader {
+	l := &loader{
+		Options: options, ctx: ctx, config: &Config{}, rejected: map[string]bool{}, absent: map[string]bool{},
+		fetched: map[Pack]*fetched{}, copies: map[packCopy]*packCopy{},
+	}
+	if l.Base != nil {
+		l.base = &baseTree{l.Base, l, map[string]*mount{}}
+		l.Base = l.base
+	}
+	return l
 }
 
 func (l *loader) fail(where, format string, args ...any) {
@@ -82,7 +110,10 @@ func (l *loader) reject(y *layer, key []string, format string, args ...any) {
 // Load merges and checks the settings, and fills in all that they leave out. Its error lists every
 // problem, or is an [*UntrustedError].
 func Load(ctx context.Context, options Options) (*Config, error) {
-	l := &loader{Options: options, config: &Config{}, rejected: map[string]bool{}, absent: map[string]bool{}}
+	return newLoader(ctx, options).load()
+}
+
+func (l *loader) load() (*Config, error) {
 	var err error
 	if l.Dir, err = filepath.Abs(l.Dir); err != nil {
 		return nil, err
@@ -98,13 +129,20 @@ func Load(ctx context.Context, options Options) (*Config, error) {
 	}
 	// Before overrides are dropped, so that one record of trust serves every preset.
 	untrusted := l.needsTrust(layers)
+	if len(l.withheld.Addresses) > 0 { // The rest cannot be checked without what they hold.
+		return nil, cmp.Or(l.problems.err(), untrusted.check(), error(untrusted))
+	}
+	programs := slices.ContainsFunc(layers, func(y *layer) bool {
+		return y.file.origin == repository && sensitive(y.data) != nil
+	})
 	c := l.config
 	c.layers = l.defineBuiltIns(layers, panel)
-	if l.Tune && l.File != "" && l.inRepository() {
+	if l.tunes() && l.inRepository() {
 		if c.layers = append(c.layers, l.tuning(c.layers)...); l.failed {
 			return nil, l.problems.err()
 		}
 	}
+	c.layers = append(c.layers, packGuidelines(c.layers)...)
 	if err := l.merge(); err != nil {
 		return nil, cmp.Or(l.problems.err(), fmt.Errorf("merge the config: %w", err))
 	}
@@ -112,19 +150,20 @@ func Load(ctx context.Context, options Options) (*Config, error) {
 	if err := l.problems.err(); err != nil {
 		return nil, err
 	}
-	if untrusted != nil && !l.TrustRepo {
+	if untrusted != nil && !l.TrustRepo && !l.Inspect {
 		if err := untrusted.check(); err != nil {
 			return nil, err
 		}
 	}
-	if err := l.locate(ctx, untrusted != nil); err != nil {
+	if err := l.locate(l.ctx, programs); err != nil {
 		return nil, err
 	}
 	for _, y := range layers {
 		if y.file.origin != embedded {
-			c.Files = append(c.Files, y.file.path)
+			c.Files = append(c.Files, y.file.String())
 		}
 	}
+	l.notePacks()
 	c.RepoFiles = slices.Compact(slices.Sorted(slices.Values(c.RepoFiles)))
 	return c, nil
 }
@@ -137,7 +176,7 @@ func (l *loader) gather() (layers, panel []*layer) {
 		user = l.follow(l.find(disk, filepath.Join(l.UserDir, "config")))
 	}
 	if l.File != "" {
-		y, err := l.open(file{disk, l.File})
+		y, err := l.open(file{origin: disk, path: l.File})
 		if err != nil {
 			l.fail("--config", "%s: %v", l.File, err)
 		}
@@ -159,7 +198,7 @@ func (l *loader) gather() (layers, panel []*layer) {
 	}
 	var preset string
 	if name != "" {
-		named, own = l.pipeline(name, where), own.withoutPipeline()
+		named, own = l.pipeline(name, where), l.withoutPipeline(own)
 		preset, panel = cmp.Or(named.preset, "default"), named.layers
 	} else {
 		preset, panel = cmp.Or(own.preset, user.preset, "default"), own.layers
@@ -170,6 +209,11 @@ func (l *loader) gather() (layers, panel []*layer) {
 	l.config.Pipeline = cmp.Or(strings.ToLower(name), preset)
 	if preset != none {
 		base = append(base, l.preset(preset))
+		for _, c := range []chain{user, named, own} {
+			if c.preset == preset {
+				c.yieldTo(base[1])
+			}
+		}
 	}
 	// A pipeline may extend the repository's own file, and must then stay above it.
 	own.layers = slices.DeleteFunc(slices.Clone(own.layers), func(y *layer) bool {
@@ -179,6 +223,8 @@ func (l *loader) gather() (layers, panel []*layer) {
 }
 
 func (l *loader) inRepository() bool { return l.Root != "" || l.Base != nil }
+
+func (l *loader) tunes() bool { return l.Tune && l.File != "" }
 
 // pipeline returns the chain of a preset, which has no layers of its own, or of a named pipeline.
 func (l *loader) pipeline(name, where string) chain {
@@ -294,6 +340,7 @@ func (l *loader) merge() error {
 			return err
 		}
 	}
+	k.Delete("extends") // It has been followed, and may be a list.
 	// The second pass makes empty lists and maps nil, as they are after any later trip through JSON.
 	var merged Config
 	if err := recode(k.Raw(), &merged); err != nil {

@@ -23,6 +23,8 @@ const (
 
 var extensions = []string{".yaml", ".yml", ".json", ".toml"}
 
+var errNotText = errors.New("the file is not Unicode text: save it as UTF-8")
+
 // decode gives a file's text with plain line ends.
 func decode(data []byte) (string, error) {
 	if len(data) > maxFile {
@@ -30,7 +32,7 @@ func decode(data []byte) (string, error) {
 	}
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || !utf8.Valid(data) || bytes.IndexByte(data, 0) >= 0 {
-		return "", errors.New("the file is not Unicode text: save it as UTF-8")
+		return "", errNotText
 	}
 	return strings.ReplaceAll(string(data), "\r\n", "\n"), nil
 }

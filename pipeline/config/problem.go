@@ -10,6 +10,7 @@ import (
 
 	"github.com/agext/levenshtein"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/pack"
 	"github.com/empanel-dev/empanel/sdk/secret"
 )
 
@@ -20,7 +21,7 @@ const maxProblems = 50
 type problems []string
 
 func (p *problems) add(where, format string, args ...any) {
-	*p = append(*p, printable(where+": "+fmt.Sprintf(format, args...)))
+	*p = append(*p, printable(pack.Mask(where+": "+fmt.Sprintf(format, args...))))
 }
 
 func (p *problems) err() error {
@@ -89,7 +90,8 @@ func choices(word string, known []string) string {
 func (c *Config) Where(key ...string) string {
 	key = c.asWritten(key)
 	if l, _ := c.setter(key); l != nil {
-		return l.where(key...)
+		first := l.writers(key)[0]
+		return first.from.where(first.key[:len(key)]...)
 	}
 	return (&layer{name: "config"}).where(key...)
 }
@@ -163,12 +165,16 @@ func dotted(key []string) string {
 }
 
 // Source names the file, variable or flag that set the key, or is "" for a value that was filled in.
+// For a list that was added up, it names each file that added to it.
 func (c *Config) Source(key ...string) string {
+	var sources []string
 	if l, whole := c.setter(c.asWritten(key)); whole {
-		source, _, _ := strings.Cut(l.where(key...), ": ")
-		return source
+		for _, writer := range l.writers(key) {
+			source, _, _ := strings.Cut(writer.from.where(), ": ")
+			sources = append(sources, source)
+		}
 	}
-	return ""
+	return strings.Join(slices.Compact(sources), ", ")
 }
 
 // asWritten turns the name or index of a resolved stage into its index in the file.

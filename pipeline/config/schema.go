@@ -7,12 +7,16 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
 	infer "github.com/google/jsonschema-go/jsonschema"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/glob"
+	"github.com/empanel-dev/empanel/pipeline/internal/pack"
 )
 
 // Schema returns the JSON Schema of a config file. Load checks every file against it.
@@ -24,9 +28,29 @@ var inferred = sync.OnceValue(func() *infer.Schema {
 	}}))
 	s.Schema, s.Title = "https://json-schema.org/draft/2020-12/schema", "empanel config"
 	s.Properties["$schema"] = &infer.Schema{Type: "string"}
+	delete(s.Properties, "packs")
+	s.PropertyOrder = slices.DeleteFunc(s.PropertyOrder, func(name string) bool { return name == "packs" })
 	constrain(s, "", "")
+	widenExtends(s.Properties["extends"])
 	return s
 })
+
+// widenExtends lets extends be a pack or a list, though its field holds only text. It lists types and does not use
+// oneOf, so that a mistake is reported at its own key.
+func widenExtends(s *infer.Schema) {
+	item := &infer.Schema{}
+	s.Type, s.Types, item.Types = "", []string{"string", "object", "array", "null"}, []string{"string", "object"}
+	s.Items, s.MaxItems, item.MinLength = item, new(maxEntries), s.MinLength
+	for _, entry := range []*infer.Schema{s, item} {
+		entry.Required, entry.PropertyOrder = []string{"git", "ref", "path"}, []string{"git", "ref", "path"}
+		entry.Properties, entry.AdditionalProperties = map[string]*infer.Schema{}, &infer.Schema{Not: &infer.Schema{}}
+		for name, format := range map[string]string{"git": "git-address", "ref": "git-ref", "path": "pack-path"} {
+			entry.Properties[name] = &infer.Schema{
+				Type: "string", Format: format, Description: descriptions["extends."+name],
+			}
+		}
+	}
+}
 
 var compiled = sync.OnceValue(func() *jsonschema.Schema {
 	compiler := jsonschema.NewCompiler()
@@ -124,11 +148,22 @@ var formats = map[string]func(string) error{
 	"model":    matching(`^([^\pC\s-]([^\pC]*[^\pC\s/])?)?$`, "write PROVIDER/ID or ID"),
 	"line":     matching(`^[^\pC]{1,100}$`, "write one line of up to 100 characters"),
 	"relative-path": func(text string) error {
-		if !inside(text) {
+		if !inside(text) && (!glob.IsPattern(text) || !inside(strings.TrimPrefix(text, "/"))) {
 			return fmt.Errorf("%q must be a path below the folder, such as AGENTS.md", text)
 		}
 		return nil
 	},
+	"pack-path": func(text string) error {
+		if !inside(text) {
+			return fmt.Errorf("%q must be a path from the pack's root that stays inside it, such as go.yaml", text)
+		}
+		return nil
+	},
+	"git-address": func(text string) error {
+		_, err := pack.ParseAddress(text)
+		return err
+	},
+	"git-ref": pack.CheckRef,
 	"glob": func(text string) error {
 		switch {
 		case text == "" || !doublestar.ValidatePattern(text):

@@ -25,23 +25,44 @@ import (
 type UntrustedError struct {
 	// Settings has a line for each, in the form "FILE: key = value".
 	Settings []string
+	// Addresses holds the packs among them. They are not fetched yet, and may bring settings that need trust in turn.
+	Addresses []string
 
-	root, digest, stateDir string
+	root, stateDir string
+	// digests holds one for each address, and one for all other settings.
+	digests []string
 }
 
 // Error lists the settings and says how to allow them.
 func (e *UntrustedError) Error() string {
-	return "this repository's config can start programs, set endpoints, keys or environment, or prune saved work, " +
-		"and is not trusted yet:\n  " + strings.Join(e.Settings, "\n  ") +
+	can := "start programs, set endpoints, keys or environment, or prune saved work"
+	if len(e.Addresses) > 0 && len(e.Addresses) == len(e.Settings) {
+		can = "fetch shared config with your git login"
+	} else if len(e.Addresses) > 0 {
+		can = "fetch shared config with your git login, " + can
+	}
+	return "this repository's config can " + can + ", and is not trusted yet:\n  " + strings.Join(e.Settings, "\n  ") +
 		"\nIf you agree to these settings, run `empanel trust`. In CI, use --trust-base."
 }
 
-// needsTrust returns the settings of the repository's layers that need trust, or nil if there are none.
+// untrusted returns what waits for trust so far: the addresses that were not fetched.
+func (l *loader) untrusted() *UntrustedError {
+	e := l.withheld
+	e.root, e.stateDir = l.Root, l.StateDir
+	if resolved, err := filepath.EvalSymlinks(l.Root); err == nil && l.Root != "" {
+		e.root = resolved
+	}
+	return &e
+}
+
+// needsTrust returns the settings of the repository's layers and packs that need trust, or nil if there are none.
 func (l *loader) needsTrust(layers []*layer) *UntrustedError {
-	e := &UntrustedError{root: l.Root, stateDir: l.StateDir}
 	hash := sha256.New()
+	var settings []string
+	var packs []*packCopy
+	named := map[*packCopy][]string{}
 	for _, y := range layers {
-		if y.file.origin != repository {
+		if y.file.trusted() {
 			continue
 		}
 		for _, key := range sensitive(y.data) {
@@ -49,18 +70,36 @@ func (l *loader) needsTrust(layers []*layer) *UntrustedError {
 			encoder := json.NewEncoder(&value)
 			encoder.SetEscapeHTML(false)
 			_ = encoder.Encode(at(y.data, key...)) // It was read from JSON.
+			name := y.file.path
+			if p := y.file.pack; p != nil {
+				_, _ = fmt.Fprintf(hash, "pack %q ", p.Address)
+				name, named[p] = p.relative(name), append(named[p], namedFiles(y, at(y.data, key...))...)
+				if !slices.Contains(packs, p) {
+					packs = append(packs, p)
+				}
+			}
 			// The folder counts, since relative paths start there.
-			_, _ = fmt.Fprintf(hash, "%q %q %s", path.Dir(y.file.path), key, value.String())
-			e.Settings = append(e.Settings, y.where(key...)+" = "+printable(strings.TrimSpace(value.String())))
+			_, _ = fmt.Fprintf(hash, "%q %q %s", path.Dir(name), key, value.String())
+			settings = append(settings, y.where(key...)+" = "+printable(strings.TrimSpace(value.String())))
 		}
 	}
-	if e.Settings == nil {
+	for _, p := range packs {
+		if programs, err := p.programs(named[p]); err != nil {
+			l.problems.add(p.Address, "%v", err)
+		} else if programs != "" {
+			_, _ = fmt.Fprintf(hash, "programs %q %q", p.Address, programs)
+			settings = append(settings, printable(fmt.Sprintf("%s at %s: its files = %s", p.Address, p.Ref, programs)))
+		}
+	}
+	if settings == nil && l.withheld.Settings == nil {
 		return nil
 	}
-	if resolved, err := filepath.EvalSymlinks(l.Root); err == nil && l.Root != "" {
-		e.root = resolved
+	e := l.untrusted()
+	// Settings that are on record are not shown again for the sake of an address.
+	own := UntrustedError{root: e.root, stateDir: e.stateDir, digests: []string{fmt.Sprintf("%x", hash.Sum(nil))}}
+	if settings != nil && (e.Settings == nil || own.check() != nil) {
+		e.Settings, e.digests = append(e.Settings, settings...), append(e.digests, own.digests...)
 	}
-	e.digest = fmt.Sprintf("%x", hash.Sum(nil))
 	return e
 }
 
@@ -95,7 +134,8 @@ const trustVersion = 1
 // trustRecord is the file trust.json. It holds no setting, as one may be a secret.
 type trustRecord struct {
 	Version int `json:"version"`
-	// Repositories gives the digests of the trusted settings for each root. Branches may differ in them.
+	// Repositories gives the digests of the trusted settings and addresses for each root.
+	// Branches may differ in them.
 	Repositories map[string][]string `json:"repositories"`
 }
 
@@ -123,13 +163,23 @@ func (e *UntrustedError) read() (trustRecord, error) {
 	return record, nil
 }
 
+// lacking returns the digests that are not on record.
+func (e *UntrustedError) lacking(record trustRecord) (digests []string) {
+	for _, digest := range e.digests {
+		if !slices.Contains(record.Repositories[e.root], digest) {
+			digests = append(digests, digest)
+		}
+	}
+	return digests
+}
+
 // check returns e unless its settings are on record.
 func (e *UntrustedError) check() error {
 	if e.stateDir == "" {
 		return e
 	}
 	record, err := e.read()
-	if err != nil || slices.Contains(record.Repositories[e.root], e.digest) {
+	if err != nil || e.lacking(record) == nil {
 		return err
 	}
 	return e
@@ -150,10 +200,10 @@ func (e *UntrustedError) Trust(ctx context.Context) error {
 	}
 	defer func() { _ = lock.Unlock() }()
 	record, err := e.read()
-	if err != nil || slices.Contains(record.Repositories[e.root], e.digest) {
+	if err != nil || e.lacking(record) == nil {
 		return err
 	}
-	record.Repositories[e.root] = append(record.Repositories[e.root], e.digest)
+	record.Repositories[e.root] = append(record.Repositories[e.root], e.lacking(record)...)
 	if err := atomic.WriteFile(e.file(), bytes.NewReader(must(json.MarshalIndent(record, "", "  ")))); err != nil {
 		return fmt.Errorf("record trust: %w", err)
 	}

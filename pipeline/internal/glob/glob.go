@@ -2,6 +2,7 @@
 package glob
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -32,3 +33,36 @@ func Anchor(glob string) string {
 	}
 	return strings.TrimPrefix(strings.TrimPrefix(glob, "./"), "/")
 }
+
+// IsPattern reports whether a guideline's name is a glob: a valid one that has a wildcard or ends in a slash.
+func IsPattern(name string) bool {
+	return (strings.ContainsAny(name, "*?[{") || strings.HasSuffix(name, "/")) && doublestar.ValidatePattern(name)
+}
+
+// Quote returns the glob that matches only path.
+func Quote(path string) string { return quoter.Replace(path) }
+
+var quoter = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "]", `\]`, "{", `\{`, "}", `\}`)
+
+// Guideline reports whether one of the names or globs under guidelines, taken from the root or from any folder, means
+// the file. Letter case does not count.
+func Guideline(names []string, file string) bool {
+	file = strings.ToLower(file)
+	return slices.ContainsFunc(names, func(name string) bool {
+		name = strings.ToLower(name)
+		switch {
+		case strings.HasSuffix("/"+file, "/"+path.Clean(name)):
+			return true
+		case !IsPattern(name):
+			return false
+		case Rooted(name):
+			return Match([]string{name}, file)
+		case !strings.Contains(name, "/"):
+			return doublestar.MatchUnvalidated(name, path.Base(file))
+		}
+		return Match([]string{"**/" + name}, file)
+	})
+}
+
+// Rooted reports whether a glob is tied to the root.
+func Rooted(glob string) bool { return strings.HasPrefix(glob, "/") || strings.HasPrefix(glob, "./") }
