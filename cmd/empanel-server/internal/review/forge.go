@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"go.temporal.io/api/serviceerror"
 	"go.temporal.io/sdk/client"
 
+	"github.com/empanel-dev/empanel/cmd/internal/publish"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/forge"
 	"github.com/empanel-dev/empanel/pipeline/report"
@@ -27,11 +29,11 @@ func (a *activities) client(p Pull) (*forge.Client, error) {
 	return forge.New(f.Ref(p.Repo, p.Number), forge.Options{Token: a.Tokens[p.Forge]})
 }
 
-func (a *activities) read(ctx context.Context, p Pull) (c *forge.Client, request forge.Request, wanted bool, err error) {
+func (a *activities) read(ctx context.Context, p Pull) (c *forge.Client, r forge.Request, wanted bool, err error) {
 	if c, err = a.client(p); err == nil {
-		request, err = c.Read(ctx)
+		r, err = c.Read(ctx)
 	}
-	return c, request, a.Settings.Forges[p.Forge].Wants(request), err
+	return c, r, a.Settings.Forges[p.Forge].Wants(r), err
 }
 
 // Admit passes a delivery on to the pull request's workflow, unless the forge shows another head.
@@ -41,8 +43,8 @@ func (a *activities) Admit(ctx context.Context, d Delivery) (current bool, err e
 	case err != nil || request.Head != d.Head:
 		return false, err
 	case wanted:
-		options := client.StartWorkflowOptions{TaskQueue: a.Queue}
-		_, err = a.Temporal.SignalWithStartWorkflow(ctx, d.String(), newsSignal, d, options, reviewWorkflow, order{Delivery: d})
+		options, input := client.StartWorkflowOptions{TaskQueue: a.Queue}, order{Delivery: d}
+		_, err = a.Temporal.SignalWithStartWorkflow(ctx, d.String(), newsSignal, d, options, reviewWorkflow, input)
 		return true, err
 	}
 	slog.Info("not reviewed", "pull", d.Pull, "open", request.Open, "draft", request.Draft, "fork", request.Fork)
@@ -69,14 +71,17 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 		return nil, err
 	}
 	request.Description = clip(request.Description, maxContext)
-	j := &job{Pull: o.Pull, Base: request.Base, Head: request.Head, Context: request.Context(), LostAfter: a.Settings.LostAfter}
+	j := &job{Pull: o.Pull, Base: request.Base, Head: request.Head, Context: request.Context(),
+		LostAfter: a.Settings.LostAfter}
 	for i, part := range j.Context {
 		j.Context[i].Text = pipeline.Mask(part.Text)
 	}
-	if err := c.SetPending(ctx, j.Head); err != nil {
-		return nil, hopeless(err)
-	}
-	return j, hopeless(c.MarkOutdated(ctx, request))
+	return j, sequence(c).Begin(ctx, request, markFinal)
+}
+
+// sequence needs no grace, as the workflow runs each step to its end, and Fail when a status is owed.
+func sequence(c *forge.Client) *publish.Sequence {
+	return &publish.Sequence{Client: c, Comments: true, Status: true}
 }
 
 // Publish posts a complete review, and sets the status of any. It can run twice, and posts once.
@@ -86,15 +91,19 @@ func (a *activities) Publish(ctx context.Context, p Pull, result *pipeline.Resul
 	if err != nil {
 		return err
 	}
-	done, err := c.Publish(ctx, result)
-	if err == nil || errors.Is(err, forge.ErrNotPublishable) {
-		err = c.SetStatus(ctx, result, a.Settings.FailOn)
-	}
-	if err != nil {
-		return hopeless(err)
+	var done forge.Published
+	postErr, statusErr := sequence(c).End(ctx, result, a.Settings.FailOn, func(d forge.Published, err error) error {
+		if done = d; errors.Is(err, forge.ErrNotPublishable) {
+			return nil // The status says why.
+		}
+		return err
+	})
+	if err := cmp.Or(postErr, statusErr); err != nil {
+		return markFinal(err)
 	}
 	reviews.WithLabelValues(string(result.Status)).Inc()
-	slog.Info(report.Verdict(result), "pull", p, "head", result.Change.HeadCommit, "posted", done.Posted, "notes", done.Notes)
+	slog.Info(report.Verdict(result), "pull", p, "head", result.Change.HeadCommit,
+		"posted", done.Posted, "notes", done.Notes)
 	return nil
 }
 
@@ -105,14 +114,15 @@ func (a *activities) Fail(ctx context.Context, p Pull, head, why string) error {
 	if err != nil {
 		return err
 	}
-	if err := c.SetFailed(ctx, head, why); err != nil {
-		return hopeless(err)
+	if err := sequence(c).Fail(ctx, head, why); err != nil {
+		return markFinal(err)
 	}
 	reviews.WithLabelValues("unfinished").Inc()
 	return nil
 }
 
-func hopeless(err error) error {
+// markFinal keeps Temporal from trying again after a refusal that would only be repeated.
+func markFinal(err error) error {
 	if errors.Is(err, forge.ErrMoved) || errors.Is(err, forge.ErrReadOnly) {
 		return final{err}
 	}
