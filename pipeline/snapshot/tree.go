@@ -3,8 +3,12 @@ package snapshot
 import (
 	"context"
 	"io/fs"
+	"path"
 	"strings"
 )
+
+// maxLinks ends a loop of symlinks.
+const maxLinks = 16
 
 // Tree is one side of a snapshot. Its methods are safe for concurrent use until the snapshot is closed.
 type Tree struct {
@@ -71,4 +75,47 @@ func (t *Tree) lookup(path string) (entry, error) {
 		e = entries[name]
 	}
 	return e, nil
+}
+
+// Submodule returns the folder of the submodule that a file is in, the commit that the tree records for it, and the
+// file's path in the submodule. All are "" for any other file. It follows symlinks as ReadThrough does.
+func (t *Tree) Submodule(file string) (folder, commit, rest string) {
+	if at, e, inner, _ := t.descend(file); len(inner) > 0 {
+		return at, e.id, path.Join(inner...)
+	}
+	return "", "", ""
+}
+
+// follow is lookup through symlinks. One that leaves the tree leads to no entry.
+func (t *Tree) follow(file string) (entry, error) {
+	_, e, rest, err := t.descend(file)
+	if len(rest) > 0 {
+		return entry{}, nil
+	}
+	return e, err
+}
+
+// descend goes down a path through symlinks, as far as its end or a submodule. It returns where it stopped, the entry
+// there, and what is left of the path.
+func (t *Tree) descend(file string) (at string, e entry, rest []string, err error) {
+	at, rest = ".", strings.Split(file, "/")
+	for links := 0; len(rest) > 0; {
+		next := path.Join(at, rest[0])
+		rest = rest[1:]
+		switch e, err = t.lookup(next); {
+		case err != nil || !e.exists():
+			return "", entry{}, nil, err
+		case e.mode == modeSubmodule && len(rest) > 0 && rest[0] != "..":
+			return next, e, rest, nil
+		case e.mode != modeSymlink:
+			at = next
+			continue
+		}
+		target, err := t.store.objects.read(e.id, maxGuidelineBytes)
+		if links++; err != nil || links > maxLinks || path.IsAbs(string(target)) {
+			return "", entry{}, nil, err
+		}
+		rest = append(strings.Split(escapePath(string(target)), "/"), rest...)
+	}
+	return at, e, nil, nil
 }
