@@ -76,7 +76,7 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 	snap.Description = fmt.Sprintf("%s#%d (%.7s) since %.7s", j.Repo, j.Number, snap.HeadCommit, snap.BaseCommit)
 
 	options := a.configOptions()
-	options.Base, options.StateDir = snap.Base, a.StateDir
+	options.Base = snap.Base
 	if p.config, err = config.Load(life, options); err != nil {
 		return nil, err
 	}
@@ -96,5 +96,6 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 
 // configOptions leaves out the environment and the user's own config, which differ between machines.
 func (o Options) configOptions() config.Options {
-	return config.Options{Dir: filepath.Dir(o.Settings.Config), File: o.Settings.Config, Tune: true}
+	file := o.Settings.Config
+	return config.Options{Dir: filepath.Dir(file), File: file, StateDir: o.StateDir, Tune: true}
 }

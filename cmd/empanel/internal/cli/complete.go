@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"maps"
 	"slices"
 
@@ -55,7 +56,9 @@ func completion(values func(*cobra.Command) []string) cobra.CompletionFunc {
 
 // executorNames starts no program that config names: a press of Tab must be harmless.
 func (a *app) executorNames(cmd *cobra.Command) (names []string) {
-	if cfg, err := config.Load(cmd.Context(), a.optionsHere(cmd.Context(), configFlags{})); err == nil {
+	offline, cancel := context.WithCancel(cmd.Context())
+	cancel() // Nor does it fetch a pack. Those that are in the state folder still load.
+	if cfg, err := config.Load(offline, a.optionsHere(cmd.Context(), configFlags{})); err == nil {
 		names = slices.Collect(maps.Keys(cfg.Executors))
 	}
 	builtIn := pipeline.Request{Config: &config.Config{}, Builtins: a.builtins}

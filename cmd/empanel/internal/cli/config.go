@@ -48,9 +48,22 @@ func (a *app) configCommand() *cobra.Command {
 			return err
 		},
 	}
+	refresh := &cobra.Command{
+		Use:   "refresh",
+		Short: "Move the tags and branches of shared config to the commits that they name now",
+		Long: `Fetch each pack that the config and the named pipelines extend, and print its old and new commit.
+Until then a ref stays at the commit that was first fetched. If the config does not load with the
+new commits, nothing moves.`,
+		Example: "  empanel config refresh\n  empanel config refresh --config ci/review.yaml",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.refreshConfig(cmd.Context(), f) },
+	}
+	refresh.Flags().StringVar(&f.file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
+	refresh.Flags().StringVar(&f.pipeline, "pipeline", "", "refresh only what the pipeline `NAME` needs")
 	f.register(check)
 	f.register(show)
-	return commandGroup("config", "Check or show the config", "  empanel config check", check, show, schema)
+	return commandGroup("config", "Check, show or refresh the config", "  empanel config check",
+		check, show, refresh, schema)
 }
 
 // optionsHere is configOptions for a command that also works outside a repository.
@@ -86,13 +99,35 @@ func describeConfig(cfg *config.Config) string {
 	return fmt.Sprintf("pipeline %s, from %s", cfg.Pipeline, cmp.Or(strings.Join(cfg.Files, ", "), "the preset alone"))
 }
 
+func (a *app) refreshConfig(ctx context.Context, f configFlags) error {
+	packs, err := config.Refresh(ctx, a.optionsHere(ctx, f))
+	for _, p := range packs {
+		change := fmt.Sprintf("moved from %.12s to %.12s", p.Before, p.Commit)
+		switch p.Before {
+		case "":
+			change = fmt.Sprintf("fetched at %.12s", p.Commit)
+		case p.Commit:
+			change = fmt.Sprintf("still at %.12s", p.Commit)
+		}
+		fmt.Println(report.Line(fmt.Sprintf("%s %s: %s", p.Address, p.Ref, change)))
+	}
+	if err == nil && len(packs) == 0 {
+		fmt.Println("The config extends no pack from git.")
+	}
+	return err
+}
+
 func (a *app) showConfig(ctx context.Context, f configFlags) error {
 	options := a.optionsHere(ctx, f)
-	options.TrustRepo = true // Nothing is started, and seeing it is how one decides on trust.
+	options.Inspect = true // Nothing is started, and seeing it is how one decides on trust.
 	cfg, err := config.Load(ctx, options)
 	if err != nil {
 		return err
 	}
+	for _, p := range cfg.Packs {
+		fmt.Println(report.Line(fmt.Sprintf("# %s %s is at commit %s", p.Address, p.Ref, p.Commit)))
+	}
+	cfg.Packs = nil // It is no key of a config file.
 	// JSON is YAML, and going through it keeps the keys' names and order.
 	text, err := json.Marshal(cfg)
 	if err != nil {
