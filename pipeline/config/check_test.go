@@ -158,7 +158,7 @@ func TestReference(t *testing.T) {
 	var walk func(s *infer.Schema, prefix string)
 	walk = func(s *infer.Schema, prefix string) {
 		for name, property := range s.Properties {
-			key := prefix + name
+			key := strings.Replace(prefix, "extends[]", "extends", 1) + name
 			if property.Description == "" {
 				t.Errorf("descriptions has no entry for %s", key)
 			}

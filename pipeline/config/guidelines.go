@@ -27,7 +27,7 @@ func (c *Config) ExpectedGuidelines() []string {
 }
 
 // readPackGuidelines replaces each entry of guidelines that names files of the layer's own pack or submodule with
-// their text, as an Instruction. Other entries stay names in the repository under review.
+// their text, in the form of an instruction. Other entries stay names in the repository under review.
 func (l *loader) readPackGuidelines(y *layer) {
 	names, _ := y.data["guidelines"].([]any)
 	if len(names) == 0 {
@@ -52,7 +52,7 @@ func (l *loader) readPackGuidelines(y *layer) {
 				rel, _ := filepath.Rel(path.Dir(own), found) // Both are below the pack's root.
 				text, err := l.read(must(y.file.beside(rel)))
 				if err == nil {
-					items = append(items, item{Instruction{Text: found + ":\n\n" + strings.TrimSpace(text)}, y, key})
+					items = append(items, item{nest(found+":\n\n"+strings.TrimSpace(text), "text"), y, key})
 				} else if !errors.Is(err, errNotText) || !glob.IsPattern(name) {
 					l.reject(y, key, "%s: %v", found, err)
 				}

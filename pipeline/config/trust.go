@@ -25,7 +25,8 @@ import (
 type UntrustedError struct {
 	// Settings has a line for each, in the form "FILE: key = value".
 	Settings []string
-	// Addresses holds the packs among them. They are not fetched yet, and may bring settings that need trust in turn.
+	// Addresses holds those of the packs that wait to be fetched, which may bring settings that need trust in turn.
+	// Settings starts with a line for each.
 	Addresses []string
 
 	root, stateDir string

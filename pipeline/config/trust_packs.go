@@ -74,7 +74,7 @@ func (p *packCopy) programs(named []string) (string, error) {
 func namedFiles(y *layer, value any) (names []string) {
 	switch value := value.(type) {
 	case string:
-		for _, word := range append(strings.FieldsFunc(value, func(r rune) bool { return r == ' ' || r == '=' }), value) {
+		for _, word := range append(strings.Fields(strings.ReplaceAll(value, "=", " ")), value) {
 			names = append(names, filepath.Join(filepath.Dir(y.file.path), word))
 		}
 	case []any:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/loop"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -144,6 +145,33 @@ func TestTheFirstAttemptsConfigAndItsVerificationHold(t *testing.T) {
 
 	l.config = object{"loop": object{"pipeline": "team"}}
 	l.contains(l.enter(loop.Blocked).Notes, "reviewer set", "--restart")
+}
+
+func TestAPacksRulesHoldThroughARefresh(t *testing.T) {
+	l := newLab(t)
+	rules := filepath.Join(l.dir, "rules")
+	publish := func(rule string) {
+		l.write("../rules/a.yaml", "guidelines: [./a.md]")
+		l.write("../rules/a.md", rule)
+		l.git("-C", rules, "init")
+		l.git("-C", rules, "add", ".")
+		l.git("-C", rules, "commit", "-m", rule)
+	}
+	publish("FIRST-RULE")
+	l.config = object{
+		"extends": object{"git": rules, "ref": "HEAD", "path": "a.yaml"}, "loop": object{"pipeline": "quick"},
+	}
+	l.found = []sdk.Finding{defect("Real", 1, sdk.High)}
+	l.enter(loop.FixRequired)
+
+	publish("SECOND-RULE")
+	options := config.Options{File: filepath.Join(l.dir, "config.json"), StateDir: filepath.Join(l.dir, "state")}
+	if packs, err := config.Refresh(t.Context(), options); err != nil || packs[0].Before == "" {
+		t.Fatal(packs, err)
+	}
+	l.write("a.py", "a = 2\n")
+	l.contains(l.enter(loop.FixRequired, passed).Notes, "keeps the settings of its first attempt")
+	l.contains(l.lastReview().Text(), "a = 2", "FIRST-RULE")
 }
 
 func TestTheStateIsTheLoopsOwn(t *testing.T) {

@@ -62,12 +62,13 @@ type File struct {
 
 // Files lists what the commit holds. A program that ran in its folder may have added to that.
 func (s *Store) Files(commit string) (files []File, err error) {
-	data, err := os.ReadFile(filepath.Join(s.home, commit, listName))
+	dir := filepath.Join(s.home, commit)
+	data, err := os.ReadFile(filepath.Join(dir, listName))
 	if err == nil {
 		err = json.Unmarshal(data, &files)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%s is damaged (%w): remove it, and it is fetched anew", filepath.Join(s.home, commit), err)
+		return nil, fmt.Errorf("%s is damaged (%w): remove it, and it is fetched anew", dir, err)
 	}
 	return files, nil
 }
