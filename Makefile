@@ -48,10 +48,12 @@ python-stubs:
 	.ci/tools py
 	cd examples/python-reviewer && $(TOOLS)/py/bin/python -m grpc_tools.protoc -I ../../sdk/proto --python_out=. --pyi_out=. plugin.proto
 
+PYTHON := examples/python-reviewer/reviewer.py examples/team-stages/ticket.py
+
 lint-python: python-stubs
-	$(TOOLS)/py/bin/ruff check --no-cache examples/python-reviewer/reviewer.py
-	$(TOOLS)/py/bin/ruff format --no-cache --check examples/python-reviewer/reviewer.py
-	$(TOOLS)/py/bin/mypy --config-file=examples/python-reviewer/mypy.ini --cache-dir=$(TOOLS)/py/cache examples/python-reviewer/reviewer.py
+	$(TOOLS)/py/bin/ruff check --no-cache $(PYTHON)
+	$(TOOLS)/py/bin/ruff format --no-cache --check --line-length 120 $(PYTHON)
+	$(TOOLS)/py/bin/mypy --config-file=examples/python-reviewer/mypy.ini --cache-dir=$(TOOLS)/py/cache $(PYTHON)
 
 test:
 	go test -race ./...

@@ -4,7 +4,10 @@ package examples
 
 import (
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -62,4 +65,45 @@ func TestGolangciLint(t *testing.T) {
 	before["broken.go"] = "package m\n\nvar _ = missing\n"
 	fails(service, "does not compile")
 	fails(text, "does not compile")
+}
+
+func TestTeamStages(t *testing.T) {
+	asked := make(chan string, 9)
+	jira := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if user, token, _ := r.BasicAuth(); user != "me" || token != "mock-token-1" {
+			w.WriteHeader(http.StatusUnauthorized)
+		}
+		asked <- r.URL.Path
+		fmt.Fprint(w, `{"fields": {"summary": "Café prices", "description": null}}`)
+	}))
+	defer jira.Close()
+	ticket := func(branch, token string) string {
+		cmd := exec.Command(tool(t, "py/bin/python"), "team-stages/ticket.py")
+		cmd.Env = []string{"JIRA_URL=" + jira.URL, "JIRA_USER=me", "JIRA_TOKEN=" + token}
+		cmd.Stdin = strings.NewReader(fmt.Sprintf(`{"branch": %q}`, branch))
+		out, err := cmd.CombinedOutput()
+		return fmt.Sprint(strings.TrimSpace(string(out)), " ", err)
+	}
+	for _, c := range [][3]string{
+		{"fix-2-bugs", "mock-token-1", " <nil>"},
+		{"feature/PAY-7-discounts", "mock-token-1", "The change is meant to resolve PAY-7: Café prices <nil>"},
+		{"PAY-7", "wrong", "Jira answered 401 for PAY-7; check JIRA_USER and JIRA_TOKEN. exit status 1"},
+	} {
+		if got := ticket(c[0], c[1]); got != c[2] {
+			t.Errorf("on the branch %s: %s", c[0], got)
+		}
+	}
+	if path := <-asked; path != "/rest/api/2/issue/PAY-7" {
+		t.Errorf("it asked for %s", path)
+	}
+
+	bin := build(t, "./team-stages/empanel-plugin-owners")
+	t.Setenv("PATH", strings.Join([]string{bin, tool(t, "py/bin"), os.Getenv("PATH")}, string(os.PathListSeparator)))
+	write(t, bin, map[string]string{"ticket.py": string(must(os.ReadFile("team-stages/ticket.py")))})
+	result, places := review(t, bin, "extends: checks\n"+string(must(os.ReadFile("team-stages/empanel.yaml"))),
+		map[string]string{"CODEOWNERS": "theirs.json @acme/upstream-sync\n"},
+		map[string]string{"ours.json": "{\n", "theirs.json": "{\n"})
+	if len(places) != 1 || len(result.Dropped) != 1 || result.Dropped[0].Path != "theirs.json" {
+		t.Errorf("got %q, %+v, %+v", places, result.Dropped, result.Failures)
+	}
 }

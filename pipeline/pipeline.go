@@ -129,7 +129,7 @@ func (r *Request) completeForCalls() error {
 
 func (r Request) readChange(ctx context.Context) (*change.Change, error) {
 	cfg := r.Config
-	o := change.Options{Guidelines: cfg.Guidelines, ConfigFiles: cfg.RepoFiles}
+	o := change.Options{Guidelines: cfg.Guidelines, Expected: cfg.ExpectedGuidelines(), ConfigFiles: cfg.RepoFiles}
 	o.Rules = snapshot.Rules{Exclude: cfg.Exclude, Include: cfg.Include, Gate: r.Gate}
 	for _, c := range r.Context {
 		o.Context = append(o.Context, prompt.Block(c))

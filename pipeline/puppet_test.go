@@ -28,6 +28,13 @@ func TestMain(m *testing.M) {
 		sdk.Serve(puppet)
 	case "rogue":
 		sdk.Serve(rogue)
+	case "stage":
+		stageProgram()
+	case "stage-plugin":
+		sdk.Serve(&sdk.Stage{Name: "crasher", Context: func(context.Context, sdk.Change) (string, error) {
+			os.Exit(7)
+			return "", nil
+		}})
 	case "agent": // stays connected to the test for as long as it lives
 		tell(context.Background(), "/agent", nil)
 	case "fake-pi":

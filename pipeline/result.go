@@ -34,6 +34,7 @@ type Result struct {
 	DurationMS    int64     `json:"duration_ms"`
 	Change        Change    `json:"change"`
 	Notes         []string  `json:"notes"`
+	Packs         []Pack    `json:"packs,omitempty" jsonschema:"The shared config that was used."`
 	Files         []File    `json:"files"`
 	Summary       string    `json:"summary"`
 
@@ -85,6 +86,11 @@ type Finding struct {
 	NeedsDecision string   `json:"needs_decision,omitempty"`
 	Reason        string   `json:"reason,omitempty" jsonschema:"Why it was dropped."`
 	Dismissed     bool     `json:"dismissed,omitempty" jsonschema:"It was dropped because the team dismissed it."`
+
+	FilteredBy string `json:"filtered_by,omitempty" jsonschema:"The filter stage that dropped it."`
+	RegradedBy string `json:"regraded_by,omitempty" jsonschema:"The last filter stage that changed its severity."`
+
+	OriginalSeverity sdk.Severity `json:"original_severity,omitempty" jsonschema:"Its severity before any filter."`
 }
 
 // Same reports whether two findings, perhaps of different runs, are one. Models reword their
@@ -103,6 +109,7 @@ type Stage struct {
 // docs/result.schema.json describes the fields of these.
 type (
 	Change    record.Change    // Change says what was reviewed.
+	Pack      record.Pack      // Pack is a git repository of shared config, at the commit that was used.
 	File      record.File      // File accounts for one changed file.
 	Line      finding.Line     // Line is a line of code near a finding.
 	Recheck   record.Recheck   // Recheck says whether an earlier finding is fixed.

@@ -46,11 +46,14 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	if err := cmp.Or(readErr, dismissedErr, err); err != nil {
 		return nil, err
 	}
-	p.Change, p.Dismissed, read.Secrets = read, dismissed, found.Secrets()
-	panel.Assign(p, r.Config)
+	p.Change, p.Dismissed, p.Gate, read.Secrets = read, dismissed, r.Gate, found.Secrets()
+	leftOut, err := panel.Assign(p, r.Config)
+	if err != nil {
+		return nil, err
+	}
 	return &Review{&engine.Engine{
 		Pipeline: p, Config: r.Config, Host: r.host(found), Incremental: r.Incremental && !r.Fresh, DryRun: r.DryRun,
-		Notes: slices.Concat(r.Notes, r.Config.Notes, found.Notes(), read.Notes, notes),
+		Notes: slices.Concat(r.Notes, r.Config.Notes, found.Notes(), read.Notes, notes, leftOut),
 	}}, nil
 }
 

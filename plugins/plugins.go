@@ -1,5 +1,5 @@
-// Package plugins lists the built-in executors and reviewers, and lets a program serve them by
-// starting itself again. They cross the same RPC boundary as any other plugin.
+// Package plugins lists the built-in executors, reviewers and stages, and lets a program serve
+// them by starting itself again. They cross the same RPC boundary as any other plugin.
 package plugins
 
 import (
@@ -29,6 +29,10 @@ var builtins = map[string]func() sdk.Plugin{
 	"pi":      func() sdk.Plugin { return pi.New() },
 	"prompt":  func() sdk.Plugin { return prompt.New() },
 	"script":  func() sdk.Plugin { return script.New() },
+
+	// These are what `plugin: command` means on a stage.
+	"context-command": func() sdk.Plugin { return command.Context() },
+	"filter-command":  func() sdk.Plugin { return command.Filter() },
 }
 
 const serveArg = "serve-builtin-plugin"

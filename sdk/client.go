@@ -19,11 +19,14 @@ import (
 //
 // An error from its methods is a [Failure]. Its reason is [StopTerminated] when the connection was lost.
 // No failure that it gives has a blank message.
-type Client struct{ rpc proto.PluginServiceClient }
+type Client struct {
+	rpc   proto.PluginServiceClient
+	stage proto.StageServiceClient
+}
 
 // NewClient speaks to the plugin at the other end of conn.
 func NewClient(conn grpc.ClientConnInterface) *Client {
-	return &Client{proto.NewPluginServiceClient(conn)}
+	return &Client{proto.NewPluginServiceClient(conn), proto.NewStageServiceClient(conn)}
 }
 
 // Describe asks the plugin what it is.

@@ -1,7 +1,8 @@
 // Package sdk is what the author of an empanel plugin imports.
 //
-// A plugin is a program whose main function passes a [Reviewer] or an [Executor] to [Serve].
+// A plugin is a program whose main function passes a [Reviewer], an [Executor] or a [Stage] to [Serve].
 // A reviewer finds defects in a change. An executor makes one call to an agent or a model.
+// A stage brings in context for the reviewers, or filters their findings.
 // Retries, model checks, answer parsing and saved calls are the host's work, not a plugin's.
 //
 // Every context that the SDK passes in holds a logger: call hclog.FromContext.
@@ -15,19 +16,21 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 )
 
-// Plugin is a [*Reviewer] or an [*Executor].
+// Plugin is a [*Reviewer], an [*Executor] or a [*Stage].
 type Plugin interface {
 	describe() Description
 	check(ctx context.Context, setup Setup) (Ready, error)
 }
 
-// Kind tells executors from reviewers.
+// Kind says what a plugin is for.
 type Kind string
 
 // The kinds of plugin.
 const (
 	KindExecutor Kind = "executor"
 	KindReviewer Kind = "reviewer"
+	KindContext  Kind = "context"
+	KindFilter   Kind = "filter"
 )
 
 // Description is what a plugin says of itself.
@@ -43,7 +46,7 @@ type Description struct {
 	Aliases      map[string]string `json:"aliases,omitempty"`
 }
 
-// Capabilities are the fields of [Executor] and [Reviewer] that tell the host what a plugin does.
+// Capabilities are the fields of [Executor], [Reviewer] and [Stage] that tell the host what a plugin does.
 type Capabilities struct {
 	Tools        bool `json:"tools"`
 	Writes       bool `json:"writes"`

@@ -25,7 +25,7 @@ func Serve(p Plugin) {
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: plugin.HandshakeConfig{ProtocolVersion: proto.Version, MagicCookieKey: proto.CookieKey,
 			MagicCookieValue: proto.CookieValue},
-		Plugins: plugin.PluginSet{"plugin": &registrar{service: NewService(p, logger)}},
+		Plugins: plugin.PluginSet{"plugin": &registrar{service: &service{plugin: p, logger: logger}}},
 		Logger:  logger,
 		GRPCServer: func(options []grpc.ServerOption) *grpc.Server {
 			return grpc.NewServer(append(options, grpc.MaxRecvMsgSize(proto.MaxMessage))...)
@@ -34,18 +34,19 @@ func Serve(p Plugin) {
 }
 
 // NewService returns the plugin's end of the protocol, for a test harness that brings its own
-// gRPC server. A plugin calls [Serve].
+// gRPC server. It is a [proto.StageServiceServer] too. A plugin calls [Serve].
 func NewService(p Plugin, logger hclog.Logger) proto.PluginServiceServer {
 	return &service{plugin: p, logger: logger}
 }
 
 type registrar struct {
 	plugin.NetRPCUnsupportedPlugin
-	service proto.PluginServiceServer
+	service *service
 }
 
 func (r *registrar) GRPCServer(_ *plugin.GRPCBroker, server *grpc.Server) error {
 	proto.RegisterPluginServiceServer(server, r.service)
+	proto.RegisterStageServiceServer(server, r.service)
 	return nil
 }
 
@@ -55,6 +56,7 @@ func (*registrar) GRPCClient(context.Context, *plugin.GRPCBroker, *grpc.ClientCo
 
 type service struct {
 	proto.UnimplementedPluginServiceServer
+	proto.UnimplementedStageServiceServer
 	plugin Plugin
 	logger hclog.Logger
 }

@@ -33,17 +33,20 @@ func decodeOptions(o *proto.Options) Options { return Options{JSON: o.GetJson(),
 
 func encodeDescription(d Description) *proto.DescribeResponse {
 	c := d.Capabilities
-	kinds := map[Kind]proto.Kind{KindExecutor: proto.Kind_KIND_EXECUTOR, KindReviewer: proto.Kind_KIND_REVIEWER}
+	kind := proto.Kind(proto.Kind_value["KIND_"+strings.ToUpper(string(d.Kind))])
 	return &proto.DescribeResponse{
 		Name: d.Name, Title: d.Title, Version: d.Version, Doc: d.Doc, OptionsSchema: d.Options, Aliases: d.Aliases,
-		Kind: kinds[d.Kind], Capabilities: &proto.Capabilities{Tools: c.Tools, Writes: c.Writes,
+		Kind: kind, Capabilities: &proto.Capabilities{Tools: c.Tools, Writes: c.Writes,
 			ReportsModel: c.ReportsModel, Scripted: c.Scripted, Calls: c.Calls, Checkout: c.Checkout},
 	}
 }
 
 func decodeDescription(d *proto.DescribeResponse) Description {
 	c := d.GetCapabilities()
-	kinds := map[proto.Kind]Kind{proto.Kind_KIND_EXECUTOR: KindExecutor, proto.Kind_KIND_REVIEWER: KindReviewer}
+	kinds := map[proto.Kind]Kind{
+		proto.Kind_KIND_EXECUTOR: KindExecutor, proto.Kind_KIND_REVIEWER: KindReviewer,
+		proto.Kind_KIND_CONTEXT: KindContext, proto.Kind_KIND_FILTER: KindFilter,
+	}
 	return Description{
 		Name: d.GetName(), Title: cmp.Or(d.GetTitle(), d.GetName()), Version: d.GetVersion(), Doc: d.GetDoc(),
 		Options: d.GetOptionsSchema(), Aliases: d.GetAliases(), Kind: kinds[d.GetKind()],

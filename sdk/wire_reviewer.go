@@ -6,9 +6,7 @@ func encodeInput(in Input) *proto.StepRequest {
 	return &proto.StepRequest{
 		Label: in.Label, Root: in.Root, Checkout: in.Checkout, Summary: []byte(in.Summary), Prompt: []byte(in.Prompt),
 		Earlier: each(in.Earlier, encodeFinding), Options: encodeOptions(in.Options), State: in.State,
-		Files: each(in.Files, func(f File) *proto.File {
-			return &proto.File{Path: f.Path, OldPath: f.OldPath, Change: f.Change, Type: f.Type, Diff: []byte(f.Diff)}
-		}),
+		Files: each(in.Files, encodeFile),
 		Answers: each(in.Answers, func(a Answer) *proto.Answer {
 			return &proto.Answer{Findings: each(a.Findings, encodeFinding), Covered: a.Covered, Text: []byte(a.Text)}
 		}),
@@ -20,13 +18,19 @@ func decodeInput(r *proto.StepRequest) Input {
 		Label: r.GetLabel(), Root: r.GetRoot(), Checkout: r.GetCheckout(), Options: decodeOptions(r.GetOptions()),
 		Summary: string(r.GetSummary()), Prompt: string(r.GetPrompt()),
 		Earlier: each(r.GetEarlier(), decodeFinding), State: r.GetState(),
-		Files: each(r.GetFiles(), func(f *proto.File) File {
-			return File{f.GetPath(), f.GetOldPath(), f.GetChange(), f.GetType(), string(f.GetDiff())}
-		}),
+		Files: each(r.GetFiles(), decodeFile),
 		Answers: each(r.GetAnswers(), func(a *proto.Answer) Answer {
 			return Answer{each(a.GetFindings(), decodeFinding), a.GetCovered(), string(a.GetText())}
 		}),
 	}
+}
+
+func encodeFile(f File) *proto.File {
+	return &proto.File{Path: f.Path, OldPath: f.OldPath, Change: f.Change, Type: f.Type, Diff: []byte(f.Diff)}
+}
+
+func decodeFile(f *proto.File) File {
+	return File{f.GetPath(), f.GetOldPath(), f.GetChange(), f.GetType(), string(f.GetDiff())}
 }
 
 func encodeFinding(f Finding) *proto.Finding {

@@ -62,9 +62,7 @@ def main() -> None:
             pb.DescribeRequest.FromString,
             pb.DescribeResponse.SerializeToString,
         ),
-        "Step": grpc.unary_unary_rpc_method_handler(
-            step, pb.StepRequest.FromString, pb.StepResponse.SerializeToString
-        ),
+        "Step": grpc.unary_unary_rpc_method_handler(step, pb.StepRequest.FromString, pb.StepResponse.SerializeToString),
     }
     server = grpc.server(
         ThreadPoolExecutor(),

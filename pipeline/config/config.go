@@ -146,15 +146,18 @@ type Reviewer struct {
 	Validate   *bool          `json:"validate,omitempty"`
 	Options    map[string]any `json:"options,omitempty"`
 	Env        []string       `json:"env,omitempty"`
+	When       *When          `json:"when,omitempty"`
 	// Dir is the folder of the file that set Options.
 	Dir string `json:"-"`
 }
 
 // The kinds of stage.
 const (
+	Context   = "context"
 	Summary   = "summary"
 	Review    = "review"
 	Validate  = "validate"
+	Filter    = "filter"
 	Aggregate = "aggregate"
 )
 
@@ -168,6 +171,20 @@ type Stage struct {
 	PromptFile  string   `json:"prompt_file,omitempty"`
 	SeeFindings bool     `json:"see_findings,omitempty"`
 	Threshold   *int     `json:"threshold,omitempty"`
+	When        *When    `json:"when,omitempty"`
+
+	Plugin  string         `json:"plugin,omitempty"`
+	Options map[string]any `json:"options,omitempty"`
+	Env     []string       `json:"env,omitempty"`
+	// Dir is the folder of the file that lists the stage, if it has a Plugin.
+	Dir string `json:"-"`
+}
+
+// When says on which changes a stage or a reviewer runs. All that is set must hold.
+type When struct {
+	Paths    []string `json:"paths,omitempty"`
+	MinLines int      `json:"min_lines,omitempty"`
+	MaxLines *int     `json:"max_lines,omitempty"`
 }
 
 // Instruction is text for all reviewers of some paths.

@@ -57,6 +57,7 @@ var descriptions = map[string]string{
 	"reviewers.enabled":     "False takes it off the panel.",
 	"reviewers.validate":    "False lets its findings skip validation.",
 	"reviewers.options":     "The plugin's options.",
+	"reviewers.when":        "The changes that it runs on. The default is all.",
 	"reviewers.env":         "Variables that it gets: NAME passes one on, NAME=value sets one.",
 
 	"stages.name":         "The name shown in reports. The default is the kind.",
@@ -66,6 +67,14 @@ var descriptions = map[string]string{
 	"stages.prompt_file":  "A file that holds the prompt.",
 	"stages.see_findings": "Review: show the reviewers what earlier stages found.",
 	"stages.threshold":    "Validate and aggregate: the lowest confidence that passes.",
+	"stages.plugin":       "Context and filter: the plugin that does the work. With command, any program can.",
+	"stages.options":      "The plugin's options.",
+	"stages.env":          "Variables that the plugin gets: NAME passes one on, NAME=value sets one.",
+	"stages.when":         "The changes that the stage runs on. The default is all.",
+
+	"when.paths":     "Globs, one of which a changed file must match.",
+	"when.min_lines": "The fewest added and removed lines in the whole change.",
+	"when.max_lines": "The most added and removed lines in the whole change.",
 
 	"instructions.paths": "Globs of the files that it applies to. The default is all.",
 	"instructions.text":  "The instruction.",

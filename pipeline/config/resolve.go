@@ -46,6 +46,7 @@ func (l *loader) resolve() {
 			l.refuse([]string{"reviewers", name}, "is not a built-in reviewer%s, "+
 				"so it needs a prompt, a prompt_file or a plugin", Suggest(name, l.otherReviewers(name)))
 		}
+		l.checkWhen(r.When, []string{"reviewers", name})
 		if disabled {
 			l.absent[name] = true
 			delete(c.Reviewers, name)
@@ -96,6 +97,11 @@ func (l *loader) locate(ctx context.Context, programs bool) error {
 	for name, reviewer := range c.Reviewers {
 		reviewer.Dir = folder([]string{"reviewers", name}, "options", "plugin")
 		c.Reviewers[name] = reviewer
+	}
+	for i, s := range c.Stages {
+		if s.Plugin != "" {
+			c.Stages[i].Dir = folder(stageKey(c.stageAt[i]), "plugin")
+		}
 	}
 	for name, plugin := range c.Plugins {
 		plugin.Dir = folder([]string{"plugins", name}, "command")

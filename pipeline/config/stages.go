@@ -21,12 +21,17 @@ func (s Stage) kind() *stage.Kind { return stage.Named(s.Kind) }
 
 func (s Stage) reviews() bool { return s.kind().Staff == stage.Reviewers }
 
+var agentKeys = []string{"executor", "model", "thinking", "model_aliases", "context_window", "price", "timeout", "when"}
+
+// staffKeys are those that a stage takes for its members. One with none always runs.
+var staffKeys = map[stage.Staff][]string{
+	stage.OneAgent: agentKeys, stage.Reviewers: agentKeys,
+	stage.OnePlugin: {"plugin", "options", "env", "timeout", "when"},
+}
+
 // takes reports whether the key has a meaning on a stage of this kind.
 func (s Stage) takes(key string) bool {
-	kind := s.kind()
-	ofAgent := []string{"executor", "model", "thinking", "model_aliases", "context_window", "price", "timeout"}
-	return key == "name" || key == "kind" || slices.Contains(kind.Keys, key) ||
-		kind.Staff != stage.Nobody && slices.Contains(ofAgent, key)
+	return slices.Contains(slices.Concat([]string{"name", "kind"}, s.kind().Keys, staffKeys[s.kind().Staff]), key)
 }
 
 func stageKey(i int, more ...string) []string {
@@ -58,6 +63,11 @@ func (l *loader) resolveStages(known []string) {
 		if s.PromptFile = ""; s.Threshold == nil && s.takes("threshold") {
 			s.Threshold = new(*threshold)
 		}
+		if s.Plugin == "" && s.takes("plugin") {
+			l.refuse(stageKey(i, "plugin"), "is missing: name a plugin, or run any program with "+
+				"`plugin: command, options: {command: [./PROGRAM]}`")
+		}
+		l.checkWhen(s.When, stageKey(i))
 	}
 	l.staffStages()
 }
@@ -79,6 +89,12 @@ func (l *loader) checkStages(known []string) {
 	}
 }
 
+func (l *loader) checkWhen(when *When, key []string) {
+	if when != nil && when.MaxLines != nil && when.MinLines > *when.MaxLines {
+		l.refuse(sub(key, "when"), "can never hold, as min_lines is above max_lines")
+	}
+}
+
 // checkOrder goes by what each kind needs and gives.
 func (l *loader) checkOrder() {
 	stages := l.config.Stages
@@ -93,9 +109,10 @@ func (l *loader) checkOrder() {
 			l.refuse(stageKey(i), "%s gives the final result, so it must come last, and once", s.Kind)
 		case kind.Needs == stage.Findings && i < first:
 			l.refuse(stageKey(i), "%s comes before any review, so it has no findings to check: move it down", s.Kind)
-		case kind.Gives == stage.Summary && !slices.ContainsFunc(stages[i:], Stage.reviews):
+		case (kind.Gives == stage.Context || kind.Gives == stage.Summary) &&
+			!slices.ContainsFunc(stages[i:], Stage.reviews):
 			l.refuse(stageKey(i), "%s comes after the last review, so no reviewer would read it: move it up", s.Kind)
-		case kind.Gives == stage.Summary && stages[i+1].kind().Gives == stage.Summary:
+		case kind.Gives == stage.Summary && stages[i+1].kind().Gives == stage.Summary && stages[i+1].When == nil:
 			l.refuse(stageKey(i), "the next summary replaces this one before any reviewer reads it: remove one")
 		case s.SeeFindings && i == first:
 			l.refuse(stageKey(i, "see_findings"), "this is the first review, so there are no findings to see")

@@ -120,6 +120,14 @@ func sensitive(data map[string]any) [][]string {
 			}
 		}
 	}
+	stages, _ := data["stages"].([]any)
+	for i := range stages {
+		for _, field := range []string{"plugin", "options", "env"} {
+			if key := stageKey(i, field); at(data, key...) != nil {
+				keys = append(keys, key)
+			}
+		}
+	}
 	if at(data, "loop", "verify") != nil {
 		keys = append(keys, []string{"loop", "verify"})
 	}

@@ -25,7 +25,7 @@ func (l *loader) tuning(operator []*layer) []*layer {
 					y.data[key] = slices.Concat(theirs, ours)
 				}
 			case "extends":
-				if y == own.layers[0] { // The others extend files, which were read.
+				if presetOf(y.entries) != "" { // Files and packs were read.
 					ignore(y, key)
 				}
 			default:

@@ -75,6 +75,10 @@ func frozen(c *config.Config) config.Config {
 		r.Options, r.Env = nil, nil
 		kept.Reviewers[name] = r
 	}
+	kept.Stages = slices.Clone(c.Stages)
+	for i := range kept.Stages {
+		kept.Stages[i].Options, kept.Stages[i].Env = nil, nil
+	}
 	return kept
 }
 
@@ -110,6 +114,15 @@ func (t *turn) thaw() error {
 	for name, r := range first.Reviewers {
 		r.Options, r.Env, r.Dir = now.Reviewers[name].Options, now.Reviewers[name].Env, now.Reviewers[name].Dir
 		first.Reviewers[name] = r
+	}
+	for i, s := range first.Stages {
+		n := slices.IndexFunc(now.Stages, func(o config.Stage) bool { return o.Name == s.Name && o.Plugin == s.Plugin })
+		if n >= 0 {
+			s.Options, s.Env, s.Dir = now.Stages[n].Options, now.Stages[n].Env, now.Stages[n].Dir
+			first.Stages[i] = s
+		} else if s.Plugin != "" {
+			return restartable("the stage %q of the first attempt is no longer in the config", s.Name)
+		}
 	}
 	if len(first.Loop.Verify) == 0 || len(t.in.commands) > 0 {
 		first.Loop.Verify = now.Loop.Verify // Adding a check eases nothing, and no fix can set a flag.

@@ -1,6 +1,7 @@
 package loop_test
 
 import (
+	"bytes"
 	"os"
 	"path/filepath"
 	"testing"
@@ -145,6 +146,29 @@ func TestTheFirstAttemptsConfigAndItsVerificationHold(t *testing.T) {
 
 	l.config = object{"loop": object{"pipeline": "team"}}
 	l.contains(l.enter(loop.Blocked).Notes, "reviewer set", "--restart")
+}
+
+func TestAStageOfTheFirstAttemptHoldsAndItsOptionsAreNotSaved(t *testing.T) {
+	l := newLab(t)
+	stages := []object{{"kind": "review"}, {
+		"name": "owners", "kind": "filter", "plugin": "command", "env": []string{"OWNERS_LOGIN=not-for-disk"},
+		"options": object{"command": []string{"git", "-c", `a.b={"verdicts":[]}`, "config", "a.b"}},
+	}}
+	l.config = object{"loop": object{"pipeline": "quick"}, "stages": stages}
+	l.found = []sdk.Finding{defect("Real", 1, sdk.High)}
+	l.enter(loop.FixRequired)
+	saved, _ := filepath.Glob(filepath.Join(l.dir, "state", "loops", "configs", "*.json"))
+	if text, _ := os.ReadFile(saved[0]); !bytes.Contains(text, []byte("owners")) ||
+		bytes.Contains(text, []byte("not-for-disk")) {
+		t.Errorf("want the stage without its environment, got: %s", text)
+	}
+
+	l.write("a.py", "a = 2\n")
+	l.config["exclude"] = []string{"*.py"}
+	l.contains(l.enter(loop.FixRequired, passed).Notes, "keeps the settings of its first attempt")
+	l.write("a.py", "a = 3\n")
+	l.config["stages"] = stages[:1]
+	l.contains(l.enter(loop.Blocked, passed).Notes, `the stage "owners" of the first attempt is no longer`)
 }
 
 func TestAPacksRulesHoldThroughARefresh(t *testing.T) {

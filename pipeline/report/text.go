@@ -204,6 +204,8 @@ func (p *page) plan(r *pipeline.Result) {
 // assignment says how many files a member would be given, and what would run it.
 func assignment(m pipeline.Member) string {
 	switch {
+	case m.LeftOut != "":
+		return "left out: " + m.LeftOut
 	case m.State == pipeline.NotNeeded:
 		return "not needed"
 	case m.Executor == "":

@@ -112,6 +112,9 @@ func credit(f pipeline.Finding, quote string) string {
 	if f.Validated {
 		checked = fmt.Sprintf("validated, confidence %d", f.Confidence)
 	}
+	if f.RegradedBy != "" {
+		checked += fmt.Sprintf("; %s before the filter %s", f.OriginalSeverity, quote+f.RegradedBy+quote)
+	}
 	return fmt.Sprintf("Found by %s; %s; id %s", quote+strings.Join(f.Reviewers, quote+", "+quote)+quote, checked, f.ID)
 }
 
@@ -197,8 +200,11 @@ func footer(r *pipeline.Result) []string {
 	}
 	took := (time.Duration(r.DurationMS) * time.Millisecond).Round(100 * time.Millisecond)
 	lines := []string{who, fmt.Sprintf("%s; %s; run %s", cost, took, r.RunID)}
+	for _, p := range r.Packs {
+		lines = append(lines, fmt.Sprintf("Shared config %s %s, at commit %.12s", p.Address, p.Ref, p.Commit))
+	}
 	for _, m := range r.Panel() {
-		if m.State == pipeline.NotNeeded {
+		if m.State == pipeline.NotNeeded && m.LeftOut == "" { // The notes name the others.
 			lines = append(lines, m.Label+" was not needed: it has no file to review")
 		}
 	}

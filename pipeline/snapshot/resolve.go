@@ -201,6 +201,18 @@ func (r *repository) commit(ctx context.Context, flag, rev string) (string, erro
 	return "", fmt.Errorf("%s %q is not a commit in this repository; %s", flag, rev, next)
 }
 
+// branch returns the name of the branch that rev names, or "".
+func (r *repository) branch(ctx context.Context, rev string) string {
+	ref, _ := r.Run(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", rev)
+	if name, local := strings.CutPrefix(ref, "refs/heads/"); local {
+		return name
+	} else if name, remote := strings.CutPrefix(ref, "refs/remotes/"); remote {
+		_, name, _ = strings.Cut(name, "/")
+		return name
+	}
+	return ""
+}
+
 // defaultBranch returns the branch's name and the refs to take a merge base with. Either of the
 // remote and the local branch can be the stale one, so both count, unless head is the local one.
 func (r *repository) defaultBranch(ctx context.Context, head string) (string, []string, error) {

@@ -3,6 +3,7 @@
 package snapshot
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,6 +74,8 @@ type Snapshot struct {
 	ID string
 	// Dir is the worktree's root, or "" for a bare repository.
 	Dir string
+	// Branch is the name of the branch under review, without its remote, or "" if there is none.
+	Branch string
 	// Description says in words what was taken.
 	Description string
 	// BaseCommit is "" if the base is the empty tree. HeadCommit is "" unless the head is exactly a commit.
@@ -129,6 +132,11 @@ func (s *Snapshot) take(ctx context.Context, target Target) error {
 		if rel, ok := within(s.Dir, name); ok && rel != "." {
 			s.ignore = append(s.ignore, rel)
 		}
+	}
+	var naming sync.WaitGroup
+	defer naming.Wait()
+	if target.Commit == "" {
+		naming.Go(func() { s.Branch = s.repo.branch(ctx, cmp.Or(target.Head, "HEAD")) })
 	}
 	withheld, err := s.resolve(ctx, target)
 	if err != nil {

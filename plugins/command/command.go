@@ -1,5 +1,5 @@
-// Package command is the reviewer that runs a linter and turns its diagnostics into findings.
-// It tells a linter that found something from one that could not do its work.
+// Package command lets any program be a reviewer or a stage. The reviewer turns a linter's
+// diagnostics into findings, and tells a linter that found something from one that could not do its work.
 package command
 
 import (
@@ -57,7 +57,7 @@ func review(ctx context.Context, in sdk.Input) ([]sdk.Finding, error) {
 	}
 	var findings []sdk.Finding
 	for _, files := range batches {
-		out, err := l.run(ctx, dir, files)
+		out, err := run(ctx, slices.Concat(l.Command, files), dir, "")
 		if err != nil {
 			return nil, err
 		}

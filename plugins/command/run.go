@@ -20,10 +20,10 @@ import (
 	"github.com/empanel-dev/empanel/sdk/secret"
 )
 
-// maxOutput bounds each of a linter's two streams.
+// maxOutput bounds each of a program's two streams.
 const maxOutput = 64 << 20
 
-// output is what one run of a linter left.
+// output is what one run of a program left.
 type output struct {
 	stdout, stderr string
 	code           int
@@ -31,23 +31,23 @@ type output struct {
 	death error
 }
 
-func (l *linter) run(ctx context.Context, dir string, files []string) (output, error) {
+func run(ctx context.Context, args []string, dir, input string) (output, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	stdout, stderr := &capped{stop: stop}, &capped{stop: stop}
 	process, err := proc.Start(ctx, proc.Command{
-		Args: slices.Concat(l.Command, files), Dir: dir, Stderr: stderr,
+		Args: args, Dir: dir, Stderr: stderr,
 		Env: append(os.Environ(), "NO_COLOR=1", "PWD="+dir),
 	})
 	if err != nil {
-		return output{}, fmt.Errorf("%s did not start: %w", l.Command[0], err)
+		return output{}, fmt.Errorf("%s did not start: %w", args[0], err)
 	}
-	process.Send("")
+	process.Send(input)
 	_, readErr := io.Copy(stdout, process.Stdout)
 	err = process.Wait()
 	process.Close()
 	if err := errors.Join(context.Cause(ctx), readErr); err != nil {
-		return output{}, fmt.Errorf("%s was stopped: %w", l.Command[0], err)
+		return output{}, fmt.Errorf("%s was stopped: %w", args[0], err)
 	}
 	out := output{stdout: stdout.text(), stderr: stderr.text()}
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && !proc.Killed(err) {
@@ -66,7 +66,7 @@ type capped struct {
 
 func (c *capped) Write(p []byte) (int, error) {
 	if c.data.Len()+len(p) > maxOutput {
-		c.stop(errors.New("it printed more than 64 MiB; narrow it with pass_files or its own settings"))
+		c.stop(errors.New("it printed more than 64 MiB; narrow it with its own settings, or a linter with pass_files"))
 		return len(p), nil
 	}
 	return c.data.Write(p)
@@ -117,7 +117,7 @@ func (l *linter) crashed(out output) error {
 	return nil
 }
 
-// tail returns the last lines that the linter printed, to end an error with.
+// tail returns the last lines that the program printed, to end an error with.
 func (o output) tail() string {
 	text := cmp.Or(strings.TrimSpace(o.stderr), strings.TrimSpace(o.stdout))
 	if text == "" {

@@ -33,6 +33,8 @@ const (
 	Kind_KIND_UNSPECIFIED Kind = 0
 	Kind_KIND_EXECUTOR    Kind = 1
 	Kind_KIND_REVIEWER    Kind = 2
+	Kind_KIND_CONTEXT     Kind = 3
+	Kind_KIND_FILTER      Kind = 4
 )
 
 // Enum value maps for Kind.
@@ -41,11 +43,15 @@ var (
 		0: "KIND_UNSPECIFIED",
 		1: "KIND_EXECUTOR",
 		2: "KIND_REVIEWER",
+		3: "KIND_CONTEXT",
+		4: "KIND_FILTER",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
 		"KIND_EXECUTOR":    1,
 		"KIND_REVIEWER":    2,
+		"KIND_CONTEXT":     3,
+		"KIND_FILTER":      4,
 	}
 )
 
@@ -227,7 +233,7 @@ type Capabilities struct {
 	Scripted bool `protobuf:"varint,4,opt,name=scripted,proto3" json:"scripted,omitempty"`
 	// Reviewer: it asks the host for agent calls.
 	Calls bool `protobuf:"varint,5,opt,name=calls,proto3" json:"calls,omitempty"`
-	// Reviewer: it needs a real, writable checkout.
+	// Reviewer or stage: it needs a real, writable checkout.
 	Checkout      bool `protobuf:"varint,6,opt,name=checkout,proto3" json:"checkout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1997,6 +2003,410 @@ func (x *Ask) GetState() []byte {
 	return nil
 }
 
+type Change struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Commit ids. `base` is empty before the first commit, and `head` when the work is not committed.
+	Base string `protobuf:"bytes,1,opt,name=base,proto3" json:"base,omitempty"`
+	Head string `protobuf:"bytes,2,opt,name=head,proto3" json:"head,omitempty"`
+	// The name of the branch under review, where that is known. The change's author chose it.
+	Branch string `protobuf:"bytes,3,opt,name=branch,proto3" json:"branch,omitempty"`
+	// A read-only copy of the head.
+	Root string `protobuf:"bytes,4,opt,name=root,proto3" json:"root,omitempty"`
+	// For a stage with the `checkout` capability: a checkout of the head, or in a gate a copy of the base.
+	Checkout      string   `protobuf:"bytes,5,opt,name=checkout,proto3" json:"checkout,omitempty"`
+	Files         []*File  `protobuf:"bytes,6,rep,name=files,proto3" json:"files,omitempty"`
+	Options       *Options `protobuf:"bytes,7,opt,name=options,proto3" json:"options,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Change) Reset() {
+	*x = Change{}
+	mi := &file_plugin_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Change) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Change) ProtoMessage() {}
+
+func (x *Change) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Change.ProtoReflect.Descriptor instead.
+func (*Change) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *Change) GetBase() string {
+	if x != nil {
+		return x.Base
+	}
+	return ""
+}
+
+func (x *Change) GetHead() string {
+	if x != nil {
+		return x.Head
+	}
+	return ""
+}
+
+func (x *Change) GetBranch() string {
+	if x != nil {
+		return x.Branch
+	}
+	return ""
+}
+
+func (x *Change) GetRoot() string {
+	if x != nil {
+		return x.Root
+	}
+	return ""
+}
+
+func (x *Change) GetCheckout() string {
+	if x != nil {
+		return x.Checkout
+	}
+	return ""
+}
+
+func (x *Change) GetFiles() []*File {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *Change) GetOptions() *Options {
+	if x != nil {
+		return x.Options
+	}
+	return nil
+}
+
+type ContextRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContextRequest) Reset() {
+	*x = ContextRequest{}
+	mi := &file_plugin_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContextRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContextRequest) ProtoMessage() {}
+
+func (x *ContextRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContextRequest.ProtoReflect.Descriptor instead.
+func (*ContextRequest) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *ContextRequest) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+type ContextResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// UTF-8, of at most 128 KiB. It may be empty.
+	Text          []byte `protobuf:"bytes,1,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ContextResponse) Reset() {
+	*x = ContextResponse{}
+	mi := &file_plugin_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ContextResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ContextResponse) ProtoMessage() {}
+
+func (x *ContextResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ContextResponse.ProtoReflect.Descriptor instead.
+func (*ContextResponse) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *ContextResponse) GetText() []byte {
+	if x != nil {
+		return x.Text
+	}
+	return nil
+}
+
+type FilterRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Change        *Change                `protobuf:"bytes,1,opt,name=change,proto3" json:"change,omitempty"`
+	Candidates    []*Candidate           `protobuf:"bytes,2,rep,name=candidates,proto3" json:"candidates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterRequest) Reset() {
+	*x = FilterRequest{}
+	mi := &file_plugin_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterRequest) ProtoMessage() {}
+
+func (x *FilterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterRequest.ProtoReflect.Descriptor instead.
+func (*FilterRequest) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *FilterRequest) GetChange() *Change {
+	if x != nil {
+		return x.Change
+	}
+	return nil
+}
+
+func (x *FilterRequest) GetCandidates() []*Candidate {
+	if x != nil {
+		return x.Candidates
+	}
+	return nil
+}
+
+type Candidate struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Finding *Finding               `protobuf:"bytes,2,opt,name=finding,proto3" json:"finding,omitempty"`
+	// The labels of the reviewers that raised it.
+	Reviewers     []string `protobuf:"bytes,3,rep,name=reviewers,proto3" json:"reviewers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Candidate) Reset() {
+	*x = Candidate{}
+	mi := &file_plugin_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Candidate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Candidate) ProtoMessage() {}
+
+func (x *Candidate) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
+func (*Candidate) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *Candidate) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Candidate) GetFinding() *Finding {
+	if x != nil {
+		return x.Finding
+	}
+	return nil
+}
+
+func (x *Candidate) GetReviewers() []string {
+	if x != nil {
+		return x.Reviewers
+	}
+	return nil
+}
+
+type FilterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most one for each candidate. One with no verdict is left alone.
+	Verdicts      []*Verdict `protobuf:"bytes,1,rep,name=verdicts,proto3" json:"verdicts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FilterResponse) Reset() {
+	*x = FilterResponse{}
+	mi := &file_plugin_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FilterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FilterResponse) ProtoMessage() {}
+
+func (x *FilterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FilterResponse.ProtoReflect.Descriptor instead.
+func (*FilterResponse) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *FilterResponse) GetVerdicts() []*Verdict {
+	if x != nil {
+		return x.Verdicts
+	}
+	return nil
+}
+
+// Verdict has a reason to drop the candidate, or a new severity for it.
+type Verdict struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Drop          string                 `protobuf:"bytes,2,opt,name=drop,proto3" json:"drop,omitempty"`
+	Severity      string                 `protobuf:"bytes,3,opt,name=severity,proto3" json:"severity,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Verdict) Reset() {
+	*x = Verdict{}
+	mi := &file_plugin_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Verdict) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Verdict) ProtoMessage() {}
+
+func (x *Verdict) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
+func (*Verdict) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *Verdict) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Verdict) GetDrop() string {
+	if x != nil {
+		return x.Drop
+	}
+	return ""
+}
+
+func (x *Verdict) GetSeverity() string {
+	if x != nil {
+		return x.Severity
+	}
+	return ""
+}
+
 var File_plugin_proto protoreflect.FileDescriptor
 
 const file_plugin_proto_rawDesc = "" +
@@ -2152,16 +2562,48 @@ const file_plugin_proto_rawDesc = "" +
 	"\acovered\x18\x02 \x03(\tR\acovered\"C\n" +
 	"\x03Ask\x12&\n" +
 	"\x05calls\x18\x01 \x03(\v2\x10.empanel.v1.CallR\x05calls\x12\x14\n" +
-	"\x05state\x18\x02 \x01(\fR\x05state*B\n" +
+	"\x05state\x18\x02 \x01(\fR\x05state\"\xcf\x01\n" +
+	"\x06Change\x12\x12\n" +
+	"\x04base\x18\x01 \x01(\tR\x04base\x12\x12\n" +
+	"\x04head\x18\x02 \x01(\tR\x04head\x12\x16\n" +
+	"\x06branch\x18\x03 \x01(\tR\x06branch\x12\x12\n" +
+	"\x04root\x18\x04 \x01(\tR\x04root\x12\x1a\n" +
+	"\bcheckout\x18\x05 \x01(\tR\bcheckout\x12&\n" +
+	"\x05files\x18\x06 \x03(\v2\x10.empanel.v1.FileR\x05files\x12-\n" +
+	"\aoptions\x18\a \x01(\v2\x13.empanel.v1.OptionsR\aoptions\"<\n" +
+	"\x0eContextRequest\x12*\n" +
+	"\x06change\x18\x01 \x01(\v2\x12.empanel.v1.ChangeR\x06change\"%\n" +
+	"\x0fContextResponse\x12\x12\n" +
+	"\x04text\x18\x01 \x01(\fR\x04text\"r\n" +
+	"\rFilterRequest\x12*\n" +
+	"\x06change\x18\x01 \x01(\v2\x12.empanel.v1.ChangeR\x06change\x125\n" +
+	"\n" +
+	"candidates\x18\x02 \x03(\v2\x15.empanel.v1.CandidateR\n" +
+	"candidates\"h\n" +
+	"\tCandidate\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12-\n" +
+	"\afinding\x18\x02 \x01(\v2\x13.empanel.v1.FindingR\afinding\x12\x1c\n" +
+	"\treviewers\x18\x03 \x03(\tR\treviewers\"A\n" +
+	"\x0eFilterResponse\x12/\n" +
+	"\bverdicts\x18\x01 \x03(\v2\x13.empanel.v1.VerdictR\bverdicts\"I\n" +
+	"\aVerdict\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04drop\x18\x02 \x01(\tR\x04drop\x12\x1a\n" +
+	"\bseverity\x18\x03 \x01(\tR\bseverity*e\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rKIND_EXECUTOR\x10\x01\x12\x11\n" +
-	"\rKIND_REVIEWER\x10\x022\x97\x02\n" +
+	"\rKIND_REVIEWER\x10\x02\x12\x10\n" +
+	"\fKIND_CONTEXT\x10\x03\x12\x0f\n" +
+	"\vKIND_FILTER\x10\x042\x97\x02\n" +
 	"\rPluginService\x12E\n" +
 	"\bDescribe\x12\x1b.empanel.v1.DescribeRequest\x1a\x1c.empanel.v1.DescribeResponse\x12<\n" +
 	"\x05Check\x12\x18.empanel.v1.CheckRequest\x1a\x19.empanel.v1.CheckResponse\x12F\n" +
 	"\aExecute\x12\x1a.empanel.v1.ExecuteRequest\x1a\x1b.empanel.v1.ExecuteResponse(\x010\x01\x129\n" +
-	"\x04Step\x12\x17.empanel.v1.StepRequest\x1a\x18.empanel.v1.StepResponseB*Z(github.com/empanel-dev/empanel/sdk/protob\x06proto3"
+	"\x04Step\x12\x17.empanel.v1.StepRequest\x1a\x18.empanel.v1.StepResponse2\x93\x01\n" +
+	"\fStageService\x12B\n" +
+	"\aContext\x12\x1a.empanel.v1.ContextRequest\x1a\x1b.empanel.v1.ContextResponse\x12?\n" +
+	"\x06Filter\x12\x19.empanel.v1.FilterRequest\x1a\x1a.empanel.v1.FilterResponseB*Z(github.com/empanel-dev/empanel/sdk/protob\x06proto3"
 
 var (
 	file_plugin_proto_rawDescOnce sync.Once
@@ -2176,7 +2618,7 @@ func file_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_plugin_proto_goTypes = []any{
 	(Kind)(0),                // 0: empanel.v1.Kind
 	(*DescribeRequest)(nil),  // 1: empanel.v1.DescribeRequest
@@ -2204,12 +2646,19 @@ var file_plugin_proto_goTypes = []any{
 	(*StepResponse)(nil),     // 23: empanel.v1.StepResponse
 	(*Done)(nil),             // 24: empanel.v1.Done
 	(*Ask)(nil),              // 25: empanel.v1.Ask
-	nil,                      // 26: empanel.v1.DescribeResponse.AliasesEntry
+	(*Change)(nil),           // 26: empanel.v1.Change
+	(*ContextRequest)(nil),   // 27: empanel.v1.ContextRequest
+	(*ContextResponse)(nil),  // 28: empanel.v1.ContextResponse
+	(*FilterRequest)(nil),    // 29: empanel.v1.FilterRequest
+	(*Candidate)(nil),        // 30: empanel.v1.Candidate
+	(*FilterResponse)(nil),   // 31: empanel.v1.FilterResponse
+	(*Verdict)(nil),          // 32: empanel.v1.Verdict
+	nil,                      // 33: empanel.v1.DescribeResponse.AliasesEntry
 }
 var file_plugin_proto_depIdxs = []int32{
 	0,  // 0: empanel.v1.DescribeResponse.kind:type_name -> empanel.v1.Kind
 	3,  // 1: empanel.v1.DescribeResponse.capabilities:type_name -> empanel.v1.Capabilities
-	26, // 2: empanel.v1.DescribeResponse.aliases:type_name -> empanel.v1.DescribeResponse.AliasesEntry
+	33, // 2: empanel.v1.DescribeResponse.aliases:type_name -> empanel.v1.DescribeResponse.AliasesEntry
 	4,  // 3: empanel.v1.CheckRequest.options:type_name -> empanel.v1.Options
 	8,  // 4: empanel.v1.ExecuteRequest.setup:type_name -> empanel.v1.Setup
 	4,  // 5: empanel.v1.Setup.options:type_name -> empanel.v1.Options
@@ -2232,19 +2681,30 @@ var file_plugin_proto_depIdxs = []int32{
 	25, // 22: empanel.v1.StepResponse.ask:type_name -> empanel.v1.Ask
 	20, // 23: empanel.v1.Done.findings:type_name -> empanel.v1.Finding
 	21, // 24: empanel.v1.Ask.calls:type_name -> empanel.v1.Call
-	1,  // 25: empanel.v1.PluginService.Describe:input_type -> empanel.v1.DescribeRequest
-	5,  // 26: empanel.v1.PluginService.Check:input_type -> empanel.v1.CheckRequest
-	7,  // 27: empanel.v1.PluginService.Execute:input_type -> empanel.v1.ExecuteRequest
-	18, // 28: empanel.v1.PluginService.Step:input_type -> empanel.v1.StepRequest
-	2,  // 29: empanel.v1.PluginService.Describe:output_type -> empanel.v1.DescribeResponse
-	6,  // 30: empanel.v1.PluginService.Check:output_type -> empanel.v1.CheckResponse
-	9,  // 31: empanel.v1.PluginService.Execute:output_type -> empanel.v1.ExecuteResponse
-	23, // 32: empanel.v1.PluginService.Step:output_type -> empanel.v1.StepResponse
-	29, // [29:33] is the sub-list for method output_type
-	25, // [25:29] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	19, // 25: empanel.v1.Change.files:type_name -> empanel.v1.File
+	4,  // 26: empanel.v1.Change.options:type_name -> empanel.v1.Options
+	26, // 27: empanel.v1.ContextRequest.change:type_name -> empanel.v1.Change
+	26, // 28: empanel.v1.FilterRequest.change:type_name -> empanel.v1.Change
+	30, // 29: empanel.v1.FilterRequest.candidates:type_name -> empanel.v1.Candidate
+	20, // 30: empanel.v1.Candidate.finding:type_name -> empanel.v1.Finding
+	32, // 31: empanel.v1.FilterResponse.verdicts:type_name -> empanel.v1.Verdict
+	1,  // 32: empanel.v1.PluginService.Describe:input_type -> empanel.v1.DescribeRequest
+	5,  // 33: empanel.v1.PluginService.Check:input_type -> empanel.v1.CheckRequest
+	7,  // 34: empanel.v1.PluginService.Execute:input_type -> empanel.v1.ExecuteRequest
+	18, // 35: empanel.v1.PluginService.Step:input_type -> empanel.v1.StepRequest
+	27, // 36: empanel.v1.StageService.Context:input_type -> empanel.v1.ContextRequest
+	29, // 37: empanel.v1.StageService.Filter:input_type -> empanel.v1.FilterRequest
+	2,  // 38: empanel.v1.PluginService.Describe:output_type -> empanel.v1.DescribeResponse
+	6,  // 39: empanel.v1.PluginService.Check:output_type -> empanel.v1.CheckResponse
+	9,  // 40: empanel.v1.PluginService.Execute:output_type -> empanel.v1.ExecuteResponse
+	23, // 41: empanel.v1.PluginService.Step:output_type -> empanel.v1.StepResponse
+	28, // 42: empanel.v1.StageService.Context:output_type -> empanel.v1.ContextResponse
+	31, // 43: empanel.v1.StageService.Filter:output_type -> empanel.v1.FilterResponse
+	38, // [38:44] is the sub-list for method output_type
+	32, // [32:38] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_plugin_proto_init() }
@@ -2275,9 +2735,9 @@ func file_plugin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plugin_proto_rawDesc), len(file_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   33,
 			NumExtensions: 0,
-			NumServices:   1,
+			NumServices:   2,
 		},
 		GoTypes:           file_plugin_proto_goTypes,
 		DependencyIndexes: file_plugin_proto_depIdxs,

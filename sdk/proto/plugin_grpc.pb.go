@@ -254,3 +254,151 @@ var PluginService_ServiceDesc = grpc.ServiceDesc{
 	},
 	Metadata: "plugin.proto",
 }
+
+const (
+	StageService_Context_FullMethodName = "/empanel.v1.StageService/Context"
+	StageService_Filter_FullMethodName  = "/empanel.v1.StageService/Filter"
+)
+
+// StageServiceClient is the client API for StageService service.
+//
+// For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
+//
+// StageService is served by a plugin of kind context or filter, beside PluginService.
+type StageServiceClient interface {
+	// Context gives text that every later call is shown.
+	Context(ctx context.Context, in *ContextRequest, opts ...grpc.CallOption) (*ContextResponse, error)
+	// Filter applies a team's policy to the findings.
+	Filter(ctx context.Context, in *FilterRequest, opts ...grpc.CallOption) (*FilterResponse, error)
+}
+
+type stageServiceClient struct {
+	cc grpc.ClientConnInterface
+}
+
+func NewStageServiceClient(cc grpc.ClientConnInterface) StageServiceClient {
+	return &stageServiceClient{cc}
+}
+
+func (c *stageServiceClient) Context(ctx context.Context, in *ContextRequest, opts ...grpc.CallOption) (*ContextResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ContextResponse)
+	err := c.cc.Invoke(ctx, StageService_Context_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *stageServiceClient) Filter(ctx context.Context, in *FilterRequest, opts ...grpc.CallOption) (*FilterResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(FilterResponse)
+	err := c.cc.Invoke(ctx, StageService_Filter_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// StageServiceServer is the server API for StageService service.
+// All implementations must embed UnimplementedStageServiceServer
+// for forward compatibility.
+//
+// StageService is served by a plugin of kind context or filter, beside PluginService.
+type StageServiceServer interface {
+	// Context gives text that every later call is shown.
+	Context(context.Context, *ContextRequest) (*ContextResponse, error)
+	// Filter applies a team's policy to the findings.
+	Filter(context.Context, *FilterRequest) (*FilterResponse, error)
+	mustEmbedUnimplementedStageServiceServer()
+}
+
+// UnimplementedStageServiceServer must be embedded to have
+// forward compatible implementations.
+//
+// NOTE: this should be embedded by value instead of pointer to avoid a nil
+// pointer dereference when methods are called.
+type UnimplementedStageServiceServer struct{}
+
+func (UnimplementedStageServiceServer) Context(context.Context, *ContextRequest) (*ContextResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Context not implemented")
+}
+func (UnimplementedStageServiceServer) Filter(context.Context, *FilterRequest) (*FilterResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Filter not implemented")
+}
+func (UnimplementedStageServiceServer) mustEmbedUnimplementedStageServiceServer() {}
+func (UnimplementedStageServiceServer) testEmbeddedByValue()                      {}
+
+// UnsafeStageServiceServer may be embedded to opt out of forward compatibility for this service.
+// Use of this interface is not recommended, as added methods to StageServiceServer will
+// result in compilation errors.
+type UnsafeStageServiceServer interface {
+	mustEmbedUnimplementedStageServiceServer()
+}
+
+func RegisterStageServiceServer(s grpc.ServiceRegistrar, srv StageServiceServer) {
+	// If the following call panics, it indicates UnimplementedStageServiceServer was
+	// embedded by pointer and is nil.  This will cause panics if an
+	// unimplemented method is ever invoked, so we test this at initialization
+	// time to prevent it from happening at runtime later due to I/O.
+	if t, ok := srv.(interface{ testEmbeddedByValue() }); ok {
+		t.testEmbeddedByValue()
+	}
+	s.RegisterService(&StageService_ServiceDesc, srv)
+}
+
+func _StageService_Context_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ContextRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StageServiceServer).Context(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StageService_Context_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StageServiceServer).Context(ctx, req.(*ContextRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _StageService_Filter_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(FilterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(StageServiceServer).Filter(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: StageService_Filter_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(StageServiceServer).Filter(ctx, req.(*FilterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+// StageService_ServiceDesc is the grpc.ServiceDesc for StageService service.
+// It's only intended for direct use with grpc.RegisterService,
+// and not to be introspected or modified (even as a copy)
+var StageService_ServiceDesc = grpc.ServiceDesc{
+	ServiceName: "empanel.v1.StageService",
+	HandlerType: (*StageServiceServer)(nil),
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Context",
+			Handler:    _StageService_Context_Handler,
+		},
+		{
+			MethodName: "Filter",
+			Handler:    _StageService_Filter_Handler,
+		},
+	},
+	Streams:  []grpc.StreamDesc{},
+	Metadata: "plugin.proto",
+}

@@ -17,13 +17,15 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// Fixture is a change, and all else that the host would give a reviewer.
+// Fixture is a change, and all else that the host would give a reviewer or a stage.
 type Fixture struct {
 	// Before and After map each path to its text. A path that only one has is added or deleted.
 	Before, After map[string]string
-	// Options and Prompt are the reviewer's settings in config, and Dir is the config's folder.
+	// Options and Prompt are the plugin's settings in config, and Dir is the config's folder.
 	Options     map[string]any
 	Prompt, Dir string
+	// Branch is for a stage.
+	Branch string
 	// Answer scripts the model's answer to a call. Covered is filled in. Without it, a call is an error.
 	Answer func(sdk.Call) sdk.Answer
 }
@@ -109,7 +111,7 @@ func (f Fixture) options(schemaText string) (options sdk.Options, err error) {
 	options.Dir = f.Dir
 	switch {
 	case schemaText == "" && len(f.Options) > 0:
-		return options, errors.New("the reviewer takes none")
+		return options, errors.New("the plugin takes none")
 	case schemaText == "":
 		return options, nil
 	case len(f.Options) > 0:

@@ -94,10 +94,12 @@ func serve(t testing.TB, p sdk.Plugin) *grpc.ClientConn {
 	server := grpc.NewServer(grpc.MaxRecvMsgSize(proto.MaxMessage))
 	logger := hclog.NewNullLogger()
 	// An executor that fails a check may go on after its test has ended, and could not log to it then.
-	if _, ok := p.(*sdk.Reviewer); ok {
+	if _, executor := p.(*sdk.Executor); !executor {
 		logger = hclog.New(&hclog.LoggerOptions{Output: t.Output(), Level: hclog.Debug})
 	}
-	proto.RegisterPluginServiceServer(server, sdk.NewService(p, logger))
+	service := sdk.NewService(p, logger)
+	proto.RegisterPluginServiceServer(server, service)
+	proto.RegisterStageServiceServer(server, service.(proto.StageServiceServer))
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))

@@ -14,13 +14,15 @@ type Plugin struct {
 	caller  *Caller
 	program *launch.Program
 	timeout time.Duration
+	late    string
 	process *launch.Plugin
 	attempt int
 }
 
-// Plugin returns a handle on the program, with a deadline for each request. Close it.
-func (c *Caller) Plugin(program *launch.Program, timeout time.Duration) *Plugin {
-	return &Plugin{caller: c, program: program, timeout: timeout, attempt: 1}
+// Plugin returns a handle on the program, with a deadline for each request and what to say when
+// that passes. Close it.
+func (c *Caller) Plugin(program *launch.Program, timeout time.Duration, late string) *Plugin {
+	return &Plugin{caller: c, program: program, timeout: timeout, late: late, attempt: 1}
 }
 
 // Do makes a request, and reports whether it succeeded. If not, the failure is on record.
@@ -50,8 +52,7 @@ func (p *Plugin) try(ctx context.Context, request func(context.Context, *launch.
 	// A timer, because gRPC would pass a deadline on and the plugin's end might notice it first.
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	late := timedOut("the "+string(p.program.Kind)+" plugin did not finish a step", p.timeout)
-	defer time.AfterFunc(p.timeout, func() { cancel(late) }).Stop()
+	defer time.AfterFunc(p.timeout, func() { cancel(timedOut(p.late, p.timeout)) }).Stop()
 	if err = request(ctx, p.process); err != nil {
 		return failureOf(ctx, p.process.Explain(err))
 	}

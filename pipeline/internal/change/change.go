@@ -31,8 +31,10 @@ type Change struct {
 // Options are the settings that decide what is shown.
 type Options struct {
 	snapshot.Rules
-	Context      []prompt.Block
-	Guidelines   []string
+	Context    []prompt.Block
+	Guidelines []string
+	// Expected are those of the guidelines that should match a file.
+	Expected     []string
 	Instructions []Instruction
 	// ConfigFiles are the repository's files that the config was read from.
 	ConfigFiles []string
@@ -63,6 +65,13 @@ func Read(ctx context.Context, snap *snapshot.Snapshot, o Options) (*Change, err
 		tree = snap.Base
 	}
 	guidelines, err := tree.Guidelines(o.Guidelines, paths)
+	if err != nil {
+		return nil, err
+	}
+	missing, err := tree.MissingGuidelines(o.Expected)
+	for _, name := range missing {
+		c.Notes = append(c.Notes, fmt.Sprintf("No file matches %q, which is listed under guidelines.", name))
+	}
 	for _, file := range files {
 		c.Rules = append(c.Rules, o.rulesFor(file.Path, guidelines))
 	}
@@ -90,9 +99,7 @@ func (o Options) rulesFor(path string, guidelines []snapshot.Guideline) (rules [
 func (o Options) ownRules(changed []string) (notes []string) {
 	names := append([]string{".gitattributes"}, o.Guidelines...)
 	touched := slices.DeleteFunc(slices.Clone(changed), func(path string) bool {
-		lower := strings.ToLower("/" + path)
-		named := func(name string) bool { return strings.HasSuffix(lower, strings.ToLower("/"+name)) }
-		return path != dismissed.File && !slices.Contains(o.ConfigFiles, path) && !slices.ContainsFunc(names, named)
+		return path != dismissed.File && !slices.Contains(o.ConfigFiles, path) && !glob.Guideline(names, path)
 	})
 	if len(touched) == 0 {
 		return nil
@@ -109,4 +116,14 @@ func (o Options) ownRules(changed []string) (notes []string) {
 func (c *Change) Index(path string) (int, bool) {
 	byPath := func(f snapshot.File, path string) int { return strings.Compare(f.Path, path) }
 	return slices.BinarySearchFunc(c.Files, path, byPath)
+}
+
+// Lines counts the added and removed lines of the files that are not skipped.
+func (c *Change) Lines() (n int) {
+	for _, f := range c.Files {
+		if f.Skip == "" {
+			n += strings.Count(f.Diff, "\n+") + strings.Count(f.Diff, "\n-")
+		}
+	}
+	return n
 }

@@ -46,11 +46,17 @@ func (e *Engine) Plan(state stage.State) (units []stage.Unit) {
 	}
 	s := e.Stages[state.Next]
 	for _, m := range s.Members {
+		if m.LeftOut != "" {
+			continue
+		}
 		own := s.Kind.Plan(s, m, state)
 		for i, unit := range own {
 			unit.Stage, unit.Label, unit.Shard, unit.Shards = state.Next, m.Label, i+1, len(own)
 			if unit.Margin = change.Margin(state.Capacity); m.Agent.Model == "" {
 				unit.DefaultModel = state.Models[m.Agent.ID()].String()
+			}
+			if m.Calls() {
+				unit.Context = state.Context
 			}
 			units = append(units, unit)
 		}
@@ -89,7 +95,7 @@ func (e *Engine) promptSize(unit stage.Unit) int {
 	if !m.Calls() {
 		return 0
 	}
-	size := s.FixedSize(m)
+	size := s.FixedSize(m, unit.Context)
 	for _, piece := range unit.Pieces {
 		size += shard.Size(e.Change.Slice(piece))
 	}

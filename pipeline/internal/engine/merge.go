@@ -16,24 +16,35 @@ func (e *Engine) Merge(state stage.State, units []stage.Unit, results []stage.Re
 	}
 	s := e.Stages[state.Next]
 	results = slices.Concat(results, make([]stage.Result, len(units)))[:len(units)]
-	outputs := make([]stage.Output, len(units))
-	for i, unit := range units {
-		if outputs[i] = results[i].Output; !results[i].Done && results[i].Failure == nil {
-			results[i].Failure = &record.Execution{
-				Stage: s.Name, Label: unit.Label, Purpose: "run", Attempt: 1, ModelCheck: "unreported",
-				StopReason: sdk.StopAborted, Error: "the driver gave no result for this unit",
-			}
-			if unit.Shards > 1 {
-				results[i].Failure.Shard = unit.Shard
-			}
+	fail := func(i int, reason sdk.StopReason, why string) {
+		results[i].Failure = &record.Execution{
+			Stage: s.Name, Label: units[i].Label, Purpose: "run", Attempt: 1, ModelCheck: "unreported",
+			StopReason: reason, Error: why,
+		}
+		if plugin := s.Labelled(units[i].Label).Plugin; plugin != nil {
+			results[i].Failure.Title = plugin.Title
+		}
+		if units[i].Shards > 1 {
+			results[i].Failure.Shard = units[i].Shard
+		}
+	}
+	var outputs []stage.Output
+	for i, result := range results {
+		if result.Failure == nil && result.Done {
+			outputs = append(outputs, result.Output)
+		} else if result.Failure == nil {
+			fail(i, sdk.StopAborted, "the driver gave no result for this unit")
+		}
+	}
+	if len(outputs) == len(units) && !s.LeftOut {
+		if err := s.Kind.Merge(s, &state, units, outputs); err != nil {
+			fail(0, record.StopInvalidOutput, err.Error())
 		}
 	}
 	e.account(&state, units, results)
 	if state.Next++; len(state.Result.Failures) > 0 {
 		state.Result.Status = record.Incomplete
-		return state
-	}
-	if s.Kind.Merge(s, &state, units, outputs); state.Next == len(e.Stages) {
+	} else if state.Next == len(e.Stages) {
 		complete(&state)
 	}
 	return state

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ func (e *Engine) fingerprint(state *stage.State) {
 		prompt.Review("", none, "").String(), prompt.Validate("", none, "", 0, nil).String(),
 	}
 	for _, m := range e.Members() {
-		if m.Calls() {
+		if m.Calls() && m.LeftOut == "" {
 			r, identity := cfg.Reviewers[m.Reviewer], m.Agent.Identity(state.Models[m.Agent.ID()].String())
 			parts = append(parts, m.Label, r.Prompt, r.Paths, r.Validate, identity)
 		}
@@ -78,6 +79,12 @@ func (e *Engine) reuse(state *stage.State) error {
 		if f.Dismissed {
 			f.Dismissed, f.Reason = false, "" // Today's dismissals decide.
 		}
+		// So do today's filters. What one dropped may never have come before the validator.
+		unjudged := f.FilteredBy != "" && !f.Validated
+		if f.FilteredBy != "" {
+			f.FilteredBy, f.Reason = "", ""
+		}
+		f.Severity, f.OriginalSeverity, f.RegradedBy = cmp.Or(f.OriginalSeverity, f.Severity), "", ""
 		stale := !shared[f.Path] && (wasChanged[f.Path] || f.Reason != "" || !places.Exists(f.Path))
 		if stale || len(f.Reviewers) == 0 {
 			continue
@@ -85,10 +92,10 @@ func (e *Engine) reuse(state *stage.State) error {
 		if err := places.Follow(&f); err != nil {
 			return err
 		}
-		if shared[f.Path] {
+		if shared[f.Path] && !unjudged {
 			state.Carried = append(state.Carried, f)
 		} else {
-			// It lies outside the change, so any file may have caused or cured it. The validator says.
+			// If it lies outside the change, any file may have caused or cured it. The validator says.
 			state.Candidates = append(state.Candidates, f)
 		}
 	}
@@ -98,10 +105,12 @@ func (e *Engine) reuse(state *stage.State) error {
 // releaseDuplicates takes out of shared each file whose defect is on record only as the duplicate of
 // a finding that is not carried over. Mending the one place must not clear the other.
 func releaseDuplicates(earlier *record.Result, shared map[string]bool) {
-	dismissed := slices.DeleteFunc(slices.Clone(earlier.Dropped), func(f finding.Finding) bool { return !f.Dismissed })
+	setAside := slices.DeleteFunc(slices.Clone(earlier.Dropped), func(f finding.Finding) bool {
+		return !f.Dismissed && f.FilteredBy == ""
+	})
 	for before := -1; before != len(shared); {
 		before = len(shared)
-		for _, f := range slices.Concat(earlier.Findings, dismissed) {
+		for _, f := range slices.Concat(earlier.Findings, setAside) {
 			for _, path := range f.RelatedFiles {
 				inFile := func(place string) bool { return strings.HasPrefix(place, path+":") }
 				if !shared[f.Path] && slices.ContainsFunc(f.AlsoAt, inFile) {

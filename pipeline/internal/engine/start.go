@@ -28,6 +28,9 @@ func (e *Engine) Start(ctx context.Context) (stage.State, error) {
 			BaseCommit: snap.BaseCommit, HeadCommit: snap.HeadCommit,
 		},
 	}}
+	for _, pack := range e.Config.Packs {
+		state.Result.Packs = append(state.Result.Packs, record.Pack(pack))
+	}
 	status := record.Empty
 	for _, f := range e.Change.Files {
 		file := record.File{Path: f.Path, OldPath: f.OldPath, Change: f.Change, State: record.Skipped, Reason: f.Skip}
@@ -66,6 +69,7 @@ func (e *Engine) listMembers(state *stage.State) {
 			member := record.Member{
 				Label: m.Label, State: record.Pending, Executor: m.Agent.Executor, Thinking: m.Agent.Thinking,
 				Model: cmp.Or(m.Agent.Model, state.Models[m.Agent.ID()].String()), Files: len(m.Pending(*state)),
+				LeftOut: m.LeftOut,
 			}
 			if member.Files == 0 {
 				member.State = record.NotNeeded

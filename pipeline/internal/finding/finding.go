@@ -27,6 +27,10 @@ type Finding struct {
 	NeedsDecision string   `json:"needs_decision,omitempty"`
 	Reason        string   `json:"reason,omitempty"`
 	Dismissed     bool     `json:"dismissed,omitempty"`
+
+	FilteredBy       string       `json:"filtered_by,omitempty"`
+	RegradedBy       string       `json:"regraded_by,omitempty"`
+	OriginalSeverity sdk.Severity `json:"original_severity,omitempty"`
 }
 
 // Line is a line of code near a finding.

@@ -200,6 +200,18 @@ func (f *Finder) reviewer(ctx context.Context, name string) (*launch.Program, er
 	}))
 }
 
+func (f *Finder) stage(ctx context.Context, s config.Stage) (*launch.Program, error) {
+	name, key := s.Plugin, []string{"stages", s.Name}
+	// A plugin has one kind, so the built-in that runs any program has a name for each.
+	if _, declared := f.Config.Plugins[name]; name == "command" && !declared {
+		name = s.Kind + "-" + name
+	}
+	return f.require(f.load(ctx, use{
+		kind: sdk.Kind(s.Kind), plugin: name, options: s.Options, dir: s.Dir, env: s.Env,
+		key: key, blame: append(key, "plugin"),
+	}))
+}
+
 func (f *Finder) executor(ctx context.Context, name, model, thinking string, blame []string) (*launch.Program, error) {
 	e, declared := f.Config.Executors[name]
 	key := []string{"executors", name}

@@ -14,7 +14,6 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
-	"github.com/empanel-dev/empanel/pipeline/internal/glob"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -30,7 +29,7 @@ func (f *Finder) Pipeline(ctx context.Context, recheck []finding.Finding) (*stag
 			Pipeline: p, Kind: kind, Name: s.Name, Prompt: s.Prompt, Config: keys, Members: members,
 		})
 		for _, m := range members {
-			jobs = append(jobs, func() error { return f.equip(ctx, m, s) })
+			jobs = append(jobs, func() error { return f.equip(ctx, m, s, kind) })
 		}
 	}
 	if len(recheck) > 0 {
@@ -82,7 +81,7 @@ func membersOf(cfg *config.Config, s config.Stage, staff stage.Staff) (members [
 }
 
 // equip finds the plugins of one of the stage's members.
-func (f *Finder) equip(ctx context.Context, m *stage.Member, s config.Stage) (err error) {
+func (f *Finder) equip(ctx context.Context, m *stage.Member, s config.Stage, kind *stage.Kind) (err error) {
 	own := f.Config.Reviewers[m.Reviewer].Agent
 	settings, blame := own.Over(s.Over(f.Config.Agent)), []string{"executor"}
 	if own.Executor != "" {
@@ -91,7 +90,11 @@ func (f *Finder) equip(ctx context.Context, m *stage.Member, s config.Stage) (er
 		blame = []string{"stages", s.Name, "executor"}
 	}
 	m.Timeout = time.Duration(settings.Timeout)
-	if m.Reviewer != "" {
+	if kind.Staff == stage.OnePlugin {
+		m.Plugin, err = f.stage(ctx, s)
+		return err
+	}
+	if kind.Staff == stage.Reviewers {
 		if m.Plugin, err = f.reviewer(ctx, m.Reviewer); err != nil || !m.Plugin.Capabilities.Calls {
 			return err
 		}
@@ -129,29 +132,4 @@ func distinct(problems []error) error {
 		seen[err.Error()] = true
 		return false
 	})...)
-}
-
-// Assign gives each member its files, and skips those that no reviewer takes.
-func Assign(p *stage.Pipeline, cfg *config.Config) {
-	for i := range p.Change.Files {
-		file := &p.Change.Files[i]
-		if file.Skip != "" {
-			continue
-		}
-		takers := slices.DeleteFunc(p.Members(), func(m *stage.Member) bool {
-			paths := cfg.Reviewers[m.Reviewer].Paths
-			return len(paths) > 0 && !matches(paths, file.File)
-		})
-		if !slices.ContainsFunc(takers, func(m *stage.Member) bool { return m.Reviewer != "" }) {
-			file.Skip = "no reviewer's paths cover it"
-			continue
-		}
-		for _, m := range takers {
-			m.Files = append(m.Files, i)
-		}
-	}
-}
-
-func matches(globs []string, file sdk.File) bool {
-	return glob.Match(globs, file.Path) || file.OldPath != "" && glob.Match(globs, file.OldPath)
 }

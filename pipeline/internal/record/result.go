@@ -26,6 +26,7 @@ type Result struct {
 	DurationMS    int64     `json:"duration_ms"`
 	Change        Change    `json:"change"`
 	Notes         []string  `json:"notes"`
+	Packs         []Pack    `json:"packs,omitempty"`
 	Files         []File    `json:"files"`
 	Summary       string    `json:"summary"`
 
@@ -50,6 +51,13 @@ type Change struct {
 	BaseCommit  string `json:"base_commit,omitempty"`
 	HeadCommit  string `json:"head_commit,omitempty"`
 	DiffID      string `json:"diff_id,omitempty" jsonschema:"Names the masked diffs, a text in the state folder."`
+}
+
+// Pack is a git repository of shared config.
+type Pack struct {
+	Address string `json:"address"`
+	Ref     string `json:"ref" jsonschema:"As the config names it."`
+	Commit  string `json:"commit"`
 }
 
 // The states of a [File].
@@ -106,6 +114,7 @@ type Member struct {
 	Thinking string    `json:"thinking,omitempty"`
 	Files    int       `json:"files"`
 	Usage    sdk.Usage `json:"usage"`
+	LeftOut  string    `json:"left_out,omitempty" jsonschema:"The condition of its when that does not hold."`
 }
 
 // Estimate is a guess made before the run. It leaves out tool use, thinking and validation.

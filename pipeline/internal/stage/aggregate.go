@@ -12,7 +12,7 @@ const DefaultThreshold = 80
 // aggregate brings in what an earlier run found, and drops what is dismissed or below its threshold.
 var aggregate = &Kind{
 	Name: "aggregate", Keys: []string{"threshold"}, Gives: Verdict,
-	Merge: func(s *Stage, state *State, _ []Unit, _ []Output) {
+	Merge: func(s *Stage, state *State, _ []Unit, _ []Output) error {
 		carried, dropped := finding.Sift(state.Carried)
 		state.Candidates, state.Carried = finding.Gather(state.Candidates, carried), nil
 		state.Dropped = slices.Concat(state.Dropped, dropped)
@@ -25,5 +25,6 @@ var aggregate = &Kind{
 			finding.Require(f, threshold)
 		}
 		state.drop()
+		return nil
 	},
 }

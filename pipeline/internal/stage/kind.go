@@ -8,7 +8,7 @@ import (
 )
 
 // Kinds lists those that a config can name.
-var Kinds = []*Kind{summary, review, validate, aggregate}
+var Kinds = []*Kind{background, summary, review, validate, filter, aggregate}
 
 // Kind says what a stage does. Plan and Merge are pure, so any driver can call them, anywhere.
 type Kind struct {
@@ -23,8 +23,8 @@ type Kind struct {
 	Plan func(s *Stage, m *Member, state State) []Unit
 	// Run runs one unit. If the unit's caller has a failure on record, the output is thrown away.
 	Run func(ctx context.Context, w *Work) Output
-	// Merge puts the outputs of all units into the state. It is called only if none failed.
-	Merge func(s *Stage, state *State, units []Unit, outputs []Output)
+	// Merge puts the outputs of all units into the state, if none failed. An error fails the first.
+	Merge func(s *Stage, state *State, units []Unit, outputs []Output) error
 }
 
 // Staff says who a stage's members are.
@@ -35,6 +35,8 @@ const (
 	Nobody Staff = iota
 	// OneAgent is a single member, labelled with the stage's name.
 	OneAgent
+	// OnePlugin is a single member with no agent: a plugin of the kind's name, which users write.
+	OnePlugin
 	// Reviewers are the instances of each reviewer that the stage lists.
 	Reviewers
 )
@@ -44,8 +46,9 @@ type Product int
 
 // The products.
 const (
-	// Summary is for reviewers. It replaces an earlier one.
-	Summary Product = iota + 1
+	// Context and Summary are for reviewers. Context adds up, and a summary replaces an earlier one.
+	Context Product = iota + 1
+	Summary
 	Findings
 	// Scores replace the reviewers' confidence in their findings.
 	Scores

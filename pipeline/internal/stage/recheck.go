@@ -21,10 +21,11 @@ var Recheck = &Kind{
 		p := prompt.Recheck(w.Label, w.material(w.Unit.Pieces), candidates)
 		return Output{Verdicts: ask(ctx, w.Caller, p, parse)}
 	},
-	Merge: func(_ *Stage, state *State, _ []Unit, outputs []Output) {
+	Merge: func(_ *Stage, state *State, _ []Unit, outputs []Output) error {
 		result := &state.Result
 		for _, v := range verdictsOf(outputs) {
 			result.Rechecks = append(result.Rechecks, record.Recheck{ID: v.ID, Fixed: v.Fixed, Reason: v.Reason})
 		}
+		return nil
 	},
 }

@@ -23,7 +23,7 @@ var review = &Kind{
 	Staff: Reviewers, Gives: Findings,
 	Plan: planReview,
 	Run: func(ctx context.Context, w *Work) (out Output) {
-		plugin := w.Caller.Plugin(w.Plugin, w.Timeout)
+		plugin := w.Caller.Plugin(w.Plugin, w.Timeout, "the reviewer plugin did not finish a step")
 		defer plugin.Close()
 		var err error
 		if out.Findings, err = step(ctx, w, plugin); err != nil {
@@ -31,13 +31,14 @@ var review = &Kind{
 		}
 		return out
 	},
-	Merge: func(_ *Stage, state *State, _ []Unit, outputs []Output) {
+	Merge: func(_ *Stage, state *State, _ []Unit, outputs []Output) error {
 		var found []finding.Finding
 		for _, output := range outputs {
 			found = append(found, output.Findings...)
 		}
 		state.Candidates = finding.Gather(state.Candidates, found)
 		state.drop()
+		return nil
 	},
 }
 

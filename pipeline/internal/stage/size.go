@@ -32,7 +32,8 @@ func (p *Pipeline) Size(state *State) error {
 				continue
 			}
 			files = append(files, m.Files...)
-			if room, window := Room(m.Agent, state.Models[m.Agent.ID()], s.FixedSize(m)); room < state.Capacity {
+			room, window := Room(m.Agent, state.Models[m.Agent.ID()], s.FixedSize(m, state.Context))
+			if room < state.Capacity {
 				const small = "%s has a context of %d tokens; use a model with a larger one, or correct context_window"
 				state.Capacity, advice = room, fmt.Sprintf(small, m.Label, window)
 			}
@@ -52,7 +53,8 @@ func Room(a caller.Agent, resolved sdk.Model, fixed int) (room, window int) {
 }
 
 // FixedSize is the size of a member's prompt before any file is put in.
-func (s *Stage) FixedSize(m *Member) int {
-	empty := prompt.Review(m.Label, prompt.Material{Context: s.Pipeline.Change.Context}, m.Brief+s.Prompt)
+func (s *Stage) FixedSize(m *Member, context []prompt.Block) int {
+	context = slices.Concat(s.Pipeline.Change.Context, context)
+	empty := prompt.Review(m.Label, prompt.Material{Context: context}, m.Brief+s.Prompt)
 	return len(prompt.System(false)) + len(empty.String())
 }

@@ -19,6 +19,8 @@ type Pipeline struct {
 	// Dismissed holds the known false alarms, and Recheck the findings that may have been fixed.
 	Dismissed, Recheck []finding.Finding
 	MaxShardTokens     int
+	// Gate says that the change must have no say in its review.
+	Gate bool
 }
 
 // Members returns those of every stage.
@@ -37,6 +39,8 @@ type Stage struct {
 	// Config is the stage as config has it. Its kind reads its own keys with [keys].
 	Config  json.RawMessage
 	Members []*Member
+	// LeftOut says that its `when` does not hold.
+	LeftOut bool
 }
 
 func keys[T any](s *Stage) (own T) {
@@ -67,6 +71,8 @@ type Member struct {
 	Agent caller.Agent
 	// Files index the change's.
 	Files []int
+	// LeftOut says which condition of its own `when`, or its stage's, does not hold.
+	LeftOut string
 
 	// Reviewer is the name that a reviewer has in config, Brief its prompt, and Exempt lets its
 	// findings skip validation.

@@ -19,7 +19,7 @@ var summary = &Kind{
 		p := prompt.Summary(w.Label, w.material(w.Unit.Pieces), w.Prompt)
 		return Output{Summary: ask(ctx, w.Caller, p, answer.Text)}
 	},
-	Merge: func(_ *Stage, state *State, units []Unit, outputs []Output) {
+	Merge: func(_ *Stage, state *State, units []Unit, outputs []Output) error {
 		state.Summaries = nil
 		var texts []string
 		for i, unit := range units {
@@ -30,6 +30,7 @@ var summary = &Kind{
 			state.Summaries, texts = append(state.Summaries, summary), append(texts, summary.Text)
 		}
 		state.Result.Summary = cmp.Or(strings.Join(texts, "\n\n"), state.Result.Summary)
+		return nil
 	},
 }
 

@@ -25,6 +25,8 @@ type State struct {
 	Capacity int `json:"capacity"`
 	// Models holds what each agent resolved at the start.
 	Models map[string]sdk.Model `json:"models"`
+	// Context is what the context stages have given.
+	Context []prompt.Block `json:"context,omitempty"`
 	// Summaries has one entry for each shard of the last summary stage.
 	Summaries []shardSummary `json:"summaries"`
 	// Candidates and Dropped reach the result only when the last stage is through.
@@ -54,6 +56,8 @@ type Unit struct {
 	Margin int `json:"margin"`
 	// DefaultModel is what the agent resolved at the start, when config names no model.
 	DefaultModel string `json:"default_model"`
+	// Context is the state's, for a member that makes calls.
+	Context []prompt.Block `json:"context,omitempty"`
 
 	// A kind's Plan sets the rest.
 	Pieces  []shard.Piece `json:"pieces"`
@@ -71,6 +75,8 @@ type Output struct {
 	Summary  string            `json:"summary"`
 	Findings []finding.Finding `json:"findings"`
 	Verdicts []answer.Verdict  `json:"verdicts"`
+	Context  string            `json:"context,omitempty"`
+	Rulings  []sdk.Verdict     `json:"rulings,omitempty"`
 }
 
 // Result is what running a unit gives.
@@ -92,7 +98,7 @@ type Work struct {
 // material is what a call on some of the unit's pieces is shown.
 func (w *Work) material(pieces []shard.Piece) prompt.Material {
 	m := w.Pipeline.Change.Material(pieces, w.Unit.Margin)
-	m.Summary = w.Unit.Summary
+	m.Context, m.Summary = slices.Concat(m.Context, w.Unit.Context), w.Unit.Summary
 	return m
 }
 

@@ -24,9 +24,10 @@ var validate = &Kind{
 		threshold := keys[validateKeys](w.Stage).Threshold
 		return Output{Verdicts: Score(ctx, w.Caller, w.Unit, w.material(w.Unit.Pieces), w.Prompt, threshold)}
 	},
-	Merge: func(s *Stage, state *State, _ []Unit, outputs []Output) {
+	Merge: func(s *Stage, state *State, _ []Unit, outputs []Output) error {
 		state.Candidates = finding.Judge(state.Candidates, verdictsOf(outputs), keys[validateKeys](s).Threshold)
 		state.drop()
+		return nil
 	},
 }
 

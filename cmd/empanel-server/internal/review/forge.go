@@ -72,7 +72,7 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 	}
 	request.Description = clip(request.Description, maxContext)
 	j := &job{Pull: o.Pull, Base: request.Base, Head: request.Head, Context: request.Context(),
-		LostAfter: a.Settings.LostAfter}
+		Branch: pipeline.Mask(request.Branch), LostAfter: a.Settings.LostAfter}
 	for i, part := range j.Context {
 		j.Context[i].Text = pipeline.Mask(part.Text)
 	}

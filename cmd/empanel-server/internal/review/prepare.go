@@ -75,6 +75,7 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 		return nil, err
 	}
 	p.closers = append(p.closers, func() { _ = snap.Close() })
+	snap.Branch = j.Branch
 	snap.Description = fmt.Sprintf("%s#%d (%.7s) since %.7s", j.Repo, j.Number, snap.HeadCommit, snap.BaseCommit)
 
 	options := a.configOptions()

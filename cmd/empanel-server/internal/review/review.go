@@ -66,19 +66,11 @@ type job struct {
 	Pull
 	Base    string             `json:"base"`
 	Head    string             `json:"head"`
+	Branch  string             `json:"branch,omitempty"`
 	Context []pipeline.Context `json:"context,omitempty"`
 	// Digest is that of the review which planned the units. It is "" until that has started.
 	Digest    string        `json:"digest,omitempty"`
 	LostAfter time.Duration `json:"lost_after"`
-}
-
-// step is a review before a stage, or at its end.
-type step struct {
-	Digest string          `json:"digest"`
-	State  pipeline.State  `json:"state"`
-	Units  []pipeline.Unit `json:"units,omitempty"`
-	// AtOnce is the most units that may be under way.
-	AtOnce int `json:"at_once,omitempty"`
 }
 
 // Submit hands a delivery to the workers. It returns false if the id was submitted before.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -342,4 +343,36 @@ func TestAStageOfFailedUnitsStaysSmall(t *testing.T) {
 	if size := len(must(converter.GetDefaultDataConverter().ToPayload(result)).Data); 300*size > 1<<20 {
 		t.Errorf("each has %d bytes", size)
 	}
+}
+
+func TestStagesThatUsersWriteRunOnTheServer(t *testing.T) {
+	l := newLab(t, "stages: [{kind: context, plugin: command, options: {command: [git]}}, {kind: review}]", finds)
+	// Here git prints the texts.
+	folder := filepath.Dir(l.Settings.Config)
+	ticket := strings.Repeat("PAY-7 ", 20000)
+	must(0, os.WriteFile(filepath.Join(folder, "team.cfg"),
+		[]byte("[a]\nticket = "+ticket+"\nowners = \"{\\\"verdicts\\\": []}\"\n"), 0o600))
+	own := "{kind: %s, plugin: command, options: {command: [git, config, -f, ./team.cfg, a.%s]}}"
+	must(0, os.WriteFile(l.Settings.Config, fmt.Appendf(must(os.ReadFile(l.Settings.Config)),
+		"stages: ["+own+", {kind: review}, "+own+"]\n", "context", "ticket", "filter", "owners"), 0o600))
+	result := must(l.run())
+	call := l.model.Requests("review", "")[0]
+	equal(t, []any{l.forge(), result.Stages[2].Members[0].State, strings.Contains(call.Text(), ticket[:119999])},
+		[]any{"2 pending success", pipeline.Completed, true})
+	equal(t, result.Notes,
+		[]string{".empanel.yaml (in the base commit): stages: ignored, as only the server's config may set it"})
+}
+
+func TestAStepHoldsOneCopyOfTheContext(t *testing.T) {
+	text := strings.Repeat("x", 1000)
+	unit := `{"label":"%d","context":[{"Title":"ticket","Text":"` + text + `"}]}`
+	var s, back step
+	must(0, json.Unmarshal(fmt.Appendf(nil, `{"units":[`+unit+`,{"label":"lint"},`+unit+`]}`, 1, 2), &s))
+	sent := must(json.Marshal(s))
+	must(0, json.Unmarshal(sent, &back))
+	copies := []int{strings.Count(string(sent), text)}
+	for _, u := range back.Units {
+		copies = append(copies, strings.Count(string(must(json.Marshal(u))), text))
+	}
+	equal(t, copies, []int{1, 1, 0, 1})
 }

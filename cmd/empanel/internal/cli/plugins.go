@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -54,11 +55,21 @@ func (a *app) pluginsListCommand() *cobra.Command {
 	return cmd
 }
 
+// pluginUse is the config that puts a plugin of each kind to work.
+var pluginUse = map[string]string{
+	"reviewer": "reviewers:\n  NAME: {plugin: NAME, validate: false}",
+	"executor": "executor: NAME\nexecutors:\n  NAME: {options: {command: [YOUR-AGENT]}}",
+	"context": "stages:\n  - {name: NAME, kind: context, plugin: NAME}\n" +
+		"  - {kind: summary}\n  - {kind: review}\n  - {kind: validate}",
+	"filter": "stages:\n  - {kind: summary}\n  - {kind: review}\n  - {kind: validate}\n" +
+		"  - {name: NAME, kind: filter, plugin: NAME}",
+}
+
 func (a *app) pluginsNewCommand() *cobra.Command {
 	var p scaffold.Plugin
 	cmd := &cobra.Command{
 		Use: "new NAME", Short: "Write a Go plugin with a test, in the new folder NAME", Args: cobra.ExactArgs(1),
-		Example: "  empanel plugins new licences\n  empanel plugins new my-agent --kind executor",
+		Example: "  empanel plugins new licences\n  empanel plugins new owners --kind filter",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if p.Name = args[0]; a.builtins[p.Name] != nil {
 				return fmt.Errorf("%s is the name of a built-in plugin; choose another", p.Name)
@@ -75,11 +86,8 @@ func (a *app) pluginsNewCommand() *cobra.Command {
 			if inside, err := filepath.Rel(root, program); err == nil && filepath.IsLocal(inside) {
 				program = "./" + filepath.ToSlash(inside)
 			}
-			use := fmt.Sprintf("reviewers:\n  %[1]s: {plugin: %[1]s, validate: false}", p.Name)
-			if p.Kind == "executor" {
-				use = fmt.Sprintf("executor: %[1]s\nexecutors:\n  %[1]s: {options: {command: [YOUR-AGENT]}}", p.Name)
-			}
-			fmt.Printf(`Wrote the %[1]s %[2]s. To test and build it:
+			use := strings.ReplaceAll(pluginUse[p.Kind], "NAME", p.Name)
+			fmt.Printf(`Wrote the %[1]s plugin %[2]s. To test and build it:
 
   cd %[2]s && go test && go build
 
@@ -92,7 +100,8 @@ plugins:
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&p.Kind, "kind", "reviewer", "write a plugin of `KIND`: reviewer or executor")
+	cmd.Flags().StringVar(&p.Kind, "kind", "reviewer",
+		"write a `KIND` of plugin: reviewer, executor, context or filter")
 	cmd.Flags().StringVar(&p.SDK, "sdk", "",
 		"build against empanel's source in `DIR`, in place of where this program was built")
 	return cmd

@@ -14,10 +14,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/empanel-dev/empanel/cmd/empanel/internal/demo"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
-	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -37,8 +35,9 @@ func (a *app) pluginsCheckCommand() *cobra.Command {
 		Use:   "check NAME|PATH",
 		Short: "Describe a plugin and try it, without spending tokens",
 		Args:  cobra.ExactArgs(1),
-		Long: `Describe a plugin and check its schema. A reviewer then reviews a small built-in change, and its
-calls get scripted answers. An executor is opened and sent no prompt. The exit code is 2 if it fails.`,
+		Long: `Describe a plugin and check its schema. A reviewer or a stage then takes part in the review of a small
+built-in change, whose calls get scripted answers. An executor is opened and sent no prompt.
+The exit code is 2 if it fails.`,
 		Example: `  empanel plugins check ./empanel-plugin-licences
   empanel plugins check script --options '{"file": "script.yaml"}'`,
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
@@ -107,14 +106,18 @@ func (a *app) checkPlugin(ctx context.Context, c *pluginCheck, target string) er
 		c.open(ctx)
 		return nil
 	}
-	reviewer := trial.Reviewers["trial"]
-	reviewer.Options, reviewer.Dir = options, here
-	trial.Reviewers["trial"] = reviewer
-	return c.review(ctx)
+	if i := slices.IndexFunc(trial.Stages, func(s config.Stage) bool { return s.Plugin != "" }); i >= 0 {
+		trial.Stages[i].Options, trial.Stages[i].Dir = options, here
+	} else {
+		reviewer := trial.Reviewers["trial"]
+		reviewer.Options, reviewer.Dir = options, here
+		trial.Reviewers["trial"] = reviewer
+	}
+	return c.review(ctx, d.Kind)
 }
 
 func (c *pluginCheck) describe(d sdk.Description) {
-	if d.Name == "" || d.Kind != sdk.KindReviewer && d.Kind != sdk.KindExecutor {
+	if d.Name == "" || d.Kind == "" {
 		c.row("FAIL", "describe", "its description needs a name and a kind")
 		return
 	}
@@ -147,21 +150,6 @@ func (c *pluginCheck) listOptions(schemaText string) {
 	c.row("ok", "options", text)
 }
 
-// trialConfig is a pipeline of one reviewer, in which no real model can be reached by a reviewer.
-func (c *pluginCheck) trialConfig(ctx context.Context, kind sdk.Kind) (*config.Config, error) {
-	reviewer, agent := c.name, config.Agent{Executor: "script"}
-	if kind == sdk.KindExecutor {
-		reviewer, agent = "prompt", config.Agent{Executor: c.name, Model: c.model}
-	}
-	text := fmt.Sprintf("extends: none\ntimeout: 2m\n"+
-		"reviewers: {trial: {plugin: %q, prompt: Look for bugs., validate: false}}\nstages: [{kind: review}]\n",
-		reviewer)
-	if err := os.WriteFile(filepath.Join(c.dir, "check.yaml"), []byte(text), 0o600); err != nil {
-		return nil, err
-	}
-	return config.Load(ctx, config.Options{Dir: c.dir, File: "check.yaml", Flags: agent})
-}
-
 func (c *pluginCheck) open(ctx context.Context) {
 	health, err := pipeline.Examine(ctx, c.request)
 	if err == nil && health[0].Problem != "" {
@@ -175,54 +163,4 @@ func (c *pluginCheck) open(ctx context.Context) {
 		text = strings.TrimSpace(text) + "\nmodel " + health[0].Model.String()
 	}
 	c.row("ok", "open", text)
-}
-
-func (c *pluginCheck) review(ctx context.Context) (err error) {
-	if c.request.Snapshot, err = sampleChange(ctx, filepath.Join(c.dir, "sample"), c.request.StateDir); err != nil {
-		return fmt.Errorf("the sample change could not be made: %w", err)
-	}
-	defer c.request.Snapshot.Close()
-	result, err := pipeline.Run(ctx, c.request)
-	if !c.check("review", err) {
-		return nil
-	}
-	if result.Status != pipeline.Complete {
-		text := "the review of a sample change is " + string(result.Status)
-		for _, failure := range result.Failures {
-			text += "\n" + failure.Error
-		}
-		c.row("FAIL", "review", text)
-		return nil
-	}
-	text := fmt.Sprintf("a sample change of %d files is complete; scripted calls: %d, findings: %d",
-		len(result.Files), len(result.Executions), len(result.Findings))
-	for _, f := range slices.Concat(result.Findings, result.Dropped) {
-		text += fmt.Sprintf("\n%s:%d %s: %s", f.Path, f.Line, f.Severity, f.Title)
-		if f.Reason != "" {
-			text += " (dropped: " + f.Reason + ")"
-		}
-	}
-	c.row("ok", "review", text)
-	return nil
-}
-
-// sampleChange edits, adds and deletes a file in a new repository.
-func sampleChange(ctx context.Context, dir, stateDir string) (*snapshot.Snapshot, error) {
-	const head = "package pay\n\n// Total adds up the prices.\nfunc Total(prices []int) (sum int) {\n"
-	const tail = "\tfor _, price := range prices {\n\t\tsum += price\n\t}\n\treturn sum\n}\n"
-	write := func(name, text string) error { return os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600) }
-	err := errors.Join(os.Mkdir(dir, 0o700),
-		write("go.mod", "module pay\n\ngo 1.22\n"), write("pay.go", head+tail), write("old.txt", "Gone.\n"))
-	if err != nil {
-		return nil, err
-	}
-	if err := demo.Commit(ctx, dir, "Start"); err != nil {
-		return nil, err
-	}
-	err = errors.Join(write("pay.go", head+"\t// TODO: take off the discount.\n"+tail),
-		write("release notes.md", "# Café\r\nNo line end"), os.Remove(filepath.Join(dir, "old.txt")))
-	if err != nil {
-		return nil, err
-	}
-	return snapshot.Take(ctx, snapshot.Target{Dir: dir, StateDir: stateDir, Base: "main"})
 }

@@ -97,7 +97,8 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 		p.close(ctx)
 		return nil, nil, err
 	}
-	snap.Dir, snap.Description = root, fmt.Sprintf("%s (%.7s) since %.7s", p.ref, snap.HeadCommit, snap.BaseCommit)
+	snap.Dir, snap.Branch = root, p.Branch
+	snap.Description = fmt.Sprintf("%s (%.7s) since %.7s", p.ref, snap.HeadCommit, snap.BaseCommit)
 	return snap, p, nil
 }
 

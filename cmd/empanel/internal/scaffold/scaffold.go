@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"text/template"
 )
@@ -23,7 +24,7 @@ var templates embed.FS
 
 // Plugin is a plugin to be written.
 type Plugin struct {
-	// Kind is reviewer or executor.
+	// Kind is reviewer, executor, context or filter.
 	Name, Kind string
 	// SDK is a checkout of empanel. Empty means the one that this program was built from.
 	SDK string
@@ -44,8 +45,8 @@ func (p Plugin) Write() error {
 		return fmt.Errorf("%q cannot name a plugin; start with a lower-case letter, "+
 			"and use up to 64 of those, digits and inner hyphens or underscores", p.Name)
 	}
-	if p.Kind != "reviewer" && p.Kind != "executor" {
-		return fmt.Errorf("--kind %q is neither reviewer nor executor", p.Kind)
+	if !slices.Contains([]string{"reviewer", "executor", "context", "filter"}, p.Kind) {
+		return fmt.Errorf("--kind %q is not one of reviewer, executor, context and filter", p.Kind)
 	}
 	files, err := p.moduleFiles()
 	if err != nil {
