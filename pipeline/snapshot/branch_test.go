@@ -3,7 +3,6 @@ package snapshot
 import "testing"
 
 func TestTheBranchIsThatOfTheHead(t *testing.T) {
-	t.Parallel()
 	l := feature(t, files{"a.txt": "a\n"})
 	l.git("checkout", "-qb", "team/PAY-7")
 	head := l.commit("Change", files{"a.txt": "b\n"})
