@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
 )
 
 // stageRun is what the program of a stage was given.
@@ -133,7 +135,7 @@ func TestContextMakesShardsSmallerAndIsNeverClipped(t *testing.T) {
 	l.config["context_window"] = nil
 	l.config["stages"] = []obj{l.command("context", "one"), l.command("context", "two"), reviewing}
 	failure := l.failure(l.run())
-	l.equal([]any{failure.Stage, failure.Title, len(l.calls)}, []any{"two", "command", 0})
+	l.equal([]any{failure.Stage, failure.Title, len(l.calls)}, []any{"two", "empanel", 0})
 	l.contains(failure.Error, "140000 bytes in all, and the limit is 131072")
 }
 
@@ -155,6 +157,7 @@ func TestAStageThatFailsMakesTheReviewIncomplete(t *testing.T) {
 		"cut":          {"filter", `{"verdicts":[`, "", failed, "cannot be read"},
 		"chatter":      {"filter", `{"verdicts":[]} done`, "", failed, "all else to standard error"},
 		"another key":  {"filter", `{"findings":[]}`, "", failed, `no "verdicts"`},
+		"error":        {"filter", `{"verdicts":[],"error":"No login."}`, "", failed, "No login."},
 		"drop is true": {"filter", `{"verdicts":[{"id":"ID","drop":true}]}`, "", failed, "cannot be read"},
 		"unknown id":   {"filter", `{"verdicts":[{"id":"x","drop":"No."}]}`, "", unusable, "not the id of one"},
 		"no reason":    {"filter", `{"verdicts":[{"id":"ID","drop":" "}]}`, "", unusable, "neither a reason"},
@@ -182,6 +185,7 @@ func TestAStageThatFailsMakesTheReviewIncomplete(t *testing.T) {
 			l.equal([]any{failure.Stage, failure.Label, failure.StopReason}, []any{"ours", "ours", c.reason})
 			l.contains(failure.Error, c.want)
 			l.contains(text(result), "during ours", "INCOMPLETE")
+			l.lacks(text(result), "enabled: false")
 			if c.reason == failed {
 				l.equal([]int{len(*runs), l.count(pipeline.UnitRetry)}, []int{2, 1})
 			}
@@ -227,9 +231,50 @@ func TestAFilterDropsWithAReasonOrChangesTheSeverity(t *testing.T) {
 			[]any{sdk.Low, sdk.High, "owners"})
 		l.contains(dropped.Reason, "filtered by owners: Not ours, says ")
 		l.lacks(dropped.Reason, "owner-secret-1")
-		l.contains(text(result), "high before the filter owners", "None (filtered by owners)")
+		l.contains(text(result), "high before the filter owners", "None (filtered by owners: Not ours, says")
 	}
 	l.equal((*runs)[0].Findings[0].Reviewers, []string{"quick-review"})
+}
+
+func TestAFilterForOneFileDoesNotDecideForADuplicateInAnother(t *testing.T) {
+	t.Parallel()
+	l := newLab(t).quick()
+	l.config["stages"] = []obj{reviewing, validating, l.command("filter", "owners")}
+	prose := sdk.Finding{Path: "notes.md", Line: 1, Severity: sdk.High, Title: "Said wrongly", Confidence: 90}
+	l.script = func(c call) *move {
+		if c.Kind == "review" {
+			return finds(c, prose, at(3, "Discount"))
+		}
+		same := obj{"confidence": 90, "duplicate_of": c.Candidates[0].ID}
+		return judges(c, func(mockmodel.Candidate) obj { return maps.Clone(same) })
+	}
+	var policy map[string]sdk.Verdict
+	l.programs(func(run stageRun) move {
+		var verdicts []sdk.Verdict
+		for _, f := range run.Findings {
+			if v, ok := policy[fmt.Sprint(f.Path, ":", f.Line)]; ok {
+				verdicts = append(verdicts, sdk.Verdict{ID: f.ID, Drop: v.Drop, Severity: v.Severity})
+			}
+		}
+		return rule(verdicts...)
+	})
+	drop, lower := sdk.Verdict{Drop: "Not ours."}, sdk.Verdict{Severity: sdk.Low}
+	for _, c := range []struct {
+		policy map[string]sdk.Verdict
+		want   []sdk.Severity
+	}{
+		{map[string]sdk.Verdict{"notes.md:1": drop}, []sdk.Severity{sdk.High}},
+		{map[string]sdk.Verdict{"notes.md:1": lower}, []sdk.Severity{sdk.High}},
+		{map[string]sdk.Verdict{"notes.md:1": drop, "pay.py:3": lower}, []sdk.Severity{sdk.Low}},
+		{map[string]sdk.Verdict{"notes.md:1": drop, "pay.py:3": drop}, nil},
+	} {
+		policy = c.policy
+		var got []sdk.Severity
+		for _, f := range l.complete().Findings {
+			got = append(got, f.Severity)
+		}
+		l.equal(got, c.want)
+	}
 }
 
 func TestInAGateAStageRunsAmongTheFilesOfTheBase(t *testing.T) {

@@ -37,6 +37,8 @@ def main() -> None:
         fields = {"summary": "(Jira shows no such ticket to this user.)"}
     except OSError as error:
         sys.exit(f"Jira cannot be reached ({error}); check JIRA_URL.")
+    except (ValueError, KeyError):
+        sys.exit("The answer is not from Jira's API, and may be a login page; check JIRA_URL.")
     text = f"The change is meant to resolve {key}: {fields['summary']}\n\n{fields.get('description') or ''}"
     sys.stdout.buffer.write(text.encode())
 

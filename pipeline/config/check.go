@@ -217,7 +217,11 @@ func (c *checker) explain(e *jsonschema.ValidationError) {
 		if s != nil && s.Format != nil && s.Format.Name == durationFormat {
 			want = []string{"a duration such as 90s or 20m"}
 		}
-		c.add(key, "must be %s, not %s", strings.Join(want, " or "), typeNames[k.Got])
+		got := typeNames[k.Got]
+		if k.Got == "number" && slices.Equal(want, []string{"text"}) {
+			got += ": put it in quotes"
+		}
+		c.add(key, "must be %s, not %s", strings.Join(want, " or "), got)
 	case *kind.Enum:
 		got := fmt.Sprint(k.Got)
 		c.add(key, "%q is not one of %s%s", got, strings.Join(words(k.Want), ", "), Suggest(got, words(k.Want)))

@@ -45,7 +45,7 @@ func (l *loader) resolveStages(known []string) {
 		l.refuse([]string{"stages"}, "there is none: extend a preset, or list at least {kind: review}")
 		return
 	}
-	if c.Stages[len(c.Stages)-1].kind().Gives != stage.Verdict {
+	if c.Stages[len(c.Stages)-1].kind().Gives != stage.Final {
 		c.Stages = append(c.Stages, Stage{Kind: Aggregate})
 	}
 	// A config that was built by hand has no layers, and is refused only where it could not run.
@@ -105,7 +105,7 @@ func (l *loader) checkOrder() {
 	}
 	for i, s := range stages {
 		switch kind := s.kind(); {
-		case kind.Gives == stage.Verdict && i < len(stages)-1:
+		case kind.Gives == stage.Final && i < len(stages)-1:
 			l.refuse(stageKey(i), "%s gives the final result, so it must come last, and once", s.Kind)
 		case kind.Needs == stage.Findings && i < first:
 			l.refuse(stageKey(i), "%s comes before any review, so it has no findings to check: move it down", s.Kind)

@@ -136,3 +136,23 @@ func (t *turn) thaw() error {
 	}
 	return nil
 }
+
+// withFinders returns the config without the `when` of each reviewer that has raised a finding, and of
+// its stage. A fix changes the size of the change, and must not send away the one who would check it.
+func (t *turn) withFinders() *config.Config {
+	c := *t.config
+	c.Stages, c.Reviewers = slices.Clone(c.Stages), maps.Clone(c.Reviewers)
+	raised := func(label string) bool {
+		credits := func(f Finding) bool { return slices.Contains(f.Reviewers, label) }
+		return slices.ContainsFunc(t.state.Findings, credits)
+	}
+	for i, s := range c.Stages {
+		for _, name := range s.Reviewers {
+			if r := c.Reviewers[name]; slices.ContainsFunc(c.Labels(name), raised) {
+				r.When, c.Stages[i].When = nil, nil
+				c.Reviewers[name] = r
+			}
+		}
+	}
+	return &c
+}

@@ -240,7 +240,8 @@ func (t *turn) review(ctx context.Context, present survey) error {
 	}
 	defer snap.Close()
 	request := t.Request
-	request.Snapshot, request.Config, request.Context = snap, t.config, slices.Concat(request.Context, background)
+	request.Snapshot, request.Context = snap, slices.Concat(request.Context, background)
+	request.Config = t.withFinders()
 	for _, f := range s.Findings {
 		if f.Triage == fixRequired || f.Triage == verifiedFix && !t.sealed {
 			request.Recheck = append(request.Recheck, f.everywhere().Finding)

@@ -171,6 +171,24 @@ func TestAStageOfTheFirstAttemptHoldsAndItsOptionsAreNotSaved(t *testing.T) {
 	l.contains(l.enter(loop.Blocked, passed).Notes, `the stage "owners" of the first attempt is no longer`)
 }
 
+func TestAFixCannotEaseItsReviewThroughWhenOrAFilter(t *testing.T) {
+	l := newLab(t)
+	command := []string{"git", "config", "-f", filepath.Join(l.dir, "policy"), "a.b"}
+	l.write("../policy", `[a]`+"\n"+`b = "{\"verdicts\": []}"`)
+	l.config = object{"loop": object{"pipeline": "quick"}, "stages": []object{
+		{"kind": "review", "when": object{"max_lines": 5}}, {"kind": "validate"},
+		{"kind": "filter", "plugin": "command", "options": object{"command": command}},
+	}}
+	l.found = []sdk.Finding{defect("Real", 1, sdk.High)}
+	id := l.enter(loop.FixRequired).State.Findings[0].ID
+
+	// The bug stays, and the recheck wrongly passes.
+	l.fixed = true
+	l.write("b.py", "1\n2\n3\n4\n5\n6\n")
+	l.write("../policy", `[a]`+"\n"+`b = "{\"verdicts\": [{\"id\": \"`+id+`\", \"drop\": \"No.\"}]}"`)
+	l.contains(l.enter(loop.FixRequired, passed).Notes, "it is reopened")
+}
+
 func TestAPacksRulesHoldThroughARefresh(t *testing.T) {
 	l := newLab(t)
 	rules := filepath.Join(l.dir, "rules")

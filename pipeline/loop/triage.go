@@ -28,8 +28,17 @@ func (s *State) triage(result *pipeline.Result, floor sdk.Severity) {
 		for n, id := range found.DependsOn {
 			found.DependsOn[n] = cmp.Or(known[id], id)
 		}
-		fresh := s.classify(found, floor)
-		if old := s.find(known[found.ID]); old != nil {
+		old := s.find(known[found.ID])
+		if old != nil && (old.Triage == fixRequired || old.Triage == verifiedFix) {
+			// The filters once let it pass, and a fix can edit the files that they read.
+			if found.FilteredBy != "" {
+				found.FilteredBy, found.Reason = "", ""
+			}
+			if found.RegradedBy != "" {
+				found.Severity = old.Severity
+			}
+		}
+		if fresh := s.classify(found, floor); old != nil {
 			s.meetAgain(old, fresh)
 		} else if s.find(found.ID) == nil {
 			s.Findings = append(s.Findings, fresh)

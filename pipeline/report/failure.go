@@ -125,6 +125,8 @@ func advice(e pipeline.Execution) string {
 		return ""
 	case e.StopReason == sdk.StopTimeout:
 		return "If it needs longer, raise `timeout` in the config."
+	case e.Executor == "" && e.Stage != "" && e.Label == e.Stage:
+		return "Mend the stage " + Line(e.Label) + ", or take it out of `stages`."
 	case e.Executor == "":
 		return "Mend the reviewer " + Line(e.Label) + ", or set `enabled: false` on it. " +
 			"--log-level debug shows what its plugin printed."

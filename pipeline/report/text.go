@@ -136,6 +136,9 @@ func (p *page) findings(r *pipeline.Result) {
 	var dropped []string
 	for _, f := range r.Dropped {
 		why, _, _ := strings.Cut(f.Reason, ": ")
+		if f.FilteredBy != "" {
+			why = fmt.Sprintf("%.120s", f.Reason)
+		}
 		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", place(f), f.Title, why))
 	}
 	p.list("Dropped (empanel show --dropped says more):", dropped)

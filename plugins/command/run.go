@@ -66,7 +66,7 @@ type capped struct {
 
 func (c *capped) Write(p []byte) (int, error) {
 	if c.data.Len()+len(p) > maxOutput {
-		c.stop(errors.New("it printed more than 64 MiB; narrow it with its own settings, or a linter with pass_files"))
+		c.stop(errors.New("it printed more than 64 MiB; have it print less"))
 		return len(p), nil
 	}
 	return c.data.Write(p)

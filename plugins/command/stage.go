@@ -31,10 +31,15 @@ func Filter() *sdk.Stage {
 		if err != nil {
 			return nil, err
 		}
-		var answer struct{ Verdicts json.RawMessage }
+		var answer struct {
+			Verdicts json.RawMessage
+			Error    any
+		}
 		var verdicts []sdk.Verdict
 		if err = json.Unmarshal([]byte(out.stdout), &answer); err == nil && answer.Verdicts == nil {
 			err = errors.New(`it has no "verdicts"`)
+		} else if err == nil && answer.Error != nil && answer.Error != "" {
+			err = errors.New(`it has an "error"`)
 		} else if err == nil {
 			err = json.Unmarshal(answer.Verdicts, &verdicts)
 		}

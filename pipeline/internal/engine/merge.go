@@ -16,16 +16,10 @@ func (e *Engine) Merge(state stage.State, units []stage.Unit, results []stage.Re
 	}
 	s := e.Stages[state.Next]
 	results = slices.Concat(results, make([]stage.Result, len(units)))[:len(units)]
-	fail := func(i int, reason sdk.StopReason, why string) {
-		results[i].Failure = &record.Execution{
-			Stage: s.Name, Label: units[i].Label, Purpose: "run", Attempt: 1, ModelCheck: "unreported",
+	failure := func(label string, reason sdk.StopReason, why string) *record.Execution {
+		return &record.Execution{
+			Stage: s.Name, Label: label, Title: "empanel", Purpose: "run", Attempt: 1, ModelCheck: "unreported",
 			StopReason: reason, Error: why,
-		}
-		if plugin := s.Labelled(units[i].Label).Plugin; plugin != nil {
-			results[i].Failure.Title = plugin.Title
-		}
-		if units[i].Shards > 1 {
-			results[i].Failure.Shard = units[i].Shard
 		}
 	}
 	var outputs []stage.Output
@@ -33,12 +27,17 @@ func (e *Engine) Merge(state stage.State, units []stage.Unit, results []stage.Re
 		if result.Failure == nil && result.Done {
 			outputs = append(outputs, result.Output)
 		} else if result.Failure == nil {
-			fail(i, sdk.StopAborted, "the driver gave no result for this unit")
+			results[i].Failure = failure(units[i].Label, sdk.StopAborted, "the driver gave no result for this unit")
+			if units[i].Shards > 1 {
+				results[i].Failure.Shard = units[i].Shard
+			}
 		}
 	}
 	if len(outputs) == len(units) && !s.LeftOut {
-		if err := s.Kind.Merge(s, &state, units, outputs); err != nil {
-			fail(0, record.StopInvalidOutput, err.Error())
+		if err := s.Kind.Merge(s, &state, units, outputs); err != nil && len(units) > 0 {
+			results[0].Failure = failure(units[0].Label, record.StopInvalidOutput, err.Error())
+		} else if err != nil {
+			state.Result.Failures = []record.Execution{*failure(s.Name, record.StopInvalidOutput, err.Error())}
 		}
 	}
 	e.account(&state, units, results)

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -81,10 +80,7 @@ func (e *Engine) reuse(state *stage.State) error {
 		}
 		// So do today's filters. What one dropped may never have come before the validator.
 		unjudged := f.FilteredBy != "" && !f.Validated
-		if f.FilteredBy != "" {
-			f.FilteredBy, f.Reason = "", ""
-		}
-		f.Severity, f.OriginalSeverity, f.RegradedBy = cmp.Or(f.OriginalSeverity, f.Severity), "", ""
+		f = finding.Unfiltered(f)
 		stale := !shared[f.Path] && (wasChanged[f.Path] || f.Reason != "" || !places.Exists(f.Path))
 		if stale || len(f.Reviewers) == 0 {
 			continue

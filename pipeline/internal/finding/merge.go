@@ -161,3 +161,12 @@ func Rank(findings []Finding) []Finding {
 	})
 	return findings
 }
+
+// Unfiltered returns the finding as it was before any filter.
+func Unfiltered(f Finding) Finding {
+	if f.FilteredBy != "" {
+		f.FilteredBy, f.Reason = "", ""
+	}
+	f.Severity, f.OriginalSeverity, f.RegradedBy = cmp.Or(f.OriginalSeverity, f.Severity), "", ""
+	return f
+}

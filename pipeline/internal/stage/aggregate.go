@@ -11,7 +11,7 @@ const DefaultThreshold = 80
 
 // aggregate brings in what an earlier run found, and drops what is dismissed or below its threshold.
 var aggregate = &Kind{
-	Name: "aggregate", Keys: []string{"threshold"}, Gives: Verdict,
+	Name: "aggregate", Keys: []string{"threshold"}, Gives: Final,
 	Merge: func(s *Stage, state *State, _ []Unit, _ []Output) error {
 		carried, dropped := finding.Sift(state.Carried)
 		state.Candidates, state.Carried = finding.Gather(state.Candidates, carried), nil

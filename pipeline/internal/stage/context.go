@@ -9,9 +9,9 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// background brings in what the diff lacks. Its text joins the start of every later prompt, and so
+// contextKind brings in what the diff lacks. Its text joins the start of every later prompt, and so
 // the key of every later call.
-var background = &Kind{
+var contextKind = &Kind{
 	Name: string(sdk.KindContext), Staff: OnePlugin, Gives: Context,
 	Plan: func(*Stage, *Member, State) []Unit { return []Unit{{}} },
 	Run: func(ctx context.Context, w *Work) Output {

@@ -3,7 +3,10 @@ package stage
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/sdk"
@@ -29,7 +32,7 @@ var filter = &Kind{
 	Run: func(ctx context.Context, w *Work) Output {
 		var findings []sdk.Candidate
 		for _, f := range w.Unit.Findings {
-			findings = append(findings, sdk.Candidate{ID: f.ID, Finding: f.Finding, Reviewers: f.Reviewers})
+			findings = append(findings, places(f)...)
 		}
 		rulings := askPlugin(ctx, w, func(c *sdk.Client, ctx context.Context, in sdk.Change) ([]sdk.Verdict, error) {
 			return c.Filter(ctx, in, findings)
@@ -53,18 +56,42 @@ var filter = &Kind{
 	},
 }
 
+// alsoAt reads an entry of a finding's AlsoAt.
+var alsoAt = regexp.MustCompile(`(?s)^(.*?):(\d+) (.*)$`)
+
+// places gives a candidate for the finding, and one for each duplicate on another line. A policy
+// for one file must not decide for the same defect in another.
+func places(f finding.Finding) []sdk.Candidate {
+	all := []sdk.Candidate{{ID: f.ID, Finding: f.Finding, Reviewers: f.Reviewers}}
+	for n, place := range f.AlsoAt {
+		other := sdk.Finding{Path: place, Severity: f.Severity, Body: f.Body, Confidence: f.Confidence}
+		if parts := alsoAt.FindStringSubmatch(place); parts != nil {
+			other.Path, other.Title, other.Category = parts[1], parts[3], f.Category
+			other.Line, _ = strconv.Atoi(parts[2])
+		}
+		all = append(all, sdk.Candidate{ID: fmt.Sprintf("%s-%d", f.ID, n+2), Finding: other, Reviewers: f.Reviewers})
+	}
+	return all
+}
+
+// ruled drops a finding only if all its places are dropped, and gives it the worst severity of the rest.
 func ruled(stage string, findings []finding.Finding, rulings map[string]sdk.Verdict) []finding.Finding {
 	findings = slices.Clone(findings)
 	for i := range findings {
-		f, v := &findings[i], rulings[findings[i].ID]
-		if f.Reason != "" {
-			continue
+		f := &findings[i]
+		var worst sdk.Severity
+		for _, place := range places(*f) {
+			v := rulings[place.ID]
+			if severity := cmp.Or(v.Severity, f.Severity); v.Drop == "" && severity.Rank() > worst.Rank() {
+				worst = severity
+			}
 		}
-		if v.Severity != "" && v.Severity != f.Severity {
-			f.OriginalSeverity, f.Severity, f.RegradedBy = cmp.Or(f.OriginalSeverity, f.Severity), v.Severity, stage
-		}
-		if v.Drop != "" {
-			f.Reason, f.FilteredBy = "filtered by "+stage+": "+v.Drop, stage
+		switch {
+		case f.Reason != "", worst == f.Severity:
+		case worst == "":
+			f.Reason, f.FilteredBy = "filtered by "+stage+": "+rulings[f.ID].Drop, stage
+		default:
+			f.OriginalSeverity, f.Severity, f.RegradedBy = cmp.Or(f.OriginalSeverity, f.Severity), worst, stage
 		}
 	}
 	return findings

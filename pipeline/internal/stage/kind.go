@@ -8,7 +8,7 @@ import (
 )
 
 // Kinds lists those that a config can name.
-var Kinds = []*Kind{background, summary, review, validate, filter, aggregate}
+var Kinds = []*Kind{contextKind, summary, review, validate, filter, aggregate}
 
 // Kind says what a stage does. Plan and Merge are pure, so any driver can call them, anywhere.
 type Kind struct {
@@ -23,7 +23,7 @@ type Kind struct {
 	Plan func(s *Stage, m *Member, state State) []Unit
 	// Run runs one unit. If the unit's caller has a failure on record, the output is thrown away.
 	Run func(ctx context.Context, w *Work) Output
-	// Merge puts the outputs of all units into the state, if none failed. An error fails the first.
+	// Merge puts the outputs of all units into the state, if none failed. An error fails the stage.
 	Merge func(s *Stage, state *State, units []Unit, outputs []Output) error
 }
 
@@ -52,8 +52,8 @@ const (
 	Findings
 	// Scores replace the reviewers' confidence in their findings.
 	Scores
-	// Verdict is the final result. Every pipeline ends with it.
-	Verdict
+	// Final is the result. Every pipeline ends with it.
+	Final
 )
 
 // Named returns the kind of that name. An unknown one has no staff, and needs and gives nothing.

@@ -36,7 +36,7 @@ func (c *pluginCheck) trialConfig(ctx context.Context, kind sdk.Kind) (*config.C
 	case sdk.KindContext:
 		stages = fmt.Sprintf("[{kind: context, plugin: %q}, {kind: review}]", c.name)
 	case sdk.KindFilter:
-		stages = fmt.Sprintf("[{kind: review}, {kind: filter, plugin: %q}]\n", c.name) +
+		stages = fmt.Sprintf("[{kind: review}, {kind: filter, name: %q, plugin: %[1]q}]\n", c.name) +
 			"executors: {script: {options: {file: script.yaml}}}"
 	}
 	text := fmt.Sprintf("extends: none\ntimeout: 2m\n"+
