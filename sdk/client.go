@@ -50,7 +50,10 @@ func (c *Client) Check(ctx context.Context, setup Setup) (Ready, error) {
 	case response.GetProblem() != "":
 		return Ready{}, Failure{Reason: StopError, Message: cause(response.GetProblem()), Permanent: true}
 	}
-	return Ready{Found: response.GetFound(), Fingerprint: response.GetFingerprint()}, nil
+	return Ready{
+		Found: response.GetFound(), Fingerprint: response.GetFingerprint(), Warning: response.GetWarning(),
+		ContextWindow: int(response.GetContextWindow()), Price: decodePrice(response.GetPrice()),
+	}, nil
 }
 
 // Step runs one step of a reviewer.
@@ -91,15 +94,39 @@ func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
 	if opened == nil {
 		return Session{}, violation("the plugin answered before it had the prompt")
 	}
-	hangUp := sync.OnceFunc(func() { _ = stream.CloseSend() })
+	// A stream takes one sender at a time, and nothing after its close.
+	var sending sync.Mutex
+	closed := false
+	send := func(request *proto.ExecuteRequest) {
+		sending.Lock()
+		defer sending.Unlock()
+		if !closed {
+			_ = stream.Send(request)
+		}
+	}
+	hangUp := sync.OnceFunc(func() {
+		sending.Lock()
+		defer sending.Unlock()
+		closed, _ = true, stream.CloseSend()
+	})
 	return Session{
 		Model: decodeModel(opened.GetModel()), AgentVersion: opened.GetAgentVersion(),
+		MarksCache: opened.GetMarksCache(),
 		Prompt: func(ctx context.Context, prompt Prompt) Outcome {
 			defer context.AfterFunc(ctx, func() { time.AfterFunc(abortGrace, cancel) })()
-			text := &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)}
-			_ = stream.Send(&proto.ExecuteRequest{Request: text, Attempt: int32(prompt.Attempt)})
+			send(&proto.ExecuteRequest{
+				Request: &proto.ExecuteRequest_Prompt{Prompt: []byte(prompt.Text)},
+				Attempt: int32(prompt.Attempt), Shared: int64(prompt.Shared), Paces: prompt.Limited != nil,
+			})
 			defer context.AfterFunc(ctx, hangUp)()
-			return receive(stream, prompt.Report)
+			// A wait ends with the call, also when the plugin dies during it.
+			var pacing sync.WaitGroup
+			defer pacing.Wait()
+			waits, stop := context.WithCancel(ctx)
+			defer stop()
+			return receive(stream, prompt.Report, func(limited *proto.Limited) {
+				pacing.Go(func() { send(resume(waits, prompt, limited)) })
+			})
 		},
 		Close: func() {
 			defer cancel()
@@ -110,11 +137,21 @@ func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
 	}, nil
 }
 
+func resume(ctx context.Context, prompt Prompt, limited *proto.Limited) *proto.ExecuteRequest {
+	answer, wait := &proto.Resume{}, time.Duration(min(max(limited.GetWaitMs(), 0), 1<<40))*time.Millisecond
+	if prompt.Limited == nil {
+		answer.Refusal = "this host does not wait"
+	} else if err := prompt.Limited(ctx, wait); err != nil {
+		answer.Refusal = cause(valid(err.Error()))
+	}
+	return &proto.ExecuteRequest{Request: &proto.ExecuteRequest_Resume{Resume: answer}}
+}
+
 // abortGrace is how long a plugin has to stop its agent and say what it had got.
 const abortGrace = time.Second
 
 // receive reads to the end of the stream, because an outcome counts only if it is the only one.
-func receive(stream proto.PluginService_ExecuteClient, report func(Progress)) Outcome {
+func receive(stream proto.PluginService_ExecuteClient, report func(Progress), limited func(*proto.Limited)) Outcome {
 	var outcome Outcome
 	for {
 		response, err := stream.Recv()
@@ -127,8 +164,11 @@ func receive(stream proto.PluginService_ExecuteClient, report func(Progress)) Ou
 			return violation("the plugin returned two outcomes")
 		case response.GetOutcome() != nil:
 			outcome = decodeOutcome(response.GetOutcome())
+		case response.GetLimited() != nil:
+			limited(response.GetLimited())
 		case response.GetProgress() != nil && report != nil:
-			report(Progress{response.GetProgress().GetAction(), decodeUsage(response.GetProgress().GetUsage())})
+			p := response.GetProgress()
+			report(Progress{p.GetAction(), decodeUsage(p.GetUsage()), p.GetBegun(), int(p.GetInput())})
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 )
 
 // Executor makes agent calls. The host starts a new process for every attempt.
@@ -56,6 +57,8 @@ type Setup struct {
 	// Scratch is a private folder for the executor's own files. The host removes it.
 	Scratch string
 	Options Options
+	// ContextWindow is the model's context in tokens, as config or [Ready] gave it, or 0.
+	ContextWindow int
 }
 
 // SplitModel splits "provider/id" at its first slash. A name without one has no provider.
@@ -75,6 +78,9 @@ type Session struct {
 	Prompt func(ctx context.Context, prompt Prompt) Outcome
 	// Close, if set, is called last, whether or not a prompt came.
 	Close func()
+	// MarksCache says that the executor marks [Prompt.Shared] for a provider that caches only what is
+	// marked, and reports [Progress.Begun]. The host then lets one call begin before those that share its start.
+	MarksCache bool
 }
 
 // Prompt is the text for the model, and a way to say how the call is going.
@@ -84,6 +90,13 @@ type Prompt struct {
 	Attempt int
 	// Report is never nil in an executor, and may be called from any goroutine.
 	Report func(Progress)
+	// Text[:Shared] is the same in the prompts of other calls, so a provider's cache should hold it.
+	// It ends at a line's end, and is 0 if nothing is shared.
+	Shared int
+	// Limited tells the host that the provider refused a request for its rate, and the wait that it
+	// asked for, or 0. It returns when it is this call's turn to send the request again, or with an error
+	// that says why to give up. It is never nil in an executor. Call it from one goroutine at a time.
+	Limited func(ctx context.Context, wait time.Duration) error
 }
 
 // Progress is shown to the user, and lets the host stop a call that runs past the budget.
@@ -92,6 +105,11 @@ type Progress struct {
 	Action string
 	// Usage is the call's total so far. Zero means unchanged.
 	Usage Usage
+	// Begun says that the provider has taken a request and begun to answer. Report it for each request.
+	Begun bool
+	// Input is all the input tokens that the provider counted for the request just answered, cached
+	// ones included. From it the host tells whether a server cut the prompt. Zero means unknown.
+	Input int
 }
 
 // Model is a model as an agent or a server named it. It is never an echo of the request.
@@ -107,6 +125,8 @@ type Model struct {
 	Unlisted bool `json:"unlisted,omitempty"`
 	// Served holds the names that the server gave in its responses, where they differ from ID.
 	Served []string `json:"served,omitempty"`
+	// Deployment says that the model was asked for by a name that its owner chose, as on Azure.
+	Deployment bool `json:"deployment,omitempty"`
 }
 
 // String returns "provider/id", or the id alone when there is no provider.

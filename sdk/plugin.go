@@ -63,6 +63,12 @@ type Ready struct {
 	// Fingerprint is a digest of anything beyond the options that decides an executor's answers.
 	// Saved calls are served only while it stays the same. It must hold no absolute path.
 	Fingerprint string
+	// Warning is what the user should know all the same, such as that a key overrides a subscription.
+	Warning string
+	// ContextWindow and Price are what an executor knows of the model before any call. Config and
+	// [Session.Model] go before them.
+	ContextWindow int
+	Price         Price
 }
 
 // Options holds a plugin's `options` from config. The host has checked them against its schema.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
-	"sync"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -80,7 +79,10 @@ func (s *service) Check(ctx context.Context, r *proto.CheckRequest) (_ *proto.Ch
 	if problem != nil {
 		return &proto.CheckResponse{Problem: cause(valid(problem.Error()))}, nil // An empty one means ready.
 	}
-	return &proto.CheckResponse{Found: valid(ready.Found), Fingerprint: valid(ready.Fingerprint)}, nil
+	return &proto.CheckResponse{
+		Found: valid(ready.Found), Fingerprint: valid(ready.Fingerprint), Warning: valid(ready.Warning),
+		ContextWindow: int64(ready.ContextWindow), Price: encodePrice(ready.Price),
+	}, nil
 }
 
 func (s *service) Step(ctx context.Context, request *proto.StepRequest) (_ *proto.StepResponse, err error) {
@@ -94,63 +96,4 @@ func (s *service) Step(ctx context.Context, request *proto.StepRequest) (_ *prot
 		return nil, status.Error(codes.Unknown, valid(err.Error()))
 	}
 	return encodeNext(next), nil
-}
-
-func (s *service) Execute(stream proto.PluginService_ExecuteServer) (err error) {
-	defer s.catch(&err)
-	executor, ok := s.plugin.(*Executor)
-	if !ok {
-		return status.Error(codes.Unimplemented, "this plugin is not an executor")
-	}
-	ctx := hclog.WithContext(stream.Context(), s.logger)
-	request, err := stream.Recv()
-	if err != nil {
-		return err
-	}
-	session, err := executor.open(ctx, decodeSetup(request.GetSetup()))
-	if err != nil {
-		return stream.Send(encodeOutcome(asFailure(err)))
-	}
-	if session.Close != nil {
-		defer session.Close()
-	}
-	opened := &proto.Opened{Model: encodeModel(session.Model), AgentVersion: valid(session.AgentVersion)}
-	if err := stream.Send(&proto.ExecuteResponse{Response: &proto.ExecuteResponse_Opened{Opened: opened}}); err != nil {
-		return err
-	}
-	if request, err = stream.Recv(); err != nil {
-		return err
-	}
-	// The host asks for an early outcome by closing its side of the stream.
-	ctx, abort := context.WithCancel(ctx)
-	defer abort()
-	go func() {
-		_, _ = stream.Recv()
-		abort()
-	}()
-
-	var mu sync.Mutex
-	ended := false
-	report := func(progress Progress) {
-		mu.Lock()
-		defer mu.Unlock()
-		if !ended {
-			_ = stream.Send(encodeProgress(progress)) // A broken stream also ends ctx.
-		}
-	}
-	outcome := session.Prompt(ctx, Prompt{string(request.GetPrompt()), int(request.GetAttempt()), report})
-	mu.Lock()
-	defer mu.Unlock()
-	ended = true
-	if outcome == nil {
-		return nil // The host reports the missing outcome.
-	}
-	return stream.Send(encodeOutcome(outcome))
-}
-
-func asFailure(err error) Failure {
-	if failure, ok := errors.AsType[Failure](err); ok {
-		return failure
-	}
-	return Failure{Reason: StopError, Message: err.Error()}
 }

@@ -12,10 +12,10 @@ import (
 var awkward = "caf\xe9\x00" + strings.Repeat("x", 5<<20)
 
 func TestCallCrossesUnchanged(t *testing.T) {
-	setup := Setup{"p/id", "max", true, awkward, "/root", "/scratch", Options{[]byte(`{}`), "/dir"}}
-	model := &Model{"p", "id", 1, 2, "high", Price{1, 2, 3, 4}, true, []string{"other"}}
+	setup := Setup{"p/id", "max", true, awkward, "/root", "/scratch", Options{[]byte(`{}`), "/dir"}, 9000}
+	model := &Model{"p", "id", 1, 2, "high", Price{1, 2, 3, 4}, true, []string{"other"}, true}
 	diagnostics := Diagnostics{model, 3, Usage{1, 2, 3, 4, 0.5}}
-	progress := Progress{"read a.go", diagnostics.Usage}
+	progress := Progress{"read a.go", diagnostics.Usage, true, 7}
 	for _, outcome := range []Outcome{Success{diagnostics, awkward},
 		Failure{diagnostics, StopLength, "m\xff", true, awkward, "l\xff"}} {
 		closed := make(chan struct{})
@@ -164,7 +164,7 @@ func TestDescribeAndCheck(t *testing.T) {
 		Check: func(_ context.Context, setup Setup) (Ready, error) {
 			o := options{Key: "default"}
 			err := setup.Options.Decode(&o)
-			return Ready{o.Key, setup.Model + " " + setup.Thinking}, err
+			return Ready{o.Key, setup.Model + " " + setup.Thinking, "Mind.", 9000, Price{1, 2, 3, 4}}, err
 		},
 	})
 	description, err := client.Describe(t.Context())
@@ -174,7 +174,7 @@ func TestDescribeAndCheck(t *testing.T) {
 
 	ready, err := client.Check(t.Context(), Setup{Model: "p/id", Thinking: "max"})
 	must(t, err)
-	equal(t, Ready{"default", "p/id max"}, ready)
+	equal(t, Ready{"default", "p/id max", "Mind.", 9000, Price{1, 2, 3, 4}}, ready)
 	_, err = client.Check(t.Context(), Setup{Options: Options{JSON: []byte(`{"key":1}`)}})
 	fails(t, err, StopError, "read options")
 }

@@ -9,23 +9,22 @@ import (
 
 func encodeSetup(s Setup) *proto.Setup {
 	return &proto.Setup{Model: valid(s.Model), Thinking: s.Thinking, Write: s.Write, System: []byte(s.System),
-		Root: s.Root, Scratch: s.Scratch, Options: encodeOptions(s.Options)}
+		Root: s.Root, Scratch: s.Scratch, Options: encodeOptions(s.Options), ContextWindow: int64(s.ContextWindow)}
 }
 
 func decodeSetup(s *proto.Setup) Setup {
 	return Setup{s.GetModel(), s.GetThinking(), s.GetWrite(), string(s.GetSystem()), s.GetRoot(), s.GetScratch(),
-		decodeOptions(s.GetOptions())}
+		decodeOptions(s.GetOptions()), int(s.GetContextWindow())}
 }
 
 func encodeModel(m *Model) *proto.Model {
 	if m == nil {
 		return nil
 	}
-	p := m.Price
 	return &proto.Model{
 		Provider: valid(m.Provider), Id: valid(m.ID), Thinking: valid(m.Thinking), Served: each(m.Served, valid),
 		ContextWindow: int64(m.ContextWindow), MaxTokens: int64(m.MaxTokens), Unlisted: m.Unlisted,
-		Price: &proto.Price{Input: p.Input, Output: p.Output, CacheRead: p.CacheRead, CacheWrite: p.CacheWrite},
+		Price: encodePrice(m.Price), Deployment: m.Deployment,
 	}
 }
 
@@ -33,12 +32,19 @@ func decodeModel(m *proto.Model) *Model {
 	if m == nil {
 		return nil
 	}
-	p := m.GetPrice()
 	return &Model{
 		Provider: m.GetProvider(), ID: m.GetId(), Thinking: m.GetThinking(), Served: m.GetServed(),
 		ContextWindow: int(m.GetContextWindow()), MaxTokens: int(m.GetMaxTokens()), Unlisted: m.GetUnlisted(),
-		Price: Price{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()},
+		Price: decodePrice(m.GetPrice()), Deployment: m.GetDeployment(),
 	}
+}
+
+func encodePrice(p Price) *proto.Price {
+	return &proto.Price{Input: p.Input, Output: p.Output, CacheRead: p.CacheRead, CacheWrite: p.CacheWrite}
+}
+
+func decodePrice(p *proto.Price) Price {
+	return Price{p.GetInput(), p.GetOutput(), p.GetCacheRead(), p.GetCacheWrite()}
 }
 
 func encodeUsage(u Usage) *proto.Usage {
@@ -51,7 +57,7 @@ func decodeUsage(u *proto.Usage) Usage {
 }
 
 func encodeProgress(p Progress) *proto.ExecuteResponse {
-	wire := &proto.Progress{Action: valid(p.Action), Usage: encodeUsage(p.Usage)}
+	wire := &proto.Progress{Action: valid(p.Action), Usage: encodeUsage(p.Usage), Begun: p.Begun, Input: int64(p.Input)}
 	return &proto.ExecuteResponse{Response: &proto.ExecuteResponse_Progress{Progress: wire}}
 }
 

@@ -433,7 +433,12 @@ type CheckResponse struct {
 	// What it found, for the user.
 	Found string `protobuf:"bytes,2,opt,name=found,proto3" json:"found,omitempty"`
 	// A digest of anything beyond the options that decides its answers.
-	Fingerprint   string `protobuf:"bytes,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	Fingerprint string `protobuf:"bytes,3,opt,name=fingerprint,proto3" json:"fingerprint,omitempty"`
+	// What the user should know though the plugin can work, such as a key that overrides a subscription.
+	Warning string `protobuf:"bytes,4,opt,name=warning,proto3" json:"warning,omitempty"`
+	// Executor: what it knows of the model before any call.
+	ContextWindow int64  `protobuf:"varint,5,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
+	Price         *Price `protobuf:"bytes,6,opt,name=price,proto3" json:"price,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -489,15 +494,41 @@ func (x *CheckResponse) GetFingerprint() string {
 	return ""
 }
 
+func (x *CheckResponse) GetWarning() string {
+	if x != nil {
+		return x.Warning
+	}
+	return ""
+}
+
+func (x *CheckResponse) GetContextWindow() int64 {
+	if x != nil {
+		return x.ContextWindow
+	}
+	return 0
+}
+
+func (x *CheckResponse) GetPrice() *Price {
+	if x != nil {
+		return x.Price
+	}
+	return nil
+}
+
 type ExecuteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Request:
 	//
 	//	*ExecuteRequest_Setup
 	//	*ExecuteRequest_Prompt
+	//	*ExecuteRequest_Resume
 	Request isExecuteRequest_Request `protobuf_oneof:"request"`
 	// Comes with the prompt: 1 at first, and one more for each recovery.
-	Attempt       int32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Attempt int32 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// Comes with the prompt: the length in bytes of its start that other calls share, or 0.
+	Shared int64 `protobuf:"varint,4,opt,name=shared,proto3" json:"shared,omitempty"`
+	// Comes with the prompt: the host answers `limited`.
+	Paces         bool `protobuf:"varint,5,opt,name=paces,proto3" json:"paces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -557,11 +588,34 @@ func (x *ExecuteRequest) GetPrompt() []byte {
 	return nil
 }
 
+func (x *ExecuteRequest) GetResume() *Resume {
+	if x != nil {
+		if x, ok := x.Request.(*ExecuteRequest_Resume); ok {
+			return x.Resume
+		}
+	}
+	return nil
+}
+
 func (x *ExecuteRequest) GetAttempt() int32 {
 	if x != nil {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *ExecuteRequest) GetShared() int64 {
+	if x != nil {
+		return x.Shared
+	}
+	return 0
+}
+
+func (x *ExecuteRequest) GetPaces() bool {
+	if x != nil {
+		return x.Paces
+	}
+	return false
 }
 
 type isExecuteRequest_Request interface {
@@ -576,9 +630,107 @@ type ExecuteRequest_Prompt struct {
 	Prompt []byte `protobuf:"bytes,2,opt,name=prompt,proto3,oneof"`
 }
 
+type ExecuteRequest_Resume struct {
+	// The answer to a `limited`. It is never sent otherwise.
+	Resume *Resume `protobuf:"bytes,6,opt,name=resume,proto3,oneof"`
+}
+
 func (*ExecuteRequest_Setup) isExecuteRequest_Request() {}
 
 func (*ExecuteRequest_Prompt) isExecuteRequest_Request() {}
+
+func (*ExecuteRequest_Resume) isExecuteRequest_Request() {}
+
+// Limited says that the provider refused a request for its rate. The plugin then waits for `resume`.
+type Limited struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The wait that the provider asked for, or 0.
+	WaitMs        int64 `protobuf:"varint,1,opt,name=wait_ms,json=waitMs,proto3" json:"wait_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Limited) Reset() {
+	*x = Limited{}
+	mi := &file_plugin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limited) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limited) ProtoMessage() {}
+
+func (x *Limited) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limited.ProtoReflect.Descriptor instead.
+func (*Limited) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Limited) GetWaitMs() int64 {
+	if x != nil {
+		return x.WaitMs
+	}
+	return 0
+}
+
+type Resume struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why the request is not to be sent again. Empty means that it is time to send it.
+	Refusal       string `protobuf:"bytes,1,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Resume) Reset() {
+	*x = Resume{}
+	mi := &file_plugin_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Resume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Resume) ProtoMessage() {}
+
+func (x *Resume) ProtoReflect() protoreflect.Message {
+	mi := &file_plugin_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Resume.ProtoReflect.Descriptor instead.
+func (*Resume) Descriptor() ([]byte, []int) {
+	return file_plugin_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Resume) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
 
 type Setup struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -591,15 +743,17 @@ type Setup struct {
 	// The folder that the agent's tools are confined to. It is named "repo", and is alone in its parent.
 	Root string `protobuf:"bytes,5,opt,name=root,proto3" json:"root,omitempty"`
 	// A private folder for the plugin's own files, which the host removes.
-	Scratch       string   `protobuf:"bytes,6,opt,name=scratch,proto3" json:"scratch,omitempty"`
-	Options       *Options `protobuf:"bytes,7,opt,name=options,proto3" json:"options,omitempty"`
+	Scratch string   `protobuf:"bytes,6,opt,name=scratch,proto3" json:"scratch,omitempty"`
+	Options *Options `protobuf:"bytes,7,opt,name=options,proto3" json:"options,omitempty"`
+	// The model's context in tokens, as config or the plugin's own check gave it, or 0.
+	ContextWindow int64 `protobuf:"varint,8,opt,name=context_window,json=contextWindow,proto3" json:"context_window,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Setup) Reset() {
 	*x = Setup{}
-	mi := &file_plugin_proto_msgTypes[7]
+	mi := &file_plugin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +765,7 @@ func (x *Setup) String() string {
 func (*Setup) ProtoMessage() {}
 
 func (x *Setup) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[7]
+	mi := &file_plugin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +778,7 @@ func (x *Setup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Setup.ProtoReflect.Descriptor instead.
 func (*Setup) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{7}
+	return file_plugin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Setup) GetModel() string {
@@ -676,6 +830,13 @@ func (x *Setup) GetOptions() *Options {
 	return nil
 }
 
+func (x *Setup) GetContextWindow() int64 {
+	if x != nil {
+		return x.ContextWindow
+	}
+	return 0
+}
+
 type ExecuteResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Response:
@@ -683,6 +844,7 @@ type ExecuteResponse struct {
 	//	*ExecuteResponse_Opened
 	//	*ExecuteResponse_Progress
 	//	*ExecuteResponse_Outcome
+	//	*ExecuteResponse_Limited
 	Response      isExecuteResponse_Response `protobuf_oneof:"response"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -690,7 +852,7 @@ type ExecuteResponse struct {
 
 func (x *ExecuteResponse) Reset() {
 	*x = ExecuteResponse{}
-	mi := &file_plugin_proto_msgTypes[8]
+	mi := &file_plugin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +864,7 @@ func (x *ExecuteResponse) String() string {
 func (*ExecuteResponse) ProtoMessage() {}
 
 func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[8]
+	mi := &file_plugin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +877,7 @@ func (x *ExecuteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecuteResponse.ProtoReflect.Descriptor instead.
 func (*ExecuteResponse) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{8}
+	return file_plugin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExecuteResponse) GetResponse() isExecuteResponse_Response {
@@ -752,6 +914,15 @@ func (x *ExecuteResponse) GetOutcome() *Outcome {
 	return nil
 }
 
+func (x *ExecuteResponse) GetLimited() *Limited {
+	if x != nil {
+		if x, ok := x.Response.(*ExecuteResponse_Limited); ok {
+			return x.Limited
+		}
+	}
+	return nil
+}
+
 type isExecuteResponse_Response interface {
 	isExecuteResponse_Response()
 }
@@ -768,24 +939,32 @@ type ExecuteResponse_Outcome struct {
 	Outcome *Outcome `protobuf:"bytes,3,opt,name=outcome,proto3,oneof"`
 }
 
+type ExecuteResponse_Limited struct {
+	Limited *Limited `protobuf:"bytes,4,opt,name=limited,proto3,oneof"`
+}
+
 func (*ExecuteResponse_Opened) isExecuteResponse_Response() {}
 
 func (*ExecuteResponse_Progress) isExecuteResponse_Response() {}
 
 func (*ExecuteResponse_Outcome) isExecuteResponse_Response() {}
 
+func (*ExecuteResponse_Limited) isExecuteResponse_Response() {}
+
 type Opened struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent when the agent cannot tell before a prompt.
-	Model         *Model `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
-	AgentVersion  string `protobuf:"bytes,2,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	Model        *Model `protobuf:"bytes,1,opt,name=model,proto3" json:"model,omitempty"`
+	AgentVersion string `protobuf:"bytes,2,opt,name=agent_version,json=agentVersion,proto3" json:"agent_version,omitempty"`
+	// The plugin marks the shared start of a prompt for the provider's cache, and reports `begun`.
+	MarksCache    bool `protobuf:"varint,3,opt,name=marks_cache,json=marksCache,proto3" json:"marks_cache,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_plugin_proto_msgTypes[9]
+	mi := &file_plugin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +976,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[9]
+	mi := &file_plugin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +989,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{9}
+	return file_plugin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Opened) GetModel() *Model {
@@ -827,6 +1006,13 @@ func (x *Opened) GetAgentVersion() string {
 	return ""
 }
 
+func (x *Opened) GetMarksCache() bool {
+	if x != nil {
+		return x.MarksCache
+	}
+	return false
+}
+
 type Model struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Provider      string                 `protobuf:"bytes,1,opt,name=provider,proto3" json:"provider,omitempty"`
@@ -839,14 +1025,16 @@ type Model struct {
 	// The agent does not know this id, and would send it as typed.
 	Unlisted bool `protobuf:"varint,7,opt,name=unlisted,proto3" json:"unlisted,omitempty"`
 	// The names that the server gave in its responses, where they differ from `id`.
-	Served        []string `protobuf:"bytes,8,rep,name=served,proto3" json:"served,omitempty"`
+	Served []string `protobuf:"bytes,8,rep,name=served,proto3" json:"served,omitempty"`
+	// The model was asked for by the name of a deployment, which need not be the model's.
+	Deployment    bool `protobuf:"varint,9,opt,name=deployment,proto3" json:"deployment,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Model) Reset() {
 	*x = Model{}
-	mi := &file_plugin_proto_msgTypes[10]
+	mi := &file_plugin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -858,7 +1046,7 @@ func (x *Model) String() string {
 func (*Model) ProtoMessage() {}
 
 func (x *Model) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[10]
+	mi := &file_plugin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -871,7 +1059,7 @@ func (x *Model) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Model.ProtoReflect.Descriptor instead.
 func (*Model) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{10}
+	return file_plugin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Model) GetProvider() string {
@@ -930,6 +1118,13 @@ func (x *Model) GetServed() []string {
 	return nil
 }
 
+func (x *Model) GetDeployment() bool {
+	if x != nil {
+		return x.Deployment
+	}
+	return false
+}
+
 // Price is in US dollars for a million tokens.
 type Price struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -943,7 +1138,7 @@ type Price struct {
 
 func (x *Price) Reset() {
 	*x = Price{}
-	mi := &file_plugin_proto_msgTypes[11]
+	mi := &file_plugin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -955,7 +1150,7 @@ func (x *Price) String() string {
 func (*Price) ProtoMessage() {}
 
 func (x *Price) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[11]
+	mi := &file_plugin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -968,7 +1163,7 @@ func (x *Price) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Price.ProtoReflect.Descriptor instead.
 func (*Price) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{11}
+	return file_plugin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Price) GetInput() float64 {
@@ -1013,7 +1208,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_plugin_proto_msgTypes[12]
+	mi := &file_plugin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1220,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[12]
+	mi := &file_plugin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1233,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{12}
+	return file_plugin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Usage) GetInput() int64 {
@@ -1080,14 +1275,18 @@ type Progress struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Action string                 `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
 	// The call's total so far. Absent when unchanged.
-	Usage         *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	Usage *Usage `protobuf:"bytes,2,opt,name=usage,proto3" json:"usage,omitempty"`
+	// The provider has taken a request, and has begun to answer.
+	Begun bool `protobuf:"varint,3,opt,name=begun,proto3" json:"begun,omitempty"`
+	// All the input tokens that the provider counted for the request just answered, cached ones included.
+	Input         int64 `protobuf:"varint,4,opt,name=input,proto3" json:"input,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Progress) Reset() {
 	*x = Progress{}
-	mi := &file_plugin_proto_msgTypes[13]
+	mi := &file_plugin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1298,7 @@ func (x *Progress) String() string {
 func (*Progress) ProtoMessage() {}
 
 func (x *Progress) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[13]
+	mi := &file_plugin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1311,7 @@ func (x *Progress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Progress.ProtoReflect.Descriptor instead.
 func (*Progress) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{13}
+	return file_plugin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Progress) GetAction() string {
@@ -1127,6 +1326,20 @@ func (x *Progress) GetUsage() *Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *Progress) GetBegun() bool {
+	if x != nil {
+		return x.Begun
+	}
+	return false
+}
+
+func (x *Progress) GetInput() int64 {
+	if x != nil {
+		return x.Input
+	}
+	return 0
 }
 
 type Outcome struct {
@@ -1147,7 +1360,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_plugin_proto_msgTypes[14]
+	mi := &file_plugin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1159,7 +1372,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[14]
+	mi := &file_plugin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1172,7 +1385,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{14}
+	return file_plugin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Outcome) GetResult() isOutcome_Result {
@@ -1246,7 +1459,7 @@ type Success struct {
 
 func (x *Success) Reset() {
 	*x = Success{}
-	mi := &file_plugin_proto_msgTypes[15]
+	mi := &file_plugin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1471,7 @@ func (x *Success) String() string {
 func (*Success) ProtoMessage() {}
 
 func (x *Success) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[15]
+	mi := &file_plugin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1484,7 @@ func (x *Success) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Success.ProtoReflect.Descriptor instead.
 func (*Success) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{15}
+	return file_plugin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Success) GetText() []byte {
@@ -1297,7 +1510,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_plugin_proto_msgTypes[16]
+	mi := &file_plugin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1309,7 +1522,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[16]
+	mi := &file_plugin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1322,7 +1535,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{16}
+	return file_plugin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Failure) GetReason() string {
@@ -1383,7 +1596,7 @@ type StepRequest struct {
 
 func (x *StepRequest) Reset() {
 	*x = StepRequest{}
-	mi := &file_plugin_proto_msgTypes[17]
+	mi := &file_plugin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1395,7 +1608,7 @@ func (x *StepRequest) String() string {
 func (*StepRequest) ProtoMessage() {}
 
 func (x *StepRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[17]
+	mi := &file_plugin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1408,7 +1621,7 @@ func (x *StepRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepRequest.ProtoReflect.Descriptor instead.
 func (*StepRequest) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{17}
+	return file_plugin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *StepRequest) GetLabel() string {
@@ -1496,7 +1709,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_plugin_proto_msgTypes[18]
+	mi := &file_plugin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1508,7 +1721,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[18]
+	mi := &file_plugin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1521,7 +1734,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{18}
+	return file_plugin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *File) GetPath() string {
@@ -1582,7 +1795,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_plugin_proto_msgTypes[19]
+	mi := &file_plugin_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1594,7 +1807,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[19]
+	mi := &file_plugin_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1607,7 +1820,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{19}
+	return file_plugin_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Finding) GetPath() string {
@@ -1707,7 +1920,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_plugin_proto_msgTypes[20]
+	mi := &file_plugin_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1719,7 +1932,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[20]
+	mi := &file_plugin_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1732,7 +1945,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{20}
+	return file_plugin_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Call) GetBrief() []byte {
@@ -1767,7 +1980,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_plugin_proto_msgTypes[21]
+	mi := &file_plugin_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1779,7 +1992,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[21]
+	mi := &file_plugin_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1792,7 +2005,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{21}
+	return file_plugin_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Answer) GetFindings() []*Finding {
@@ -1829,7 +2042,7 @@ type StepResponse struct {
 
 func (x *StepResponse) Reset() {
 	*x = StepResponse{}
-	mi := &file_plugin_proto_msgTypes[22]
+	mi := &file_plugin_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1841,7 +2054,7 @@ func (x *StepResponse) String() string {
 func (*StepResponse) ProtoMessage() {}
 
 func (x *StepResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[22]
+	mi := &file_plugin_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1854,7 +2067,7 @@ func (x *StepResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StepResponse.ProtoReflect.Descriptor instead.
 func (*StepResponse) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{22}
+	return file_plugin_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *StepResponse) GetNext() isStepResponse_Next {
@@ -1909,7 +2122,7 @@ type Done struct {
 
 func (x *Done) Reset() {
 	*x = Done{}
-	mi := &file_plugin_proto_msgTypes[23]
+	mi := &file_plugin_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1921,7 +2134,7 @@ func (x *Done) String() string {
 func (*Done) ProtoMessage() {}
 
 func (x *Done) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[23]
+	mi := &file_plugin_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1934,7 +2147,7 @@ func (x *Done) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Done.ProtoReflect.Descriptor instead.
 func (*Done) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{23}
+	return file_plugin_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Done) GetFindings() []*Finding {
@@ -1961,7 +2174,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_plugin_proto_msgTypes[24]
+	mi := &file_plugin_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1973,7 +2186,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[24]
+	mi := &file_plugin_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1986,7 +2199,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{24}
+	return file_plugin_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Ask) GetCalls() []*Call {
@@ -2022,7 +2235,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_plugin_proto_msgTypes[25]
+	mi := &file_plugin_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2034,7 +2247,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[25]
+	mi := &file_plugin_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2047,7 +2260,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{25}
+	return file_plugin_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Change) GetBase() string {
@@ -2108,7 +2321,7 @@ type ContextRequest struct {
 
 func (x *ContextRequest) Reset() {
 	*x = ContextRequest{}
-	mi := &file_plugin_proto_msgTypes[26]
+	mi := &file_plugin_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2120,7 +2333,7 @@ func (x *ContextRequest) String() string {
 func (*ContextRequest) ProtoMessage() {}
 
 func (x *ContextRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[26]
+	mi := &file_plugin_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2133,7 +2346,7 @@ func (x *ContextRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextRequest.ProtoReflect.Descriptor instead.
 func (*ContextRequest) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{26}
+	return file_plugin_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ContextRequest) GetChange() *Change {
@@ -2153,7 +2366,7 @@ type ContextResponse struct {
 
 func (x *ContextResponse) Reset() {
 	*x = ContextResponse{}
-	mi := &file_plugin_proto_msgTypes[27]
+	mi := &file_plugin_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2165,7 +2378,7 @@ func (x *ContextResponse) String() string {
 func (*ContextResponse) ProtoMessage() {}
 
 func (x *ContextResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[27]
+	mi := &file_plugin_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2178,7 +2391,7 @@ func (x *ContextResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContextResponse.ProtoReflect.Descriptor instead.
 func (*ContextResponse) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{27}
+	return file_plugin_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ContextResponse) GetText() []byte {
@@ -2198,7 +2411,7 @@ type FilterRequest struct {
 
 func (x *FilterRequest) Reset() {
 	*x = FilterRequest{}
-	mi := &file_plugin_proto_msgTypes[28]
+	mi := &file_plugin_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2210,7 +2423,7 @@ func (x *FilterRequest) String() string {
 func (*FilterRequest) ProtoMessage() {}
 
 func (x *FilterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[28]
+	mi := &file_plugin_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2223,7 +2436,7 @@ func (x *FilterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterRequest.ProtoReflect.Descriptor instead.
 func (*FilterRequest) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{28}
+	return file_plugin_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *FilterRequest) GetChange() *Change {
@@ -2252,7 +2465,7 @@ type Candidate struct {
 
 func (x *Candidate) Reset() {
 	*x = Candidate{}
-	mi := &file_plugin_proto_msgTypes[29]
+	mi := &file_plugin_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2264,7 +2477,7 @@ func (x *Candidate) String() string {
 func (*Candidate) ProtoMessage() {}
 
 func (x *Candidate) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[29]
+	mi := &file_plugin_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2277,7 +2490,7 @@ func (x *Candidate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Candidate.ProtoReflect.Descriptor instead.
 func (*Candidate) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{29}
+	return file_plugin_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Candidate) GetId() string {
@@ -2311,7 +2524,7 @@ type FilterResponse struct {
 
 func (x *FilterResponse) Reset() {
 	*x = FilterResponse{}
-	mi := &file_plugin_proto_msgTypes[30]
+	mi := &file_plugin_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2323,7 +2536,7 @@ func (x *FilterResponse) String() string {
 func (*FilterResponse) ProtoMessage() {}
 
 func (x *FilterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[30]
+	mi := &file_plugin_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2336,7 +2549,7 @@ func (x *FilterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FilterResponse.ProtoReflect.Descriptor instead.
 func (*FilterResponse) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{30}
+	return file_plugin_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *FilterResponse) GetVerdicts() []*Verdict {
@@ -2358,7 +2571,7 @@ type Verdict struct {
 
 func (x *Verdict) Reset() {
 	*x = Verdict{}
-	mi := &file_plugin_proto_msgTypes[31]
+	mi := &file_plugin_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2370,7 +2583,7 @@ func (x *Verdict) String() string {
 func (*Verdict) ProtoMessage() {}
 
 func (x *Verdict) ProtoReflect() protoreflect.Message {
-	mi := &file_plugin_proto_msgTypes[31]
+	mi := &file_plugin_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2383,7 +2596,7 @@ func (x *Verdict) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Verdict.ProtoReflect.Descriptor instead.
 func (*Verdict) Descriptor() ([]byte, []int) {
-	return file_plugin_proto_rawDescGZIP(), []int{31}
+	return file_plugin_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Verdict) GetId() string {
@@ -2439,16 +2652,26 @@ const file_plugin_proto_rawDesc = "" +
 	"\fCheckRequest\x12-\n" +
 	"\aoptions\x18\x01 \x01(\v2\x13.empanel.v1.OptionsR\aoptions\x12\x14\n" +
 	"\x05model\x18\x02 \x01(\tR\x05model\x12\x1a\n" +
-	"\bthinking\x18\x03 \x01(\tR\bthinking\"a\n" +
+	"\bthinking\x18\x03 \x01(\tR\bthinking\"\xcb\x01\n" +
 	"\rCheckResponse\x12\x18\n" +
 	"\aproblem\x18\x01 \x01(\tR\aproblem\x12\x14\n" +
 	"\x05found\x18\x02 \x01(\tR\x05found\x12 \n" +
-	"\vfingerprint\x18\x03 \x01(\tR\vfingerprint\"z\n" +
+	"\vfingerprint\x18\x03 \x01(\tR\vfingerprint\x12\x18\n" +
+	"\awarning\x18\x04 \x01(\tR\awarning\x12%\n" +
+	"\x0econtext_window\x18\x05 \x01(\x03R\rcontextWindow\x12'\n" +
+	"\x05price\x18\x06 \x01(\v2\x11.empanel.v1.PriceR\x05price\"\xd6\x01\n" +
 	"\x0eExecuteRequest\x12)\n" +
 	"\x05setup\x18\x01 \x01(\v2\x11.empanel.v1.SetupH\x00R\x05setup\x12\x18\n" +
-	"\x06prompt\x18\x02 \x01(\fH\x00R\x06prompt\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\x05R\aattemptB\t\n" +
-	"\arequest\"\xc4\x01\n" +
+	"\x06prompt\x18\x02 \x01(\fH\x00R\x06prompt\x12,\n" +
+	"\x06resume\x18\x06 \x01(\v2\x12.empanel.v1.ResumeH\x00R\x06resume\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\x05R\aattempt\x12\x16\n" +
+	"\x06shared\x18\x04 \x01(\x03R\x06shared\x12\x14\n" +
+	"\x05paces\x18\x05 \x01(\bR\x05pacesB\t\n" +
+	"\arequest\"\"\n" +
+	"\aLimited\x12\x17\n" +
+	"\await_ms\x18\x01 \x01(\x03R\x06waitMs\"\"\n" +
+	"\x06Resume\x12\x18\n" +
+	"\arefusal\x18\x01 \x01(\tR\arefusal\"\xeb\x01\n" +
 	"\x05Setup\x12\x14\n" +
 	"\x05model\x18\x01 \x01(\tR\x05model\x12\x1a\n" +
 	"\bthinking\x18\x02 \x01(\tR\bthinking\x12\x14\n" +
@@ -2456,16 +2679,20 @@ const file_plugin_proto_rawDesc = "" +
 	"\x06system\x18\x04 \x01(\fR\x06system\x12\x12\n" +
 	"\x04root\x18\x05 \x01(\tR\x04root\x12\x18\n" +
 	"\ascratch\x18\x06 \x01(\tR\ascratch\x12-\n" +
-	"\aoptions\x18\a \x01(\v2\x13.empanel.v1.OptionsR\aoptions\"\xb0\x01\n" +
+	"\aoptions\x18\a \x01(\v2\x13.empanel.v1.OptionsR\aoptions\x12%\n" +
+	"\x0econtext_window\x18\b \x01(\x03R\rcontextWindow\"\xe1\x01\n" +
 	"\x0fExecuteResponse\x12,\n" +
 	"\x06opened\x18\x01 \x01(\v2\x12.empanel.v1.OpenedH\x00R\x06opened\x122\n" +
 	"\bprogress\x18\x02 \x01(\v2\x14.empanel.v1.ProgressH\x00R\bprogress\x12/\n" +
-	"\aoutcome\x18\x03 \x01(\v2\x13.empanel.v1.OutcomeH\x00R\aoutcomeB\n" +
+	"\aoutcome\x18\x03 \x01(\v2\x13.empanel.v1.OutcomeH\x00R\aoutcome\x12/\n" +
+	"\alimited\x18\x04 \x01(\v2\x13.empanel.v1.LimitedH\x00R\alimitedB\n" +
 	"\n" +
-	"\bresponse\"V\n" +
+	"\bresponse\"w\n" +
 	"\x06Opened\x12'\n" +
 	"\x05model\x18\x01 \x01(\v2\x11.empanel.v1.ModelR\x05model\x12#\n" +
-	"\ragent_version\x18\x02 \x01(\tR\fagentVersion\"\xf2\x01\n" +
+	"\ragent_version\x18\x02 \x01(\tR\fagentVersion\x12\x1f\n" +
+	"\vmarks_cache\x18\x03 \x01(\bR\n" +
+	"marksCache\"\x92\x02\n" +
 	"\x05Model\x12\x1a\n" +
 	"\bprovider\x18\x01 \x01(\tR\bprovider\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12%\n" +
@@ -2475,7 +2702,10 @@ const file_plugin_proto_rawDesc = "" +
 	"\bthinking\x18\x05 \x01(\tR\bthinking\x12'\n" +
 	"\x05price\x18\x06 \x01(\v2\x11.empanel.v1.PriceR\x05price\x12\x1a\n" +
 	"\bunlisted\x18\a \x01(\bR\bunlisted\x12\x16\n" +
-	"\x06served\x18\b \x03(\tR\x06served\"u\n" +
+	"\x06served\x18\b \x03(\tR\x06served\x12\x1e\n" +
+	"\n" +
+	"deployment\x18\t \x01(\bR\n" +
+	"deployment\"u\n" +
 	"\x05Price\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\x01R\x05input\x12\x16\n" +
 	"\x06output\x18\x02 \x01(\x01R\x06output\x12\x1d\n" +
@@ -2490,10 +2720,12 @@ const file_plugin_proto_rawDesc = "" +
 	"cache_read\x18\x03 \x01(\x03R\tcacheRead\x12\x1f\n" +
 	"\vcache_write\x18\x04 \x01(\x03R\n" +
 	"cacheWrite\x12\x19\n" +
-	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"K\n" +
+	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"w\n" +
 	"\bProgress\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12'\n" +
-	"\x05usage\x18\x02 \x01(\v2\x11.empanel.v1.UsageR\x05usage\"\xe1\x01\n" +
+	"\x05usage\x18\x02 \x01(\v2\x11.empanel.v1.UsageR\x05usage\x12\x14\n" +
+	"\x05begun\x18\x03 \x01(\bR\x05begun\x12\x14\n" +
+	"\x05input\x18\x04 \x01(\x03R\x05input\"\xe1\x01\n" +
 	"\aOutcome\x12/\n" +
 	"\asuccess\x18\x01 \x01(\v2\x13.empanel.v1.SuccessH\x00R\asuccess\x12/\n" +
 	"\afailure\x18\x02 \x01(\v2\x13.empanel.v1.FailureH\x00R\afailure\x12'\n" +
@@ -2618,7 +2850,7 @@ func file_plugin_proto_rawDescGZIP() []byte {
 }
 
 var file_plugin_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_plugin_proto_goTypes = []any{
 	(Kind)(0),                // 0: empanel.v1.Kind
 	(*DescribeRequest)(nil),  // 1: empanel.v1.DescribeRequest
@@ -2628,83 +2860,88 @@ var file_plugin_proto_goTypes = []any{
 	(*CheckRequest)(nil),     // 5: empanel.v1.CheckRequest
 	(*CheckResponse)(nil),    // 6: empanel.v1.CheckResponse
 	(*ExecuteRequest)(nil),   // 7: empanel.v1.ExecuteRequest
-	(*Setup)(nil),            // 8: empanel.v1.Setup
-	(*ExecuteResponse)(nil),  // 9: empanel.v1.ExecuteResponse
-	(*Opened)(nil),           // 10: empanel.v1.Opened
-	(*Model)(nil),            // 11: empanel.v1.Model
-	(*Price)(nil),            // 12: empanel.v1.Price
-	(*Usage)(nil),            // 13: empanel.v1.Usage
-	(*Progress)(nil),         // 14: empanel.v1.Progress
-	(*Outcome)(nil),          // 15: empanel.v1.Outcome
-	(*Success)(nil),          // 16: empanel.v1.Success
-	(*Failure)(nil),          // 17: empanel.v1.Failure
-	(*StepRequest)(nil),      // 18: empanel.v1.StepRequest
-	(*File)(nil),             // 19: empanel.v1.File
-	(*Finding)(nil),          // 20: empanel.v1.Finding
-	(*Call)(nil),             // 21: empanel.v1.Call
-	(*Answer)(nil),           // 22: empanel.v1.Answer
-	(*StepResponse)(nil),     // 23: empanel.v1.StepResponse
-	(*Done)(nil),             // 24: empanel.v1.Done
-	(*Ask)(nil),              // 25: empanel.v1.Ask
-	(*Change)(nil),           // 26: empanel.v1.Change
-	(*ContextRequest)(nil),   // 27: empanel.v1.ContextRequest
-	(*ContextResponse)(nil),  // 28: empanel.v1.ContextResponse
-	(*FilterRequest)(nil),    // 29: empanel.v1.FilterRequest
-	(*Candidate)(nil),        // 30: empanel.v1.Candidate
-	(*FilterResponse)(nil),   // 31: empanel.v1.FilterResponse
-	(*Verdict)(nil),          // 32: empanel.v1.Verdict
-	nil,                      // 33: empanel.v1.DescribeResponse.AliasesEntry
+	(*Limited)(nil),          // 8: empanel.v1.Limited
+	(*Resume)(nil),           // 9: empanel.v1.Resume
+	(*Setup)(nil),            // 10: empanel.v1.Setup
+	(*ExecuteResponse)(nil),  // 11: empanel.v1.ExecuteResponse
+	(*Opened)(nil),           // 12: empanel.v1.Opened
+	(*Model)(nil),            // 13: empanel.v1.Model
+	(*Price)(nil),            // 14: empanel.v1.Price
+	(*Usage)(nil),            // 15: empanel.v1.Usage
+	(*Progress)(nil),         // 16: empanel.v1.Progress
+	(*Outcome)(nil),          // 17: empanel.v1.Outcome
+	(*Success)(nil),          // 18: empanel.v1.Success
+	(*Failure)(nil),          // 19: empanel.v1.Failure
+	(*StepRequest)(nil),      // 20: empanel.v1.StepRequest
+	(*File)(nil),             // 21: empanel.v1.File
+	(*Finding)(nil),          // 22: empanel.v1.Finding
+	(*Call)(nil),             // 23: empanel.v1.Call
+	(*Answer)(nil),           // 24: empanel.v1.Answer
+	(*StepResponse)(nil),     // 25: empanel.v1.StepResponse
+	(*Done)(nil),             // 26: empanel.v1.Done
+	(*Ask)(nil),              // 27: empanel.v1.Ask
+	(*Change)(nil),           // 28: empanel.v1.Change
+	(*ContextRequest)(nil),   // 29: empanel.v1.ContextRequest
+	(*ContextResponse)(nil),  // 30: empanel.v1.ContextResponse
+	(*FilterRequest)(nil),    // 31: empanel.v1.FilterRequest
+	(*Candidate)(nil),        // 32: empanel.v1.Candidate
+	(*FilterResponse)(nil),   // 33: empanel.v1.FilterResponse
+	(*Verdict)(nil),          // 34: empanel.v1.Verdict
+	nil,                      // 35: empanel.v1.DescribeResponse.AliasesEntry
 }
 var file_plugin_proto_depIdxs = []int32{
 	0,  // 0: empanel.v1.DescribeResponse.kind:type_name -> empanel.v1.Kind
 	3,  // 1: empanel.v1.DescribeResponse.capabilities:type_name -> empanel.v1.Capabilities
-	33, // 2: empanel.v1.DescribeResponse.aliases:type_name -> empanel.v1.DescribeResponse.AliasesEntry
+	35, // 2: empanel.v1.DescribeResponse.aliases:type_name -> empanel.v1.DescribeResponse.AliasesEntry
 	4,  // 3: empanel.v1.CheckRequest.options:type_name -> empanel.v1.Options
-	8,  // 4: empanel.v1.ExecuteRequest.setup:type_name -> empanel.v1.Setup
-	4,  // 5: empanel.v1.Setup.options:type_name -> empanel.v1.Options
-	10, // 6: empanel.v1.ExecuteResponse.opened:type_name -> empanel.v1.Opened
-	14, // 7: empanel.v1.ExecuteResponse.progress:type_name -> empanel.v1.Progress
-	15, // 8: empanel.v1.ExecuteResponse.outcome:type_name -> empanel.v1.Outcome
-	11, // 9: empanel.v1.Opened.model:type_name -> empanel.v1.Model
-	12, // 10: empanel.v1.Model.price:type_name -> empanel.v1.Price
-	13, // 11: empanel.v1.Progress.usage:type_name -> empanel.v1.Usage
-	16, // 12: empanel.v1.Outcome.success:type_name -> empanel.v1.Success
-	17, // 13: empanel.v1.Outcome.failure:type_name -> empanel.v1.Failure
-	11, // 14: empanel.v1.Outcome.model:type_name -> empanel.v1.Model
-	13, // 15: empanel.v1.Outcome.usage:type_name -> empanel.v1.Usage
-	19, // 16: empanel.v1.StepRequest.files:type_name -> empanel.v1.File
-	20, // 17: empanel.v1.StepRequest.earlier:type_name -> empanel.v1.Finding
-	4,  // 18: empanel.v1.StepRequest.options:type_name -> empanel.v1.Options
-	22, // 19: empanel.v1.StepRequest.answers:type_name -> empanel.v1.Answer
-	20, // 20: empanel.v1.Answer.findings:type_name -> empanel.v1.Finding
-	24, // 21: empanel.v1.StepResponse.done:type_name -> empanel.v1.Done
-	25, // 22: empanel.v1.StepResponse.ask:type_name -> empanel.v1.Ask
-	20, // 23: empanel.v1.Done.findings:type_name -> empanel.v1.Finding
-	21, // 24: empanel.v1.Ask.calls:type_name -> empanel.v1.Call
-	19, // 25: empanel.v1.Change.files:type_name -> empanel.v1.File
-	4,  // 26: empanel.v1.Change.options:type_name -> empanel.v1.Options
-	26, // 27: empanel.v1.ContextRequest.change:type_name -> empanel.v1.Change
-	26, // 28: empanel.v1.FilterRequest.change:type_name -> empanel.v1.Change
-	30, // 29: empanel.v1.FilterRequest.candidates:type_name -> empanel.v1.Candidate
-	20, // 30: empanel.v1.Candidate.finding:type_name -> empanel.v1.Finding
-	32, // 31: empanel.v1.FilterResponse.verdicts:type_name -> empanel.v1.Verdict
-	1,  // 32: empanel.v1.PluginService.Describe:input_type -> empanel.v1.DescribeRequest
-	5,  // 33: empanel.v1.PluginService.Check:input_type -> empanel.v1.CheckRequest
-	7,  // 34: empanel.v1.PluginService.Execute:input_type -> empanel.v1.ExecuteRequest
-	18, // 35: empanel.v1.PluginService.Step:input_type -> empanel.v1.StepRequest
-	27, // 36: empanel.v1.StageService.Context:input_type -> empanel.v1.ContextRequest
-	29, // 37: empanel.v1.StageService.Filter:input_type -> empanel.v1.FilterRequest
-	2,  // 38: empanel.v1.PluginService.Describe:output_type -> empanel.v1.DescribeResponse
-	6,  // 39: empanel.v1.PluginService.Check:output_type -> empanel.v1.CheckResponse
-	9,  // 40: empanel.v1.PluginService.Execute:output_type -> empanel.v1.ExecuteResponse
-	23, // 41: empanel.v1.PluginService.Step:output_type -> empanel.v1.StepResponse
-	28, // 42: empanel.v1.StageService.Context:output_type -> empanel.v1.ContextResponse
-	31, // 43: empanel.v1.StageService.Filter:output_type -> empanel.v1.FilterResponse
-	38, // [38:44] is the sub-list for method output_type
-	32, // [32:38] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	14, // 4: empanel.v1.CheckResponse.price:type_name -> empanel.v1.Price
+	10, // 5: empanel.v1.ExecuteRequest.setup:type_name -> empanel.v1.Setup
+	9,  // 6: empanel.v1.ExecuteRequest.resume:type_name -> empanel.v1.Resume
+	4,  // 7: empanel.v1.Setup.options:type_name -> empanel.v1.Options
+	12, // 8: empanel.v1.ExecuteResponse.opened:type_name -> empanel.v1.Opened
+	16, // 9: empanel.v1.ExecuteResponse.progress:type_name -> empanel.v1.Progress
+	17, // 10: empanel.v1.ExecuteResponse.outcome:type_name -> empanel.v1.Outcome
+	8,  // 11: empanel.v1.ExecuteResponse.limited:type_name -> empanel.v1.Limited
+	13, // 12: empanel.v1.Opened.model:type_name -> empanel.v1.Model
+	14, // 13: empanel.v1.Model.price:type_name -> empanel.v1.Price
+	15, // 14: empanel.v1.Progress.usage:type_name -> empanel.v1.Usage
+	18, // 15: empanel.v1.Outcome.success:type_name -> empanel.v1.Success
+	19, // 16: empanel.v1.Outcome.failure:type_name -> empanel.v1.Failure
+	13, // 17: empanel.v1.Outcome.model:type_name -> empanel.v1.Model
+	15, // 18: empanel.v1.Outcome.usage:type_name -> empanel.v1.Usage
+	21, // 19: empanel.v1.StepRequest.files:type_name -> empanel.v1.File
+	22, // 20: empanel.v1.StepRequest.earlier:type_name -> empanel.v1.Finding
+	4,  // 21: empanel.v1.StepRequest.options:type_name -> empanel.v1.Options
+	24, // 22: empanel.v1.StepRequest.answers:type_name -> empanel.v1.Answer
+	22, // 23: empanel.v1.Answer.findings:type_name -> empanel.v1.Finding
+	26, // 24: empanel.v1.StepResponse.done:type_name -> empanel.v1.Done
+	27, // 25: empanel.v1.StepResponse.ask:type_name -> empanel.v1.Ask
+	22, // 26: empanel.v1.Done.findings:type_name -> empanel.v1.Finding
+	23, // 27: empanel.v1.Ask.calls:type_name -> empanel.v1.Call
+	21, // 28: empanel.v1.Change.files:type_name -> empanel.v1.File
+	4,  // 29: empanel.v1.Change.options:type_name -> empanel.v1.Options
+	28, // 30: empanel.v1.ContextRequest.change:type_name -> empanel.v1.Change
+	28, // 31: empanel.v1.FilterRequest.change:type_name -> empanel.v1.Change
+	32, // 32: empanel.v1.FilterRequest.candidates:type_name -> empanel.v1.Candidate
+	22, // 33: empanel.v1.Candidate.finding:type_name -> empanel.v1.Finding
+	34, // 34: empanel.v1.FilterResponse.verdicts:type_name -> empanel.v1.Verdict
+	1,  // 35: empanel.v1.PluginService.Describe:input_type -> empanel.v1.DescribeRequest
+	5,  // 36: empanel.v1.PluginService.Check:input_type -> empanel.v1.CheckRequest
+	7,  // 37: empanel.v1.PluginService.Execute:input_type -> empanel.v1.ExecuteRequest
+	20, // 38: empanel.v1.PluginService.Step:input_type -> empanel.v1.StepRequest
+	29, // 39: empanel.v1.StageService.Context:input_type -> empanel.v1.ContextRequest
+	31, // 40: empanel.v1.StageService.Filter:input_type -> empanel.v1.FilterRequest
+	2,  // 41: empanel.v1.PluginService.Describe:output_type -> empanel.v1.DescribeResponse
+	6,  // 42: empanel.v1.PluginService.Check:output_type -> empanel.v1.CheckResponse
+	11, // 43: empanel.v1.PluginService.Execute:output_type -> empanel.v1.ExecuteResponse
+	25, // 44: empanel.v1.PluginService.Step:output_type -> empanel.v1.StepResponse
+	30, // 45: empanel.v1.StageService.Context:output_type -> empanel.v1.ContextResponse
+	33, // 46: empanel.v1.StageService.Filter:output_type -> empanel.v1.FilterResponse
+	41, // [41:47] is the sub-list for method output_type
+	35, // [35:41] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_plugin_proto_init() }
@@ -2715,17 +2952,19 @@ func file_plugin_proto_init() {
 	file_plugin_proto_msgTypes[6].OneofWrappers = []any{
 		(*ExecuteRequest_Setup)(nil),
 		(*ExecuteRequest_Prompt)(nil),
+		(*ExecuteRequest_Resume)(nil),
 	}
-	file_plugin_proto_msgTypes[8].OneofWrappers = []any{
+	file_plugin_proto_msgTypes[10].OneofWrappers = []any{
 		(*ExecuteResponse_Opened)(nil),
 		(*ExecuteResponse_Progress)(nil),
 		(*ExecuteResponse_Outcome)(nil),
+		(*ExecuteResponse_Limited)(nil),
 	}
-	file_plugin_proto_msgTypes[14].OneofWrappers = []any{
+	file_plugin_proto_msgTypes[16].OneofWrappers = []any{
 		(*Outcome_Success)(nil),
 		(*Outcome_Failure)(nil),
 	}
-	file_plugin_proto_msgTypes[22].OneofWrappers = []any{
+	file_plugin_proto_msgTypes[24].OneofWrappers = []any{
 		(*StepResponse_Done)(nil),
 		(*StepResponse_Ask)(nil),
 	}
@@ -2735,7 +2974,7 @@ func file_plugin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plugin_proto_rawDesc), len(file_plugin_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -83,6 +83,7 @@ func (s *Session) open(ctx context.Context, h *Host, a Agent) (err error) {
 	s.opened, err = s.process.Open(ctx, sdk.Setup{
 		Model: a.Model, Thinking: a.Thinking, System: prompt.System(a.Write), Write: a.Write,
 		Root: a.Root, Scratch: s.process.Scratch, Options: a.Program.Config,
+		ContextWindow: cmp.Or(a.ContextWindow, a.Program.Ready.ContextWindow),
 	})
 	if err != nil {
 		return s.process.Explain(err)

@@ -21,7 +21,7 @@ func (c *Caller) execute(ctx context.Context, p prompt.Prompt, attempt int) (e r
 	a := c.Agent
 	e = c.execution(p.Task.Purpose, attempt)
 	e.Executor, e.Title, e.RequestedModel, e.Thinking = a.Executor, a.Program.Title, a.Model, a.Thinking
-	outcome := c.attempt(ctx, p.String(), &e)
+	outcome := c.attempt(ctx, p, &e)
 	e.DurationMS = time.Since(e.StartedAt).Milliseconds()
 
 	switch o := outcome.(type) {
@@ -41,8 +41,8 @@ func (c *Caller) execute(ctx context.Context, p prompt.Prompt, attempt int) (e r
 }
 
 // attempt runs the agent, and records in e what it learns besides the outcome.
-func (c *Caller) attempt(ctx context.Context, sent string, e *record.Execution) sdk.Outcome {
-	a, host := c.Agent, c.Host
+func (c *Caller) attempt(ctx context.Context, p prompt.Prompt, e *record.Execution) sdk.Outcome {
+	a, host, sent := c.Agent, c.Host, p.String()
 	leave, err := host.enter(ctx, a)
 	if err != nil {
 		return failureOf(ctx, err)
@@ -91,14 +91,15 @@ func (c *Caller) attempt(ctx context.Context, sent string, e *record.Execution) 
 	if c.Waiting != nil {
 		defer time.AfterFunc(warmDelay, c.Waiting).Stop()
 	}
-	outcome := agent.Prompt(ctx, sdk.Prompt{Text: sent, Attempt: e.Attempt, Report: func(progress sdk.Progress) {
+	report := func(progress sdk.Progress) {
 		if e.Usage = cmp.Or(priced(progress.Usage), e.Usage); !hold.Use(e.Usage) {
 			overspent(errBudget)
 		}
 		event := record.EventOf(record.CallProgress, *e)
 		event.Action = host.Secrets.Clip(progress.Action, 200)
 		host.Emit(event)
-	}})
+	}
+	outcome := agent.Prompt(ctx, sdk.Prompt{Text: sent, Shared: p.Shared, Attempt: e.Attempt, Report: report})
 
 	var diagnostics sdk.Diagnostics
 	switch o := outcome.(type) {

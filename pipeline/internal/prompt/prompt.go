@@ -60,7 +60,9 @@ type taskSubject struct {
 // Prompt is the text of one call.
 type Prompt struct {
 	Task Task
-	body string
+	// Shared is the length of the start that a shard's summary and all its reviews have in common.
+	Shared int
+	body   string
 }
 
 // String returns the text to send. The encoder escapes "<", so no title can end the task block.
@@ -101,7 +103,7 @@ func Recheck(label string, m Material, candidates []Candidate) Prompt {
 
 // Fix asks for edits to the files.
 func Fix(label, text string, files []string) Prompt {
-	return Prompt{Task{Kind: "fix", Label: label, Purpose: "run", Files: files}, section("Your task", text)}
+	return Prompt{Task: Task{Kind: "fix", Label: label, Purpose: "run", Files: files}, body: section("Your task", text)}
 }
 
 // maxEcho bounds the earlier answer that a second try is shown. It has the whole task again.
@@ -132,10 +134,11 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 	}
 	p.body = strings.Join(append(parts,
 		section("The change", file("diff")), fenced("Diff", "diff", numbered(m.Files)),
-		fenced("Also changed, and not part of this task", "files", m.Others),
-		fenced("A summary, which may be wrong", "summary", m.Summary),
-		fenced("Found by earlier stages; do not report these again", "findings", m.Earlier),
-		fenced("Candidates", "candidates", list.String()), task), "")
+		fenced("Also changed, and not part of this task", "files", m.Others)), "")
+	p.Shared = len(p.body)
+	p.body += fenced("A summary, which may be wrong", "summary", m.Summary) +
+		fenced("Found by earlier stages; do not report these again", "findings", m.Earlier) +
+		fenced("Candidates", "candidates", list.String()) + task
 	return p
 }
 
