@@ -6,7 +6,7 @@ JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
 # Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
 TAGS := browser cifiles agents examples forges cases cluster
 
-.PHONY: compatible fuzz bench-cluster try-server lint-api record-api release soak soak-mutants bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
+.PHONY: models compatible fuzz bench-cluster try-server lint-api record-api release soak soak-mutants bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
 
 build:
 	CGO_ENABLED=0 go build -o bin/ ./cmd/...
@@ -18,6 +18,15 @@ cross:
 generate:
 	.ci/tools lint
 	$(LINT)/buf generate
+
+MODELS := plugins/api/internal/models
+PI_MODELS := $(TOOLS)/pi/lib/node_modules/@earendil-works/pi-coding-agent/node_modules/@earendil-works/pi-ai
+
+# FROM is a copy of models.dev's api.json, or pi for the list that comes with the pinned Pi.
+models:
+	$(if $(filter pi,$(FROM)),.ci/tools pi)
+	go run ./$(MODELS)/refresh "$(if $(filter pi,$(FROM)),$(PI_MODELS),$(or $(FROM),https://models.dev/api.json))" $(MODELS)/table.json
+	go test ./$(MODELS)
 
 lint: lint-go lint-api lint-proto lint-shell lint-js lint-python
 
