@@ -15,7 +15,8 @@ import (
 
 // providers maps empanel's name for a provider to the one that both lists use.
 var providers = map[string]string{
-	"anthropic": "anthropic", "deepseek": "deepseek", "gemini": "google", "openai": "openai", "openrouter": "openrouter",
+	"anthropic": "anthropic", "deepseek": "deepseek", "gemini": "google",
+	"openai": "openai", "openrouter": "openrouter",
 }
 
 var levels = []string{"off", "minimal", "low", "medium", "high", "xhigh", "max"}
@@ -55,14 +56,15 @@ func (l list) table() ([]byte, error) {
 }
 
 // reviews reports whether a model can answer a plain call, at a price that is known ahead.
-// A router that picks the model has a negative price.
+// A router picks a model for each call, so its window and price say nothing.
 func reviews(m models.Model) bool {
 	for _, kind := range []string{":batch", "deep-research", "computer-use", "-live", "realtime", "-image", "-audio"} {
 		if strings.Contains(m.ID, kind) {
 			return false
 		}
 	}
-	return m.Window > 0 && m.Price.Input >= 0 && m.Price.Output >= 0 && !strings.HasPrefix(m.ID, "openrouter/")
+	router := m.ID == "auto" || strings.Contains(m.ID, "router") || m.Price.Input < 0 || m.Price.Output < 0
+	return m.Window > 0 && !router
 }
 
 // leastWindow is the least that a window is cut to for the sake of a lower price.
