@@ -88,13 +88,16 @@ func (messages) content(w io.Writer, request Request, reply Reply) {
 }
 
 func (messages) finish(w io.Writer, _ Request, reply Reply) {
+	stopMessage(w, reply, object{"output_tokens": len(reply.Text) / 4})
+}
+
+func stopMessage(w io.Writer, reply Reply, usage object) {
 	reason := "end_turn"
 	if len(reply.Tools) > 0 {
 		reason = "tool_use"
 	}
 	reason = cmp.Or(map[string]string{"length": "max_tokens", "content_filter": "refusal"}[reply.Finish], reason)
-	event(w, "message_delta",
-		object{"delta": object{"stop_reason": reason}, "usage": object{"output_tokens": len(reply.Text) / 4}})
+	event(w, "message_delta", object{"delta": object{"stop_reason": reason}, "usage": usage})
 	event(w, "message_stop", object{})
 }
 

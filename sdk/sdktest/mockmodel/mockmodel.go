@@ -3,11 +3,13 @@
 //
 // A script sees a [Request] and gives a [Reply], neither of which depends on the wire format.
 // The formats served, all streaming, are OpenAI's chat completions and Responses, Anthropic's
-// Messages, and Gemini's.
+// Messages, and Gemini's. [Start] takes any request that it can read, and [StartStrict] holds a
+// client to the providers' rules.
 package mockmodel
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -26,6 +28,7 @@ type Server struct {
 	URL string
 
 	script   Script
+	provider *provider // Nil unless the server is strict.
 	mu       sync.Mutex
 	requests []Request
 }
@@ -45,10 +48,14 @@ type format interface {
 // Start serves the script until the test ends. A nil script is [Agree].
 func Start(t testing.TB, script Script) *Server {
 	t.Helper()
+	return start(t, script, nil)
+}
+
+func start(t testing.TB, script Script, strict *provider) *Server {
 	if script == nil {
 		script = Agree
 	}
-	s := &Server{script: script}
+	s := &Server{script: script, provider: strict}
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/chat/completions", s.handler(chat{}))
 	mux.Handle("POST /v1/responses", s.handler(responses{}))
@@ -99,12 +106,29 @@ func (s *Server) record(r *http.Request, wire format) (Request, error) {
 	return request, nil
 }
 
+func refuse(w http.ResponseWriter, wire format, reply Reply) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(reply.Status)
+	_ = json.NewEncoder(w).Encode(wire.refusal(reply))
+}
+
 func (s *Server) handler(wire format) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		request, err := s.record(r, wire)
 		if err != nil {
 			http.Error(w, "mockmodel: "+err.Error(), http.StatusBadRequest)
 			return
+		}
+		answer, strict := wire, (*turn)(nil)
+		if rules, ok := wire.(ruled); ok && s.provider != nil {
+			if answer, strict, err = rules.admit(s.provider, request); err != nil {
+				status := http.StatusBadRequest
+				if _, ok := errors.AsType[unauthorized](err); ok {
+					status = http.StatusUnauthorized
+				}
+				refuse(w, wire, Reply{Status: status, Text: "mockmodel: " + err.Error()})
+				return
+			}
 		}
 		reply := s.script(request)
 		select {
@@ -114,17 +138,18 @@ func (s *Server) handler(wire format) http.HandlerFunc {
 		}
 		maps.Copy(w.Header(), reply.Header)
 		if reply.Status != 0 && reply.Status != http.StatusOK {
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(reply.Status)
-			_ = json.NewEncoder(w).Encode(wire.refusal(reply))
+			refuse(w, wire, reply)
 			return
 		}
+		if strict != nil {
+			s.provider.cache.charge(strict.quote)
+		}
 		w.Header().Set("Content-Type", "text/event-stream")
-		wire.content(w, request, reply)
+		answer.content(w, request, reply)
 		_ = http.NewResponseController(w).Flush()
 		switch reply.End {
 		case Finished:
-			wire.finish(w, request, reply)
+			answer.finish(w, request, reply)
 		case Cut:
 			panic(http.ErrAbortHandler) // How net/http is told to drop a connection.
 		case Hang:

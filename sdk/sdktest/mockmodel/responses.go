@@ -63,9 +63,13 @@ func (responses) finish(w io.Writer, request Request, reply Reply) {
 		"id":    fmt.Sprint("mock_", request.Nth),
 		"usage": object{"input_tokens": in, "output_tokens": out, "total_tokens": in + out},
 	}
-	reason := map[string]string{"length": "max_output_tokens", "content_filter": "content_filter"}[reply.Finish]
-	if reason != "" {
+	if reason := incomplete(reply); reason != "" {
 		name, response["incomplete_details"] = "response.incomplete", object{"reason": reason}
 	}
 	event(w, name, object{"response": response})
+}
+
+// incomplete returns the reason why the reply is not whole, or nothing.
+func incomplete(reply Reply) string {
+	return map[string]string{"length": "max_output_tokens", "content_filter": "content_filter"}[reply.Finish]
 }
