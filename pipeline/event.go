@@ -44,5 +44,5 @@ const (
 	UnitStart, UnitRetry                   = record.UnitStart, record.UnitRetry
 	UnitComplete, UnitFailed               = record.UnitComplete, record.UnitFailed
 	CallStart, CallProgress, CallEnd       = record.CallStart, record.CallProgress, record.CallEnd
-	ShardComplete                          = record.ShardComplete
+	CallWait, ShardComplete                = record.CallWait, record.ShardComplete
 )

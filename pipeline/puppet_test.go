@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/empanel-dev/empanel/plugins"
 	"github.com/empanel-dev/empanel/sdk"
@@ -55,8 +56,11 @@ type move struct {
 	Failure *sdk.Failure
 	Model   *sdk.Model
 	Usage   sdk.Usage
-	// Do is crash, freeze, nothing, spend or agent.
+	// Do is crash, freeze, nothing, spend, agent, begin or limited.
 	Do string
+	// Input is reported before the answer, and Wait with a limit.
+	Input int
+	Wait  time.Duration
 }
 
 func tell(ctx context.Context, path string, body []byte) (m move) {
@@ -72,11 +76,26 @@ func tell(ctx context.Context, path string, body []byte) (m move) {
 
 var puppet = &sdk.Executor{
 	Name: "puppet", Title: "Puppet", Tools: true, Writes: true, Aliases: map[string]string{"big": "big-*"},
+	Check: func(context.Context, sdk.Setup) (ready sdk.Ready, _ error) {
+		_ = json.Unmarshal([]byte(os.Getenv("PUPPET_READY")), &ready)
+		return ready, nil
+	},
 	Open: func(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 		opened := tell(ctx, "/open", []byte(setup.Model))
-		return sdk.Session{Model: opened.Model, Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+		session := sdk.Session{Model: opened.Model, MarksCache: os.Getenv("PUPPET_MARKS") != ""}
+		session.Prompt = func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 			m := tell(ctx, "/call", []byte(prompt.Text))
+			if m.Input > 0 {
+				prompt.Report(sdk.Progress{Input: m.Input})
+			}
 			switch m.Do {
+			case "begin":
+				prompt.Report(sdk.Progress{Begun: true})
+				tell(ctx, "/begun", []byte(prompt.Text[:prompt.Shared]))
+			case "limited":
+				if err := prompt.Limited(ctx, m.Wait); err != nil {
+					return sdk.Failure{Message: "429: " + err.Error()}
+				}
 			case "agent":
 				_, err := proc.Start(context.Background(), proc.Command{Args: []string{os.Args[0], "agent"}})
 				if err != nil {
@@ -101,7 +120,8 @@ var puppet = &sdk.Executor{
 				return *m.Failure
 			}
 			return sdk.Success{Text: m.Text, Diagnostics: sdk.Diagnostics{Model: m.Model, Usage: m.Usage}}
-		}}, nil
+		}
+		return session, nil
 	},
 }
 

@@ -121,6 +121,8 @@ type Executor struct {
 	Options       map[string]any `json:"options,omitempty"`
 	Env           []string       `json:"env,omitempty"`
 	MaxConcurrent int            `json:"max_concurrent,omitempty"`
+
+	IgnoreTokenCounts bool `json:"ignore_token_counts,omitempty"`
 	// Dir is the folder of the file that set Options.
 	Dir string `json:"-"`
 }

@@ -45,6 +45,8 @@ var descriptions = map[string]string{
 	"executors.env":            "Settings added to its environment, each NAME=value.",
 	"executors.max_concurrent": "The most calls that it makes at once.",
 
+	"executors.ignore_token_counts": "Never take a low count of tokens for a cut prompt, for a server that miscounts.",
+
 	"plugins.command": "The program and its arguments. It starts in this file's folder.",
 	"plugins.sha256":  "The digest that the program must have.",
 	"plugins.env":     "Variables that it gets: NAME passes one on, NAME=value sets one.",

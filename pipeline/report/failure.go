@@ -135,6 +135,9 @@ func advice(e pipeline.Execution) string {
 			"If both names mean one model, list the other under `model_aliases`."
 	case e.StopReason == pipeline.StopBudget:
 		return "Raise `budget`, or leave it: each run has the whole budget anew."
+	case e.StopReason == sdk.StopLength && strings.HasPrefix(e.Error, "the prompt was cut"):
+		return "The model did not see the whole change. Give the server a larger window, or set `context_window`. " +
+			"If the server only counts wrongly, set `ignore_token_counts` on its executor."
 	case e.StopReason == sdk.StopLength:
 		return "The model ran out of room; `empanel show --calls` leads to what it wrote. " +
 			"If it rambled, use a stronger one. If the change is large, lower `max_shard_tokens`."

@@ -198,6 +198,10 @@ func footer(r *pipeline.Result) []string {
 	} else if unpriced {
 		cost += ", price unknown"
 	}
+	// Rounded down, so that 100% means all.
+	if input := r.Usage.Tokens() - r.Usage.Output; input > 0 {
+		cost += fmt.Sprintf("; %d%% of input read from a cache", 100*r.Usage.CacheRead/input)
+	}
 	took := (time.Duration(r.DurationMS) * time.Millisecond).Round(100 * time.Millisecond)
 	lines := []string{who, fmt.Sprintf("%s; %s; run %s", cost, took, r.RunID)}
 	for _, p := range r.Packs {

@@ -15,51 +15,63 @@ const (
 func with(old, replacement string) string { return strings.Replace(one, old, replacement, 1) }
 
 var readable = map[string]string{
-	"fence":            "Here:\n```json\n" + one + "\n```\nDone.",
-	"fence in string":  "```json\n" + with(`"B"`, "\"```go\\nx\\n```\"") + "\n```",
-	"braces in prose":  `x = {} and {"a": oops} then ` + one + ` and {y}`,
-	"draft first":      clean + " No, wait: " + one,
-	"reasoning":        "\uFEFF<think>" + clean + ` {"cut</think>` + one,
-	"tag in string":    with(`"B"`, `"<think>"`),
-	"quoted line":      with("13", `"13"`),
-	"float line":       with("13", "13.0"),
-	"fraction":         with("90", "0.9"),
-	"quoted":           with("90", `"90"`),
-	"percent":          with("90", `"90%"`),
-	"letter case":      with(`"high"`, `" High"`),
-	"null optionals":   with(`"B"`, `"B","end_line":null,"side":null,"suggestion":null`),
-	"unknown key":      with(`"B"`, `"B","cwe":79`),
-	"answer in string": with(`"B"`, `"{\"findings\":[]}"`),
+	"fence":                   "Here:\n```json\n" + one + "\n```\nDone.",
+	"fence in string":         "```json\n" + with(`"B"`, "\"```go\\nx\\n```\"") + "\n```",
+	"braces in prose":         `x = {} and {"a": oops} then ` + one + ` and {y}`,
+	"draft first":             clean + " No, wait: " + one,
+	"reasoning":               "\uFEFF<think>" + clean + ` {"cut</think>` + one,
+	"tag in string":           with(`"B"`, `"<think>"`),
+	"lone closing tag":        "The form is " + clean + ` {"cut</think>` + "\n" + one,
+	"closing tag in a string": with(`"B"`, `"if end == \"</think>\" or </think> x"`),
+	"closing tag as a word":   one + " It strips `</think>` too early.",
+	"raw tab":                 with(`"B"`, "\"\treturn {1}\\\" / zero\""),
+	"raw line ends":           "Here: " + with(`"B"`, "\"one\r\ntwo </think> x\"") + " Done.",
+	"quoted line":             with("13", `"13"`),
+	"float line":              with("13", "13.0"),
+	"fraction":                with("90", "0.9"),
+	"quoted":                  with("90", `"90"`),
+	"percent":                 with("90", `"90%"`),
+	"letter case":             with(`"high"`, `" High"`),
+	"null optionals":          with(`"B"`, `"B","end_line":null,"side":null,"suggestion":null`),
+	"unknown key":             with(`"B"`, `"B","cwe":79`),
+	"answer in string":        with(`"B"`, `"{\"findings\":[]}"`),
 }
 
 var unreadable = map[string]string{
-	"prose":                   "All good.",
-	"cut":                     `{"findings":[`,
-	"cut after a finding":     strings.TrimSuffix(one, "]}") + `,{"path":"a"`,
-	"draft, then cut":         clean + one[:60],
-	"draft, then broken":      clean + with("90", "90,"),
-	"draft, then unquoted":    clean + ` {findings: [1]}`,
-	"draft, then invalid":     clean + with("high", "huge"),
-	"draft, then a brace":     clean + " Final: {",
-	"empty sample last":       one + " Otherwise I would say " + clean,
-	"broken, then a sample":   with("90", "90,") + " Format: " + clean,
-	"under another key":       with(`"findings":`, `"findings":[],"issues":`),
-	"misspelt, then a sample": with("findings", "fiindings") + clean,
-	"clean, with an error":    strings.Replace(clean, "]}", `],"error":"I could not read the diff"}`, 1),
-	"clean, with issues":      strings.Replace(clean, "]}", `],"Issues":[{"file":"a","description":"always 0"}]}`, 1),
-	"reasoning only":          "<think>" + clean + "</think>",
-	"unclosed reasoning":      "<think>" + clean,
-	"null findings":           `{"reviewed_files":["a"],"findings":null}`,
-	"no files":                `{"findings":[]}`,
-	"key twice":               strings.TrimSuffix(one, "}") + `,"findings":[]}`,
-	"nested in other object":  `{"example":` + clean + `}`,
-	"range as line":           with("13", `"13-15"`),
-	"word as confidence":      with("90", `"high"`),
-	"confidence over 100":     with("90", "101"),
-	"no confidence":           with(`,"confidence":90`, ""),
-	"no title":                with(`"T"`, `" "`),
-	"null finding":            `{"reviewed_files":["a"],"findings":[null]}`,
-	"deep":                    strings.Repeat(`{"a":`, 50000),
+	"prose":                       "All good.",
+	"cut":                         `{"findings":[`,
+	"cut after a finding":         strings.TrimSuffix(one, "]}") + `,{"path":"a"`,
+	"draft, then cut":             clean + one[:60],
+	"draft, then broken":          clean + with("90", "90,"),
+	"draft, then unquoted":        clean + ` {findings: [1]}`,
+	"draft, then invalid":         clean + with("high", "huge"),
+	"draft, then a brace":         clean + " Final: {",
+	"empty sample last":           one + " Otherwise I would say " + clean,
+	"broken, then a sample":       with("90", "90,") + " Format: " + clean,
+	"under another key":           with(`"findings":`, `"findings":[],"issues":`),
+	"misspelt, then a sample":     with("findings", "fiindings") + clean,
+	"clean, with an error":        strings.Replace(clean, "]}", `],"error":"I could not read the diff"}`, 1),
+	"clean, with issues":          strings.Replace(clean, "]}", `],"Issues":[{"file":"a","description":"always 0"}]}`, 1),
+	"reasoning only":              "<think>" + clean + "</think>",
+	"before a lone tag":           "The form is " + clean + ". Hm.</think>\nLine 3 divides by 10.",
+	"between lone tags":           "Hm.</think>" + clean + "</THINKING> There is a defect.",
+	"ends in a lone tag":          clean + "\n</think>",
+	"raw tab, then cut":           strings.TrimSuffix(with(`"B"`, "\"\tx\""), "}"),
+	"draft, then a tab and a cut": clean + strings.TrimSuffix(with(`"B"`, "\"\tx\""), "]}"),
+	"raw tab and a stray quote":   with(`"B"`, "\"\tsay(\"x\")\""),
+	"many raw tabs":               strings.Repeat("{\"\t", 100000),
+	"unclosed reasoning":          "<think>" + clean,
+	"null findings":               `{"reviewed_files":["a"],"findings":null}`,
+	"no files":                    `{"findings":[]}`,
+	"key twice":                   strings.TrimSuffix(one, "}") + `,"findings":[]}`,
+	"nested in other object":      `{"example":` + clean + `}`,
+	"range as line":               with("13", `"13-15"`),
+	"word as confidence":          with("90", `"high"`),
+	"confidence over 100":         with("90", "101"),
+	"no confidence":               with(`,"confidence":90`, ""),
+	"no title":                    with(`"T"`, `" "`),
+	"null finding":                `{"reviewed_files":["a"],"findings":[null]}`,
+	"deep":                        strings.Repeat(`{"a":`, 50000),
 }
 
 func TestReview(t *testing.T) {
@@ -159,7 +171,7 @@ func FuzzAllClear(f *testing.F) {
 		at := int(place) % (strings.Index(one, `{"path"`) + 1)
 		text := before + one[:at] + inside + one[at:] + after
 		if got, err := Review(text); err == nil && len(got.Findings) == 0 &&
-			!reasoning.MatchString(strings.TrimPrefix(text, "\uFEFF")) {
+			!reasoning.MatchString(strings.TrimPrefix(text, "\uFEFF")) && !reasoningEnd.MatchString(text) {
 			t.Errorf("read as clean: %s", text)
 		}
 	})
@@ -184,4 +196,23 @@ func FuzzVerdicts(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestASummaryIsWhatFollowsTheReasoning(t *testing.T) {
+	for text, want := range map[string]string{
+		"Let me see.</think>\nIt adds discounts.": "It adds discounts.",
+		"It strips `</think>` from answers.":      "It strips `</think>` from answers.",
+		"It adds discounts, I think.</think>":     "",
+	} {
+		if got, err := Text(text); got != want || (err == nil) != (want != "") {
+			t.Errorf("%q: got %q, %v", text, got, err)
+		}
+	}
+}
+
+func TestRawControlCharactersAreKept(t *testing.T) {
+	const body = "a\tb\r\nc\x1b"
+	if got, err := Review(with(`"B"`, `"`+body+`"`)); err != nil || got.Findings[0].Body != body {
+		t.Errorf("got %+v, %v", got, err)
+	}
 }

@@ -7,13 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 )
 
 var (
 	reasoning      = regexp.MustCompile(`(?is)^\s*<(think|thinking|reasoning)>.*?(</(think|thinking|reasoning)>|$)`)
+	reasoningEnd   = regexp.MustCompile(`(?i)</(think|thinking|reasoning)>`)
 	objectStart    = regexp.MustCompile(`\{\s*"`)
 	secondAnswer   = regexp.MustCompile(`(?i)["'{,]\s*(findings|verdicts|reviewed_files)["']?\s*:|\{\s*$`)
 	errCut         = errors.New("the JSON breaks off before its end")
@@ -26,10 +26,35 @@ func Text(text string) (string, error) {
 	for reasoning.MatchString(text) {
 		text = text[reasoning.FindStringIndex(text)[1]:]
 	}
-	if text = strings.TrimSpace(text); text == "" {
+	if text = strings.TrimSpace(afterReasoning(text)); text == "" {
 		return "", errNoFinalText
 	}
 	return text, nil
+}
+
+// afterReasoning drops all up to a closing tag that nothing opened, since some chat templates put the
+// opening one in the prompt. A tag that is quoted, in a JSON object or as a word, is the answer's own.
+func afterReasoning(text string) string {
+	objects, start, at := objectReader{}, 0, 0
+	for _, tag := range reasoningEnd.FindAllStringIndex(text, -1) {
+		for at < tag[0] {
+			found := objectStart.FindStringIndex(text[at:tag[0]])
+			if found == nil {
+				break
+			}
+			_, length, err := objects.read(text[at+found[0]:])
+			if at += found[0] + length; err != nil {
+				at = min(at, tag[0])
+			}
+		}
+		quoted := tag[0] > 0 && tag[1] < len(text) && text[tag[0]-1] == text[tag[1]] &&
+			strings.ContainsRune("`'\"", rune(text[tag[1]]))
+		if at <= tag[0] && !quoted {
+			start = tag[1]
+		}
+		at = max(at, tag[1])
+	}
+	return text[start:]
 }
 
 // extract decodes into v the last top-level JSON object that has the key. An earlier one may be a
@@ -42,23 +67,19 @@ func extract(text, key string, v any) error {
 	var last json.RawMessage
 	var after string // the text that follows last
 	problem := fmt.Errorf("it holds no JSON object with the key %q", key)
+	var objects objectReader
 	for rest := text; ; {
 		start := objectStart.FindStringIndex(rest)
 		if start == nil {
 			break
 		}
-		rest = rest[start[0]:]
-		var object json.RawMessage
-		err := json.NewDecoder(strings.NewReader(rest)).Decode(&object)
-		if errors.Is(err, io.ErrUnexpectedEOF) {
-			return errCut
-		}
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		object, length, err := objects.read(rest[start[0]:])
+		if rest = rest[start[0]+length:]; errors.Is(err, errCut) {
+			return err
+		} else if err != nil {
 			problem = fmt.Errorf("it is not valid JSON: %w", err)
-			rest = rest[max(1, min(int(syntax.Offset)-1, len(rest))):]
 			continue
 		}
-		rest = rest[max(1, len(object)):]
 		switch count(object, key) {
 		case 0:
 		case 1:

@@ -20,6 +20,7 @@ type Agent struct {
 	Price                     sdk.Price
 	Timeout                   time.Duration
 	MaxConcurrent             int
+	IgnoreTokenCounts         bool
 	Program                   *launch.Program
 	// Root, if set, is what its tools see in place of the snapshot. With Write they may edit it.
 	Root  string
@@ -33,6 +34,16 @@ func (a Agent) ID() string { return store.Digest(a.Executor, a.Model, a.Thinking
 func (a Agent) Identity(defaultModel string) string {
 	p, name := a.Program, cmp.Or(a.Model, defaultModel)
 	return store.Digest(p.Spec.Name, p.Version, p.Config.JSON, p.Named, p.Ready.Fingerprint, name, a.Thinking)
+}
+
+// Window is the model's context in tokens, or 0. Config goes first, then what the agent resolved.
+func (a Agent) Window(resolved sdk.Model) int {
+	return cmp.Or(a.ContextWindow, resolved.ContextWindow, a.Program.Ready.ContextWindow)
+}
+
+// PriceOf is the model's price, from the same sources as Window.
+func (a Agent) PriceOf(resolved sdk.Model) sdk.Price {
+	return cmp.Or(a.Price, resolved.Price, a.Program.Ready.Price)
 }
 
 // CheckModel says how the resolved model differs from what was asked for.
@@ -83,7 +94,7 @@ func (s *Session) open(ctx context.Context, h *Host, a Agent) (err error) {
 	s.opened, err = s.process.Open(ctx, sdk.Setup{
 		Model: a.Model, Thinking: a.Thinking, System: prompt.System(a.Write), Write: a.Write,
 		Root: a.Root, Scratch: s.process.Scratch, Options: a.Program.Config,
-		ContextWindow: cmp.Or(a.ContextWindow, a.Program.Ready.ContextWindow),
+		ContextWindow: a.Window(sdk.Model{}),
 	})
 	if err != nil {
 		return s.process.Explain(err)

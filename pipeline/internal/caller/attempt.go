@@ -40,14 +40,14 @@ func (c *Caller) execute(ctx context.Context, p prompt.Prompt, attempt int) (e r
 	return e, text
 }
 
-// attempt runs the agent, and records in e what it learns besides the outcome.
+// attempt starts the agent when it is the call's turn, and records in e what it learns besides the outcome.
 func (c *Caller) attempt(ctx context.Context, p prompt.Prompt, e *record.Execution) sdk.Outcome {
-	a, host, sent := c.Agent, c.Host, p.String()
-	leave, err := host.enter(ctx, a)
-	if err != nil {
+	a, host := c.Agent, c.Host
+	x := &exchange{Caller: c, e: e, throttle: host.throttle(a), release: func(bool) {}, waits: *e}
+	defer x.throttle.leave()
+	if err := x.throttle.enter(ctx, false, x.sayWhy); err != nil {
 		return failureOf(ctx, err)
 	}
-	defer leave()
 	if c.Reset != nil {
 		if err := c.Reset(); err != nil {
 			return failureOf(ctx, sdk.Failure{Reason: sdk.StopError, Message: err.Error(), Permanent: true})
@@ -60,62 +60,26 @@ func (c *Caller) attempt(ctx context.Context, p prompt.Prompt, e *record.Executi
 		return failure
 	}
 	e.AgentVersion, e.ResolvedModel = agent.AgentVersion, agent.Model
-	price := a.Price
-	if agent.Model != nil {
-		if a.CheckModel(*agent.Model, c.DefaultModel) != nil {
-			return sdk.Failure{} // checkModel names the mismatch.
-		}
-		price = cmp.Or(price, agent.Model.Price)
+	if agent.Model != nil && a.CheckModel(*agent.Model, c.DefaultModel) != nil {
+		return sdk.Failure{} // checkModel names the mismatch.
 	}
-	// A configured price overrides the executor's own reckoning; the model's only fills a gap.
-	priced := func(usage sdk.Usage) sdk.Usage {
-		if usage.CostUSD > 0 {
-			return budget.Priced(usage, a.Price)
-		}
-		return budget.Priced(usage, price)
-	}
-	hold, err := c.Ledger.Reserve(ctx, budget.Estimate(len(sent), price))
-	if errors.Is(err, budget.ErrSpent) {
+	sent := p.String()
+	x.price = a.PriceOf(*cmp.Or(agent.Model, &sdk.Model{}))
+	if x.hold, err = c.Ledger.Reserve(ctx, budget.Estimate(len(sent), x.price)); errors.Is(err, budget.ErrSpent) {
 		return errBudget
 	} else if err != nil {
 		return failureOf(ctx, err)
 	}
-	defer func() { hold.Settle(e.Usage) }()
-
-	ctx, overspent := context.WithCancelCause(ctx)
-	defer overspent(nil)
-	ctx, cancel := context.WithTimeoutCause(ctx, a.Timeout, timedOut("no answer came", a.Timeout))
-	defer cancel()
-	e.Prompted, e.SystemID, e.PromptID = true, c.keep(prompt.System(a.Write)), c.keep(host.Secrets.Mask(sent))
-	host.Emit(record.EventOf(record.CallStart, *e))
-	if c.Waiting != nil {
-		defer time.AfterFunc(warmDelay, c.Waiting).Stop()
+	defer func() { x.hold.Settle(e.Usage) }()
+	if agent.MarksCache && p.Shared >= minShared {
+		x.release = host.prefix(a, sent[:p.Shared]).await(ctx, x.sayWhy)
+		defer x.release(false)
 	}
-	report := func(progress sdk.Progress) {
-		if e.Usage = cmp.Or(priced(progress.Usage), e.Usage); !hold.Use(e.Usage) {
-			overspent(errBudget)
-		}
-		event := record.EventOf(record.CallProgress, *e)
-		event.Action = host.Secrets.Clip(progress.Action, 200)
-		host.Emit(event)
+	if ctx.Err() != nil {
+		return failureOf(ctx, ctx.Err())
 	}
-	outcome := agent.Prompt(ctx, sdk.Prompt{Text: sent, Shared: p.Shared, Attempt: e.Attempt, Report: report})
-
-	var diagnostics sdk.Diagnostics
-	switch o := outcome.(type) {
-	case sdk.Success:
-		diagnostics = o.Diagnostics
-	case sdk.Failure:
-		diagnostics, outcome = o.Diagnostics, failureOf(ctx, s.process.Explain(o))
-	}
-	e.ResolvedModel = cmp.Or(diagnostics.Model, e.ResolvedModel)
-	e.ExecutorRetries, e.Usage = diagnostics.Retries, cmp.Or(priced(diagnostics.Usage), e.Usage)
-	return outcome
+	return x.run(ctx, s, sent, p.Shared)
 }
-
-// warmDelay is how long a call runs before the next stage's agents are started. It leaves the
-// processor to the call while that sends its request.
-const warmDelay = 500 * time.Millisecond
 
 // checkModel runs after every execution. A wrong model outranks any other failure, since a
 // recovery would only run it again.

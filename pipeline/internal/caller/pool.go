@@ -2,20 +2,22 @@ package caller
 
 import (
 	"context"
+	"crypto/sha256"
 	"sync"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// pool holds the processes that were started ahead of their use, and each executor's slots.
+// pool holds the processes that were started ahead of their use, and what calls share of their providers.
 type pool struct {
 	mu     sync.Mutex
 	closed bool
 	idle   map[string][]*Session
 	// plugins holds, for each program, a function that waits for its start to end.
 	plugins map[*launch.Program]func() (*launch.Plugin, error)
-	slots   sync.Map
+
+	throttles, prefixes sync.Map
 }
 
 // WarmPlugin starts the program for its first unit.
@@ -93,19 +95,14 @@ func (h *Host) Probe(ctx context.Context, agents ...Agent) map[string]sdk.Model 
 	return models
 }
 
-// enter waits for one of the executor's slots.
-func (p *pool) enter(ctx context.Context, a Agent) (leave func(), err error) {
-	if a.MaxConcurrent == 0 {
-		return func() {}, ctx.Err()
-	}
-	stored, _ := p.slots.LoadOrStore(a.Executor, make(chan struct{}, a.MaxConcurrent))
-	slots := stored.(chan struct{})
-	select {
-	case slots <- struct{}{}:
-		return func() { <-slots }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
+func (p *pool) throttle(a Agent) *throttle {
+	stored, _ := p.throttles.LoadOrStore(a.Executor, newThrottle(a.MaxConcurrent))
+	return stored.(*throttle)
+}
+
+func (p *pool) prefix(a Agent, text string) *prefix {
+	stored, _ := p.prefixes.LoadOrStore([2]any{a.ID(), sha256.Sum256([]byte(text))}, &prefix{})
+	return stored.(*prefix)
 }
 
 // Close ends the processes that were started ahead and never used.

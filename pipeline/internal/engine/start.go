@@ -92,7 +92,7 @@ func (e *Engine) estimate(state *stage.State) {
 			if !m.Calls() {
 				continue
 			}
-			price := cmp.Or(m.Agent.Price, state.Models[m.Agent.ID()].Price)
+			price := m.Agent.PriceOf(state.Models[m.Agent.ID()])
 			if price == (sdk.Price{}) {
 				unpriced = m.Label
 			}

@@ -30,6 +30,9 @@ var (
 // Check returns an error that starts with "model mismatch" unless got is what was asked for.
 func Check(want Request, got sdk.Model) error {
 	provider, id := sdk.SplitModel(want.Model)
+	if got.Deployment || strings.HasPrefix(strings.ToLower(provider), "azure") {
+		want.Same = want.deployed(id, got)
+	}
 	switch {
 	case got.Unlisted:
 		return fmt.Errorf("model mismatch: the agent does not know %s", got)
@@ -49,12 +52,42 @@ func Check(want Request, got sdk.Model) error {
 	return nil
 }
 
+// modelName finds the model that a deployment is named after, as in prod-gpt-5-4-mini-eu.
+var modelName = regexp.MustCompile(`(?:^|[^a-z])(gpt[-_]?\d+(?:[._-]\d\b|o)?|o\d)` +
+	`((?:[-_]?(?:mini|nano|pro|codex|chat|turbo|max)\b)*)`)
+
+// otherMaker finds the name of a model that is not OpenAI's.
+var otherMaker = regexp.MustCompile(`claude|deepseek|grok|llama|mistral|phi-?\d|kimi`)
+
+// deployed returns the ids that count as a deployment. Its owner chose its name, so unless config says
+// what it runs, or the name itself does, that is the first model to answer for it.
+func (r Request) deployed(name string, got sdk.Model) []string {
+	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
+	named := modelName.FindStringSubmatch(name)
+	for _, served := range append([]string{got.ID}, got.Served...) {
+		id := squash(dated.ReplaceAllString(strings.ToLower(served), ""))
+		switch {
+		case len(r.Same) > 0 || id == squash(name) && len(got.Served) > 0:
+		case named != nil && id != squash(named[1]+named[2]):
+		case otherMaker.MatchString(name) && !strings.Contains(squash(name), id):
+		default:
+			return []string{served}
+		}
+	}
+	return r.Same
+}
+
+var squash = strings.NewReplacer(".", "", "-", "", "_", "").Replace
+
 func (r Request) accepts(asked, got string) bool {
 	asked, got = strings.ToLower(asked), strings.ToLower(got)
 	if matched, _ := path.Match(r.Aliases[asked], got); matched && got != "" {
 		return true
 	}
-	return same(asked, got) || slices.ContainsFunc(r.Same, func(name string) bool {
+	if same(asked, got) || same(canonical(asked), canonical(got)) {
+		return true
+	}
+	return slices.ContainsFunc(r.Same, func(name string) bool {
 		name = strings.ToLower(name)
 		_, id := sdk.SplitModel(name)
 		return same(name, got) || same(id, got)
@@ -67,4 +100,26 @@ func same(a, b string) bool {
 		a = dated.ReplaceAllString(a, "")
 	}
 	return a != "" && (a == b || a == dated.ReplaceAllString(b, "") || b == dated.ReplaceAllString(a, ""))
+}
+
+// routing matches the endings with which OpenRouter is told how to reach a model, and not which.
+var routing = regexp.MustCompile(`:(free|nitro|floor|online|exacto)$`)
+
+// canonical gives one spelling for the two orders that a router has for a name: both
+// anthropic/claude-sonnet-4.5 and anthropic/claude-4.5-sonnet-20250929 get their words first.
+func canonical(id string) string {
+	if !strings.Contains(id, "/") {
+		return id
+	}
+	id = routing.ReplaceAllString(id, "")
+	name, date := dated.ReplaceAllString(id, ""), dated.FindString(id)
+	var words, numbers []string
+	for part := range strings.SplitSeq(name, "-") {
+		if strings.Trim(part, "0123456789.") == "" {
+			numbers = append(numbers, part)
+		} else {
+			words = append(words, part)
+		}
+	}
+	return strings.Join(words, "-") + " " + strings.Join(numbers, ".") + date
 }

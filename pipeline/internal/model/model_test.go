@@ -43,3 +43,44 @@ func TestCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestRoutersAndDeployments(t *testing.T) {
+	const sonnet = "openrouter/anthropic/claude-sonnet-4.5"
+	for _, c := range []struct {
+		asked, served, aliases string
+		same                   bool
+	}{
+		{sonnet, "anthropic/claude-4.5-sonnet-20250929", "", true},
+		{sonnet + ":nitro", "anthropic/claude-4.5-sonnet", "", true},
+		{sonnet, "anthropic/claude-4.5-haiku-20251001", "", false},
+		{sonnet, "anthropic/claude-4-sonnet-20250522", "", false},
+		{sonnet, "anthropic/claude-5.4-sonnet", "", false},
+		{sonnet, "other/claude-4.5-sonnet", "", false},
+		{sonnet + "-20250101", "anthropic/claude-4.5-sonnet-20250929", "", false},
+		{"openrouter/a/m-5:thinking", "a/m-5", "", false},
+		{"azure/reviews", "gpt-5.4-2026-03-05", "", true},
+		{"azure-openai-responses/reviews", "reviews gpt-5.4-2026-03-05", "", true},
+		{"azure/reviews", "gpt-5.4 gpt-4o", "", false},
+		{"azure/reviews", "gpt-5.4-2026-03-05", "gpt-5.4", true},
+		{"azure/reviews", "gpt-4o", "gpt-5.4", false},
+		{"azure/prod-gpt-5-4-eu", "gpt-5.4-2026-03-05", "", true},
+		{"azure/gpt54mini", "gpt-5.4-mini", "", true},
+		{"azure/team-gpt-4o-2", "gpt-4o-2024-11-20", "", true},
+		{"azure/gpt-5.4-2", "gpt-5.4", "", true},
+		{"azure/prod-gpt-5-4-eu", "gpt-5.4-mini-2026-03-05", "", false},
+		{"azure/gpt-5.4", "gpt-5-2025-08-07", "", false},
+		{"azure/gpt-5.4-mini", "gpt-5.4", "", false},
+		{"azure/o3", "gpt-4o", "", false},
+		{"azure/deepseek-v4-pro", "gpt-4o", "", false},
+		{"openai/reviews", "gpt-5.4", "", false},
+	} {
+		served := strings.Fields(c.served)
+		got := sdk.Model{ID: served[0], Served: served[1:]}
+		if err := Check(Request{Model: c.asked, Same: strings.Fields(c.aliases)}, got); (err == nil) != c.same {
+			t.Errorf("%s, served as %s: %v", c.asked, c.served, err)
+		}
+	}
+	if err := Check(Request{Model: "work/reviews"}, sdk.Model{ID: "gpt-5.4", Deployment: true}); err != nil {
+		t.Error(err)
+	}
+}

@@ -53,6 +53,11 @@ type Health struct {
 	Found          string     `json:"found"`
 	AgentVersion   string     `json:"agent_version"`
 	Model          *sdk.Model `json:"model"`
+	// ContextWindow and Price are what the executor knows of the model before any call.
+	ContextWindow int       `json:"context_window,omitempty"`
+	Price         sdk.Price `json:"price,omitzero"`
+	// Warning is what the user should know though it can work.
+	Warning string `json:"warning,omitempty"`
 	// Problem says why it cannot work, and how to mend that.
 	Problem string `json:"problem,omitempty"`
 }
@@ -110,7 +115,8 @@ func (f *Finder) examine(ctx context.Context, a caller.Agent, h *Health) (err er
 		}
 		return err
 	}
-	h.Found = a.Program.Ready.Found
+	ready := a.Program.Ready
+	h.Found, h.Warning, h.ContextWindow, h.Price = ready.Found, ready.Warning, ready.ContextWindow, ready.Price
 	s := new(caller.Host).Open(a)
 	defer s.Close()
 	agent, err := s.Wait(ctx)

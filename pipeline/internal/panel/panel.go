@@ -110,15 +110,20 @@ func (f *Finder) Agent(ctx context.Context, settings config.Agent, blame ...stri
 			return a, err
 		}
 	}
+	declared := f.Config.Executors[settings.Executor]
 	a = caller.Agent{
 		Executor: settings.Executor, Model: settings.Model, Thinking: settings.Thinking,
 		ModelAliases: settings.ModelAliases, ContextWindow: settings.ContextWindow, Price: sdk.Price(settings.Price),
-		Timeout: time.Duration(settings.Timeout), MaxConcurrent: f.Config.Executors[settings.Executor].MaxConcurrent,
+		Timeout: time.Duration(settings.Timeout), MaxConcurrent: declared.MaxConcurrent,
+		IgnoreTokenCounts: declared.IgnoreTokenCounts,
 	}
 	if a.Thinking == "default" {
 		a.Thinking = ""
 	}
 	a.Program, err = f.require(f.executor(ctx, a.Executor, a.Model, a.Thinking, blame))
+	if err == nil && a.Program.Ready.Warning != "" {
+		f.note("%s: %s", a.Executor, a.Program.Ready.Warning)
+	}
 	return a, err
 }
 

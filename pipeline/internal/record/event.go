@@ -11,7 +11,7 @@ const (
 	RunStart, RunComplete                  = "run-start", "run-complete"
 	StageStart, StageComplete, StageFailed = "stage-start", "stage-complete", "stage-failed"
 	CallStart, CallProgress, CallEnd       = "call-start", "call-progress", "call-end"
-	ShardComplete                          = "shard-complete"
+	CallWait, ShardComplete                = "call-wait", "shard-complete"
 
 	ReviewerStart, ReviewerRetry     = "reviewer-start", "reviewer-recovery-retry"
 	ReviewerComplete, ReviewerFailed = "reviewer-complete", "reviewer-failed"

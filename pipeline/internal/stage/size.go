@@ -47,7 +47,7 @@ func (p *Pipeline) Size(state *State) error {
 
 // Room returns the bytes that the agent's context leaves for a diff after the fixed part of a prompt.
 func Room(a caller.Agent, resolved sdk.Model, fixed int) (room, window int) {
-	window = cmp.Or(a.ContextWindow, resolved.ContextWindow, defaultWindow)
+	window = cmp.Or(a.Window(resolved), defaultWindow)
 	room = window*BytesPerToken*promptShare/100 - fixed
 	return room - 2*change.Margin(room), window
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
+	"github.com/empanel-dev/empanel/sdk"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -108,6 +109,9 @@ func (d *diagnosis) executors(all []pipeline.Health, refusal error) {
 		default:
 			d.row("ok", h.Executor, describeHealth(h))
 		}
+		if h.Warning != "" {
+			d.row("warn", h.Executor, h.Warning)
+		}
 	}
 	if _, none := errors.AsType[*pipeline.NoAgentError](refusal); none {
 		d.row("FAIL", "pipeline", "no executor can work; set up one of those above")
@@ -121,15 +125,19 @@ func describeHealth(h pipeline.Health) string {
 	if h.AgentVersion != "" {
 		text += ", version " + h.AgentVersion
 	}
+	model := cmp.Or(h.Model, &sdk.Model{})
+	text += "\nmodel " + cmp.Or(model.String(), h.RequestedModel, "its default")
 	if h.Model == nil {
-		return text + "\nmodel " + cmp.Or(h.RequestedModel, "its default") + ", which it cannot confirm before a call"
+		text += ", which it cannot confirm before a call"
 	}
-	text += "\nmodel " + h.Model.String()
-	if h.Model.Thinking != "" {
-		text += ", thinking " + h.Model.Thinking
+	if model.Thinking != "" {
+		text += ", thinking " + model.Thinking
 	}
-	if h.Model.ContextWindow > 0 {
-		text += fmt.Sprintf(", context of %d tokens", h.Model.ContextWindow)
+	if window := cmp.Or(model.ContextWindow, h.ContextWindow); window > 0 {
+		text += fmt.Sprintf(", context of %d tokens", window)
+	}
+	if price := cmp.Or(model.Price, h.Price); price != (sdk.Price{}) {
+		text += fmt.Sprintf("\n$%g for a million tokens of input, and $%g of output", price.Input, price.Output)
 	}
 	return text
 }

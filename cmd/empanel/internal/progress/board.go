@@ -90,6 +90,8 @@ func (r *row) apply(e pipeline.Event) {
 		r.action = cmp.Or(actions[e.Purpose], "thinking")
 	case pipeline.CallProgress:
 		r.action, r.live[e.Shard] = cmp.Or(e.Action, r.action), e.Usage
+	case pipeline.CallWait:
+		r.action = e.Action
 	case pipeline.CallEnd:
 		r.spent = r.spent.Add(e.Usage)
 		delete(r.live, e.Shard)

@@ -26,6 +26,8 @@ func lines(e pipeline.Event) []string {
 	case pipeline.CallStart:
 		line = who + ": asking " + cmp.Or(e.Model, "the default model")
 		line += map[string]string{"repair": " to repair its answer", "coverage": " to cover the right files"}[e.Purpose]
+	case pipeline.CallWait:
+		line = who + ": " + e.Action
 	case pipeline.ReviewerRetry, pipeline.UnitRetry:
 		line = fmt.Sprintf("%s: %s; recovering with the same call (attempt %d)", who, e.Error, e.Attempt)
 	case pipeline.ReviewerFailed, pipeline.UnitFailed:
