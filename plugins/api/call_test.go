@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,27 +19,53 @@ import (
 // lab is a call whose waits are recorded and not sat out.
 type lab struct {
 	*call
-	waits   []time.Duration
-	actions []string
+	// waits are the call's own, and limits those that it left to the host.
+	waits, limits []time.Duration
+	actions       []string
+	inputs        []int
+	begun         int
 }
 
 func newLab(t *testing.T, url, options string) *lab {
 	t.Helper()
+	return labFor(t, sdk.Setup{Model: "mock/asked"}, url, options)
+}
+
+func labFor(t *testing.T, setup sdk.Setup, url, options string) *lab {
+	t.Helper()
 	keys(t, "MY_KEY")
-	target, err := resolve(with(fmt.Sprintf(`"base_url":%q,"api_key_env":"MY_KEY"%s`, url+"/v1", options)),
-		"mock/asked")
+	setup.Options = with(fmt.Sprintf(`"base_url":%q,"api_key_env":"MY_KEY"%s`, url+"/v1", options))
+	c, err := newCall(setup)
 	must(t, err)
-	body, err := target.body(sdk.Setup{})
-	must(t, err)
-	l := &lab{call: &call{target: target, body: body,
-		tools: box(t, map[string]string{"a.txt": "one\n", "big": strings.Repeat("0123456789\n", 5000)})}}
+	c.tools = box(t, map[string]string{"a.txt": "one\n", "big": strings.Repeat("0123456789\n", 5000)})
+	l := &lab{call: c}
 	l.pause = func(_ context.Context, wait time.Duration) error { l.waits = append(l.waits, wait); return nil }
 	return l
 }
 
-func (l *lab) play(t *testing.T) sdk.Outcome {
-	return l.run(t.Context(),
-		sdk.Prompt{Text: "Go.", Report: func(p sdk.Progress) { l.actions = append(l.actions, p.Action) }})
+func speaking(p *protocol) string { return fmt.Sprintf(`,"protocol":%q`, p.name) }
+
+func (l *lab) play(t *testing.T) sdk.Outcome { return l.playWith(t, "", "Go.") }
+
+// playWith has a host that sits out ten limits of up to ten minutes.
+func (l *lab) playWith(t *testing.T, shared, brief string) sdk.Outcome {
+	return l.run(t.Context(), sdk.Prompt{
+		Text: shared + brief, Shared: len(shared),
+		Report: func(p sdk.Progress) {
+			if l.actions = append(l.actions, p.Action); p.Begun {
+				l.begun++
+			}
+			if p.Input > 0 {
+				l.inputs = append(l.inputs, p.Input)
+			}
+		},
+		Limited: func(_ context.Context, wait time.Duration) error {
+			if l.limits = append(l.limits, wait); wait > 10*time.Minute || len(l.limits) > 10 {
+				return errors.New("the host gave up")
+			}
+			return nil
+		},
+	})
 }
 
 // streams serves each list of events in turn, and returns the requests through the pointer.
@@ -186,8 +213,9 @@ func TestARetryWaitsAndStartsAfresh(t *testing.T) {
 		}[r.Nth]
 	})
 	l := newLab(t, server.URL, "")
-	if got := l.play(t).(sdk.Success); got.Text != "whole" || got.Retries != 3 || l.waits[0] != 7*time.Second ||
-		l.waits[1] < time.Minute || !slices.Contains(l.actions, "retry 1 of 3 in 7s") {
+	if got := l.play(t).(sdk.Success); got.Text != "whole" || got.Retries != 3 || l.limits[0] != 7*time.Second ||
+		l.waits[0] < time.Minute || !strings.HasSuffix(l.actions[3], ": HTTP 503") ||
+		!strings.HasPrefix(l.actions[3], "retry 1 of 3 in ") {
 		t.Errorf("got %+v after %v and %q", got, l.waits, l.actions)
 	}
 }
@@ -222,5 +250,95 @@ func TestCaps(t *testing.T) {
 		if _, ok := got.(sdk.Success); ok != test.obeys || len(server.Requests("", "")) != test.requests {
 			t.Errorf("%s: got %#v after %d requests", name, got, len(server.Requests("", "")))
 		}
+	}
+}
+
+func TestTheLoopKeepsInsideTheWindow(t *testing.T) {
+	const window = 32000
+	for _, p := range []*protocol{chat, messages, responses} {
+		// With no window known, the server's refusal is the only sign.
+		for known, refusals := range map[int]int{window: 0, 0: 1} {
+			server := mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
+				switch {
+				case len(r.Body)/4 > window:
+					return mockmodel.Reply{Status: 400, Text: "the maximum context length is 32000 tokens"}
+				case strings.Contains(r.Text(), lastCall):
+					return mockmodel.Reply{Text: "final"}
+				}
+				reply := reads("big")
+				reply.Tools = append(reply.Tools, reply.Tools...)
+				return reply
+			})
+			l := labFor(t, sdk.Setup{Model: "mock/asked", ContextWindow: known}, server.URL, speaking(p))
+			got, ok := l.play(t).(sdk.Success)
+			if !ok || got.Retries != refusals || slices.Max(l.inputs) < window/2 {
+				t.Errorf("%s with a window of %d: got %+v after inputs of %v", p.name, known, got, l.inputs)
+			}
+			// Mistral refuses a user's message after a tool's.
+			sent := server.Requests("", "")
+			if last := sent[len(sent)-1].Messages; last[len(last)-1].Role != "tool" {
+				t.Errorf("%s: the closing turn ends with a message of the %s", p.name, last[len(last)-1].Role)
+			}
+		}
+	}
+}
+
+func TestTheGaugeGoesByTheServersCounts(t *testing.T) {
+	for input, want := range map[int]int{0: 42000, 100: 42000, 5000: 57000, 20000: 12000, 23900: 0} {
+		g := gauge{window: 32000}
+		g.add(30000)
+		if g.count(input, 0, 0); g.room() != want {
+			t.Errorf("with %d tokens counted: got room for %d bytes, want %d", input, g.room(), want)
+		}
+	}
+}
+
+func TestAModelThatWillNotCloseIsNotPaidForEver(t *testing.T) {
+	server := mockmodel.Start(t, func(mockmodel.Request) mockmodel.Reply { return reads("big") })
+	l := labFor(t, sdk.Setup{Model: "mock/asked", ContextWindow: 4000}, server.URL, speaking(messages))
+	got, _ := l.play(t).(sdk.Failure)
+	sent := server.Requests("", "")
+	if got.Reason != sdk.StopLength || len(sent) != 1+maxClosing ||
+		strings.Contains(string(sent[1].Body), "tool_choice") ||
+		!strings.Contains(string(sent[2].Body), `"tool_choice":{"type":"none"}`) {
+		t.Errorf("got %#v after %d requests", got, len(sent))
+	}
+}
+
+// The strict mock refuses a turn whose thinking does not come back as it was, and bills as a cache does.
+func TestSiblingsAndTurnsShareTheCache(t *testing.T) {
+	shared := strings.Repeat("A line that all reviewers get.\n", 3000)
+	for p, model := range map[*protocol]string{messages: "mock/claude-opus-4-6", responses: "mock/gpt-5.6"} {
+		server := mockmodel.StartStrict(t, func(r mockmodel.Request) mockmodel.Reply {
+			if strings.Contains(r.Text(), lastCall) {
+				return mockmodel.Reply{Text: "final"}
+			}
+			// More blocks than a mark looks back.
+			return mockmodel.Reply{Text: "Looking.", Tools: slices.Repeat(reads("a.txt").Tools, 15)}
+		})
+		for i, brief := range []string{"Find bugs.", "Find holes."} {
+			setup := sdk.Setup{Model: model, Thinking: "high", System: "Review."}
+			l := labFor(t, setup, server.URL, speaking(p)+`,"max_turns":4`)
+			outcome := l.playWith(t, shared, brief)
+			got, _ := outcome.(sdk.Success)
+			if got.Text != "final" || l.begun != 3 || len(l.inputs) != 3 || !slices.IsSorted(l.inputs) {
+				t.Fatalf("%s: got %+v, with %d answers begun and inputs of %v", p.name, outcome, l.begun, l.inputs)
+			}
+			// Each token is paid for in full once, and by the second call only if it is not shared.
+			if fresh, most := got.Usage.Input+got.Usage.CacheWrite, l.inputs[2]-i*len(shared)/4; fresh > most {
+				t.Errorf("%s, call %d: %d tokens missed the cache, and the most is %d", p.name, i, fresh, most)
+			}
+		}
+	}
+}
+
+func TestAzureNamesWhatADeploymentRuns(t *testing.T) {
+	server := mockmodel.Start(t, func(mockmodel.Request) mockmodel.Reply {
+		return mockmodel.Reply{Text: "ok", Header: http.Header{"X-Ms-Served-Model": {"gpt-5.4-2026-03-05"}}}
+	})
+	got := labFor(t, sdk.Setup{Model: "azure/prod"}, server.URL, speaking(responses)).play(t).(sdk.Success)
+	if m := got.Model; m.ID != "gpt-5.4-2026-03-05" || !m.Deployment || len(m.Served) > 0 ||
+		server.Requests("", "")[0].Header.Get("Api-Key") != "dummy-MY_KEY" {
+		t.Errorf("got %#v", m)
 	}
 }

@@ -2,30 +2,37 @@ package api
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 )
 
 type provider struct {
 	name, url, keyEnv string
-	// model is used when config names none.
-	model string
-	// levels are the thinking levels that it does not lower or ignore. Nil means that all are sent,
-	// and that it is the server's to refuse one.
+	// protocol is what its own host speaks best. Nil means chat.
+	protocol *protocol
+	// model is used when config names none, and thinks at level when config sets none.
+	model, level string
+	// levels are the thinking levels that it does not lower or ignore, for a model that the table lacks.
+	// Nil means that all are sent, and that it is the server's to refuse one.
 	levels []string
-	// fields asks for a level. Nil means reasoning_effort.
+	// adapts says that it runs each of levels but off on any model that thinks, as the nearest that the model has.
+	adapts bool
+	// runsAs holds the levels that it raises to another.
+	runsAs map[string]string
+	// fields asks for a level in Chat Completions. Nil means reasoning_effort.
 	fields func(level string) object
 }
 
 // providers are in the order in which their keys are looked for.
 var providers = []provider{
-	// From gpt-5.4 on, this endpoint answers tools with a reasoning effort by HTTP 400:
-	// https://github.com/openai/openai-openapi/issues/541
-	{name: "openai", url: "https://api.openai.com/v1", keyEnv: "OPENAI_API_KEY", model: "gpt-5.4"},
+	{
+		name: "openai", url: "https://api.openai.com/v1", keyEnv: "OPENAI_API_KEY", protocol: responses,
+		model: "gpt-5.4", level: "medium",
+	},
 	// It runs xhigh as high: https://api-docs.deepseek.com/guides/thinking_mode
 	{
-		name: "deepseek", url: "https://api.deepseek.com", keyEnv: "DEEPSEEK_API_KEY", model: "deepseek-v4-pro",
-		levels: []string{"off", "minimal", "low", "medium", "high", "max"},
+		name: "deepseek", url: "https://api.deepseek.com", keyEnv: "DEEPSEEK_API_KEY",
+		model: "deepseek-v4-pro", level: "high", adapts: true,
+		levels: []string{"off", "low", "high", "max"}, runsAs: map[string]string{"minimal": "low", "medium": "high"},
 		fields: func(level string) object {
 			if level == "off" {
 				return object{"thinking": object{"type": "disabled"}}
@@ -33,28 +40,30 @@ var providers = []provider{
 			return object{"thinking": object{"type": "enabled"}, "reasoning_effort": level}
 		},
 	},
-	// https://openrouter.ai/docs/use-cases/reasoning-tokens. Levels above high are refused, because
-	// a reply does not show what the model behind the router made of them.
+	// https://openrouter.ai/docs/use-cases/reasoning-tokens. Levels above high need the table's word,
+	// because a reply does not show what the model behind the router made of them.
 	{
 		name: "openrouter", url: "https://openrouter.ai/api/v1", keyEnv: "OPENROUTER_API_KEY",
-		model:  "deepseek/deepseek-v4-pro",
+		model: "deepseek/deepseek-v4-pro", level: "high", adapts: true,
 		levels: []string{"off", "minimal", "low", "medium", "high"},
 		fields: func(level string) object { return object{"reasoning": object{"effort": effort(level)}} },
 	},
-	// https://ai.google.dev/gemini-api/docs/openai
+	// https://ai.google.dev/gemini-api/docs/openai. From Gemini 3 on, a model always thinks.
 	{
 		name: "gemini", url: "https://generativelanguage.googleapis.com/v1beta/openai", keyEnv: "GEMINI_API_KEY",
 		model:  "gemini-3.8-flash",
-		levels: []string{"off", "minimal", "low", "medium", "high"},
+		levels: []string{"minimal", "low", "medium", "high"},
 	},
-	// Its page on OpenAI SDK compatibility lists reasoning_effort as ignored.
 	{
-		name: "anthropic", url: "https://api.anthropic.com/v1", keyEnv: "ANTHROPIC_API_KEY", model: "claude-sonnet-5-6",
-		levels: []string{"off"},
+		name: "anthropic", url: "https://api.anthropic.com/v1", keyEnv: "ANTHROPIC_API_KEY", protocol: messages,
+		model: "claude-sonnet-5-5", level: "high",
 		fields: func(string) object { return object{"thinking": object{"type": "disabled"}} },
 	},
 	// https://docs.ollama.com/api/openai-compatibility
-	{name: "ollama", url: "http://127.0.0.1:11434/v1", levels: []string{"off", "low", "medium", "high"}},
+	{
+		name: "ollama", url: "http://127.0.0.1:11434/v1",
+		levels: []string{"off", "low", "medium", "high", "max"}, runsAs: map[string]string{"xhigh": "max"},
+	},
 	// Whether a level counts is up to the model's chat template.
 	{
 		name: "llama.cpp", url: "http://127.0.0.1:8080/v1", levels: []string{"off"},
@@ -93,26 +102,4 @@ func choose() (string, error) {
 	}
 	return "", fmt.Errorf("no API key was found; set one of %s, or name a local model with --model ollama/ID",
 		strings.Join(variables, ", "))
-}
-
-// think returns the request fields that ask for a thinking level.
-func (p provider) think(level string) (object, error) {
-	switch {
-	case level == "":
-		return object{}, nil
-	case p.levels != nil && !slices.Contains(p.levels, level):
-		return nil, fmt.Errorf("%s's chat endpoint cannot be held to thinking %s; "+
-			"use %s, or set no thinking and put the provider's own field in options.extra_body",
-			p.name, level, strings.Join(p.levels, ", "))
-	case p.fields != nil:
-		return p.fields(level), nil
-	}
-	return object{"reasoning_effort": effort(level)}, nil
-}
-
-func effort(level string) string {
-	if level == "off" {
-		return "none"
-	}
-	return level
 }

@@ -20,19 +20,22 @@ const (
 	maxFile   = 16 << 20
 )
 
+type definition struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Parameters  object `json:"parameters"`
+}
+
 // definitions are terse, because every request holds them.
-func definitions(write bool) []object {
-	tool := func(name, description string, required []string, optional object) object {
+func definitions(write bool) []definition {
+	tool := func(name, description string, required []string, optional object) definition {
 		for _, name := range required {
 			optional[name] = object{"type": "string"}
 		}
-		return object{"type": "function", "function": object{
-			"name": name, "description": description,
-			"parameters": object{"type": "object", "properties": optional, "required": required},
-		}}
+		return definition{name, description, object{"type": "object", "properties": optional, "required": required}}
 	}
 	number := object{"type": "integer"}
-	tools := []object{
+	tools := []definition{
 		tool("read", "Read a file, or limit lines from line offset. All paths are relative to the repository's root.",
 			[]string{"path"}, object{"offset": number, "limit": number}),
 		tool("search", "Find lines that match a regular expression (RE2) in the files under path.", []string{"pattern"},
