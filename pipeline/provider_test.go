@@ -124,6 +124,10 @@ func TestACutPromptIsNeverAnAllClear(t *testing.T) {
 
 			l.puppet(obj{"ignore_token_counts": true})
 			l.complete()
+			// An answer that was saved without the check does not escape it.
+			if l.puppet(obj{}); counted.Input == 0 {
+				l.equal(history(l.run(), "quick-review"), []string{"run 1 length"})
+			}
 		})
 	}
 }

@@ -37,10 +37,11 @@ func (c *Caller) Call(ctx context.Context, p prompt.Prompt, read Reader) []recor
 
 	var saved SavedCall
 	if !host.Fresh && host.Store.LoadCall(key, &saved) {
-		e := saved.Execution
+		e, cut := saved.Execution, newCutCheck(p.String(), c.Agent)
+		cut.end(e.Usage)
 		e.Executor, e.Cached, e.StartedAt, e.DurationMS, e.Usage = c.Agent.Executor, true, time.Now(), 0, sdk.Usage{}
 		// The rules may be stricter than when it was saved.
-		if c.checkModel(&e); e.OK && read(saved.Text) == nil {
+		if c.checkModel(&e); e.OK && cut.failure == nil && read(saved.Text) == nil {
 			for _, id := range []string{e.SystemID, e.PromptID, e.AnswerID} {
 				host.Store.KeepText(id)
 			}

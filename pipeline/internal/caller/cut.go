@@ -15,7 +15,9 @@ const minCount = 200
 // cutCheck tells from a provider's token counts whether the model saw the whole prompt. Some servers
 // cut what does not fit their window, and answer as if nothing had happened.
 type cutCheck struct {
-	bytes, least int
+	prompt string
+	// off is for an agent whose counts mean nothing.
+	off bool
 	// mayCompact says that later requests need not hold the prompt.
 	mayCompact bool
 	// first is the count for the first request. Where the executor gives none, largest is the most
@@ -25,8 +27,9 @@ type cutCheck struct {
 	failure *sdk.Failure
 }
 
-func newCutCheck(prompt string, mayCompact bool) *cutCheck {
-	return &cutCheck{bytes: len(prompt), least: leastTokens(prompt), mayCompact: mayCompact}
+func newCutCheck(prompt string, a Agent) *cutCheck {
+	off := a.IgnoreTokenCounts || a.Program.Capabilities.Scripted
+	return &cutCheck{prompt: prompt, off: off, mayCompact: a.Write}
 }
 
 // leastTokens is a floor for any tokenizer, however dense the text: none joins two words, a word and
@@ -85,12 +88,19 @@ func (c *cutCheck) judge(count int) {
 	if power := 1 << (bits.Len(uint(count+32)) - 1); count <= power+32 {
 		bytesPerToken = 5
 	}
-	if least := min(c.least*9/10, c.bytes/bytesPerToken); count < least {
-		c.fail("%d KB were sent, which is over %d tokens, and the server counted %d", c.bytes/1000, least, count)
+	size := len(c.prompt)
+	if count >= size/bytesPerToken {
+		return // So an honest count costs no pass over the prompt.
+	}
+	if least := leastTokens(c.prompt) * 9 / 10; count < least {
+		c.fail("%d KB were sent, which is over %d tokens, and the server counted %d", size/1000, least, count)
 	}
 }
 
 func (c *cutCheck) fail(format string, args ...any) {
+	if c.off {
+		return
+	}
 	c.failure = &sdk.Failure{Reason: sdk.StopLength, Message: "the prompt was cut: " + fmt.Sprintf(format, args...) +
 		". Raise the server's window (OLLAMA_CONTEXT_LENGTH for Ollama, --ctx-size for llama.cpp), " +
 		"or set context_window to the real one, so that the change is split to fit"}

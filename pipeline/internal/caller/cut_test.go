@@ -42,15 +42,15 @@ func TestACutShowsInTheCounts(t *testing.T) {
 		"lost in a tool turn": {code, counts(26000, 30000, 9000), sdk.Usage{}, true},
 		"no spaces":           {strings.Repeat("折扣是百分比", 9000), counts(2050), sdk.Usage{}, true},
 	} {
-		check := newCutCheck(c.prompt, false)
+		check := &cutCheck{prompt: c.prompt}
 		for _, report := range c.reports {
 			check.progress(report)
 		}
 		if check.end(c.usage); (check.failure != nil) != c.cut {
-			t.Errorf("%s, with at least %d tokens: %v", name, check.least, check.failure)
+			t.Errorf("%s, with at least %d tokens: %v", name, leastTokens(c.prompt), check.failure)
 		}
 	}
-	fixer := newCutCheck(code, true)
+	fixer := &cutCheck{prompt: code, mayCompact: true}
 	for _, report := range counts(26000, 9000) {
 		if fixer.progress(report); fixer.failure != nil {
 			t.Errorf("a fixer may compact its context: %v", fixer.failure)

@@ -43,7 +43,7 @@ func (x *exchange) run(ctx context.Context, s *Session, sent string, shared int)
 	if x.Waiting != nil {
 		defer time.AfterFunc(warmDelay, x.Waiting).Stop()
 	}
-	x.cut = newCutCheck(sent, a.Write)
+	x.cut = newCutCheck(sent, a)
 	outcome := s.opened.Prompt(ctx, sdk.Prompt{
 		Text: sent, Shared: shared, Attempt: e.Attempt, Limited: x.limited,
 		Report: func(progress sdk.Progress) {
@@ -57,7 +57,7 @@ func (x *exchange) run(ctx context.Context, s *Session, sent string, shared int)
 		x.diagnose(o.Diagnostics)
 		x.begun()
 		// The whole answer may have come before the order to stop did.
-		if x.cut.end(e.Usage); x.cut.failure != nil && x.checksCounts() {
+		if x.cut.end(e.Usage); x.cut.failure != nil {
 			failure := *x.cut.failure
 			failure.PartialText, failure.LastText = o.Text, o.Text
 			return failure
@@ -82,14 +82,10 @@ func (x *exchange) progress(p sdk.Progress) (err error) {
 		event.Action = x.Host.Secrets.Clip(p.Action, 200)
 		x.Host.Emit(event)
 	}
-	if x.cut.progress(p); x.cut.failure != nil && x.checksCounts() {
+	if x.cut.progress(p); x.cut.failure != nil {
 		return *x.cut.failure
 	}
 	return err
-}
-
-func (x *exchange) checksCounts() bool {
-	return !x.Agent.IgnoreTokenCounts && !x.Agent.Program.Capabilities.Scripted
 }
 
 func (x *exchange) begun() {
