@@ -73,7 +73,13 @@ func check(setup sdk.Setup, gemini bool) (sdk.Ready, error) {
 	}
 	path, err := agent.Find(command[0], "gemini", geminiInstall)
 	digest := sha256.Sum256([]byte(agent.Whereabouts + geminiPolicy(true)))
-	return sdk.Ready{Found: "the agent is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, err
+	ready := sdk.Ready{Fingerprint: fmt.Sprintf("%x", digest)}
+	uses := "a login of its own, which empanel cannot see"
+	if gemini {
+		uses, ready.Warning = geminiLogin()
+	}
+	ready.Found = agent.Found("the agent", path, uses)
+	return ready, err
 }
 
 func open(ctx context.Context, setup sdk.Setup, gemini bool) (sdk.Session, error) {

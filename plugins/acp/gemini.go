@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -56,4 +57,30 @@ func prepareGemini(command *proc.Command, setup sdk.Setup) error {
 	// Without the second it starts itself twice.
 	command.Env = append(command.Env, "GEMINI_CLI_TRUST_WORKSPACE=false", "GEMINI_CLI_NO_RELAUNCH=true")
 	return nil
+}
+
+// geminiLogin says which login or key Gemini CLI will use. Over this protocol its settings decide, and no
+// variable overrides them.
+func geminiLogin() (uses, warning string) {
+	var settings struct {
+		Security struct{ Auth struct{ SelectedType string } }
+	}
+	agent.ReadJSON(filepath.Join(agent.Home("GEMINI_CLI_HOME", ""), ".gemini", "settings.json"), &settings)
+	key := agent.FirstSet("GEMINI_API_KEY")
+	switch chosen := settings.Security.Auth.SelectedType; chosen {
+	case "oauth-personal":
+		uses = "your Google login"
+		warning = "a personal Google login is reported not to work since 18 June 2026; " +
+			"without paid Code Assist, run `gemini`, type /auth and choose a key"
+	case "vertex-ai":
+		uses = "Vertex AI with " + cmp.Or(agent.FirstSet("GOOGLE_API_KEY"), "your Google Cloud credentials")
+	case "", "gemini-api-key", "gateway":
+		return cmp.Or(key, "a key from its own store or .env file, since GEMINI_API_KEY is not set"), ""
+	default:
+		uses = "the login " + chosen
+	}
+	if key != "" {
+		uses += ", and not " + key
+	}
+	return uses, warning
 }

@@ -31,6 +31,8 @@ type run struct {
 	answer strings.Builder
 	// uncounted says that no count of tokens has come since the last text.
 	uncounted bool
+	// begun says that the answer to the present request has been reported as begun.
+	begun bool
 }
 
 // update is news of the session.
@@ -97,23 +99,29 @@ func (r *run) add(u update) error {
 	case "agent_message_chunk":
 		r.answer.WriteString(u.Content.Text)
 		r.uncounted = true
+		r.answering()
 		r.show("writing")
 	case "agent_thought_chunk":
 		if u.Meta.Retry || r.gemini && strings.Contains(u.Content.Text, "[Retry ") {
 			r.endText()
+			r.begun = false
 			r.show(r.Retry())
 		} else {
+			r.answering()
 			r.show("thinking")
 		}
 	case "tool_call", "tool_call_update":
 		if r.tools[u.ToolCallID] == nil || u.SessionUpdate == "tool_call" {
 			r.endText()
+			r.answering()
 			r.show(strings.TrimSpace(u.Kind + " " + strings.TrimPrefix(u.Title, "repo/")))
 		}
-		if t := r.track(u.tool); t.edits() && t.Status == "completed" && !r.setup.Write {
+		t := r.track(u.tool)
+		r.begun = r.begun && t.Status != "completed" && t.Status != "failed" // The result goes out in a new request.
+		if t.edits() && t.Status == "completed" && !r.setup.Write {
 			return agent.Permanent(r.Title + " edited a file during a review; deny edits in the agent's own config")
 		}
-	case "usage_update":
+	case "usage_update": // Its count holds the output too, so it is not reported as the input.
 		r.window, r.uncounted = u.Size, false
 		if u.Cost.Currency == "USD" {
 			r.Usage.CostUSD = u.Cost.Amount
@@ -138,6 +146,13 @@ func (r *run) addEnding(end ending) {
 	}
 	if r.Model != nil {
 		r.Model.ContextWindow = r.window
+	}
+}
+
+func (r *run) answering() {
+	if !r.begun {
+		r.begun = true
+		r.report(sdk.Progress{Begun: true})
 	}
 }
 

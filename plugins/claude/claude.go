@@ -13,7 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -70,20 +69,18 @@ func program(raw sdk.Options) ([]string, error) {
 	return agent.Command(o.Command, raw.Dir)
 }
 
-var loggedOut = regexp.MustCompile(`"loggedIn":\s*false`)
-
 func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 	command, err := program(setup.Options)
 	if err != nil {
 		return sdk.Ready{}, err
 	}
 	path, err := agent.Find(command[0], "claude", install)
-	err = errors.Join(err, agent.Serves(title, setup.Model, "anthropic"))
-	if err == nil && loggedOut.MatchString(agent.Ask(ctx, command, "--restricted", "auth", "status")) {
-		err = errors.New("not logged in; " + login)
+	var uses, warning string
+	if err = errors.Join(err, agent.Serves(title, setup.Model, "anthropic")); err == nil {
+		uses, warning, err = askLogin(ctx, command)
 	}
 	digest := sha256.Sum256(fmt.Append(nil, flags, switches, whereabouts, os.Getenv("ANTHROPIC_BASE_URL")))
-	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, err
+	return sdk.Ready{Found: agent.Found(title, path, uses), Warning: warning, Fingerprint: fmt.Sprintf("%x", digest)}, err
 }
 
 // prepare writes the system prompt, and returns the command that starts Claude Code.

@@ -88,8 +88,9 @@ type transcript struct {
 	deltas strings.Builder
 	// continued is the start of an answer that went on past the token limit. The result has only its end.
 	continued string
-	// output counts the tokens of the message being written that are in Usage already.
-	output      int
+	// counted holds the tokens of the message being written that are in Usage already.
+	counted     usage
+	compacted   bool
 	keyRefusals int
 	result      *event
 }
@@ -132,7 +133,7 @@ func (t *transcript) addNotice(e event) sdk.Progress {
 	case "model_fallback":
 		t.served(e.FallbackModel)
 	case "compact_boundary":
-		if !t.MayCompact {
+		if t.compacted = true; !t.MayCompact {
 			t.Fail(agent.Compacted(title))
 		}
 	case "api_retry":
@@ -142,6 +143,9 @@ func (t *transcript) addNotice(e event) sdk.Progress {
 		} else if t.keyRefusals++; t.keyRefusals > 1 {
 			t.Fail(agent.Permanent("the provider refused the login or key (status 401); " + login))
 			break
+		}
+		if e.RetryStatus == http.StatusTooManyRequests {
+			return sdk.Progress{Action: t.Retry() + agent.AfterLimit}
 		}
 		return sdk.Progress{Action: t.Retry()}
 	}
@@ -153,8 +157,9 @@ func (t *transcript) addStreamed(e event) sdk.Progress {
 	case "message_start":
 		t.endText()
 		t.served(s.Message.Model)
-		t.Usage, t.output, t.keyRefusals = t.Usage.Add(s.Message.Usage.tokens()), s.Message.Usage.Output, 0
-		return sdk.Progress{Usage: t.Usage}
+		t.counted, t.keyRefusals = usage{}, 0
+		t.count(s.Message.Usage)
+		return sdk.Progress{Begun: true}
 	case "content_block_start":
 		return sdk.Progress{Action: map[string]string{"text": "writing", "thinking": "thinking"}[s.Block.Type]}
 	case "content_block_delta":
@@ -166,11 +171,24 @@ func (t *transcript) addStreamed(e event) sdk.Progress {
 		case "tool_use":
 			t.continued = ""
 		}
-		t.Usage.Output += max(0, s.Usage.Output-t.output)
-		t.output = max(t.output, s.Usage.Output)
-		return sdk.Progress{Usage: t.Usage}
+		// Only now is the count whole: a gateway may give none of the input at the start, or a guess.
+		t.count(s.Usage)
+		progress := sdk.Progress{Usage: t.Usage}
+		if s.Delta.StopReason != "" && !t.compacted { // A summary is shorter than the prompt, and no cut.
+			progress.Input = t.counted.Input + t.counted.CacheRead + t.counted.CacheWrite
+		}
+		return progress
 	}
 	return sdk.Progress{}
+}
+
+// count takes in a message's running totals. One that is left out stays as it was.
+func (t *transcript) count(u usage) {
+	was := t.counted
+	t.counted = usage{cmp.Or(u.Input, was.Input), cmp.Or(u.Output, was.Output),
+		cmp.Or(u.CacheRead, was.CacheRead), cmp.Or(u.CacheWrite, was.CacheWrite)}
+	t.Usage = t.Usage.Add(t.counted.tokens()).Add(
+		sdk.Usage{Input: -was.Input, Output: -was.Output, CacheRead: -was.CacheRead, CacheWrite: -was.CacheWrite})
 }
 
 func (t *transcript) endText() {

@@ -12,7 +12,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -91,25 +90,18 @@ func (o options) serves(model string) error {
 	return agent.Serves(title, model, cmp.Or(o.provider(), "openai"))
 }
 
-// loggedOut asks only if a login is needed: Codex's answer takes no account of a key in the environment.
-func (o options) loggedOut(ctx context.Context) bool {
-	if cmp.Or(o.provider(), "openai") != "openai" || os.Getenv("CODEX_API_KEY")+os.Getenv("CODEX_ACCESS_TOKEN") != "" {
-		return false
-	}
-	return strings.Contains(agent.Ask(ctx, o.Command, append(flagged(o.Config), "login", "status")...), "Not logged in")
-}
-
 func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 	o, err := readOptions(setup.Options)
 	if err != nil {
 		return sdk.Ready{}, err
 	}
 	path, err := agent.Find(o.Command[0], "codex", install)
-	if err = errors.Join(err, o.serves(setup.Model)); err == nil && o.loggedOut(ctx) {
-		err = errors.New("not logged in; " + login)
+	var uses, warning string
+	if err = errors.Join(err, o.serves(setup.Model)); err == nil {
+		uses, warning, err = o.askLogin(ctx)
 	}
 	digest := sha256.Sum256(fmt.Append(nil, settings, agent.Whereabouts))
-	return sdk.Ready{Found: title + " is at " + path, Fingerprint: fmt.Sprintf("%x", digest)}, err
+	return sdk.Ready{Found: agent.Found(title, path, uses), Warning: warning, Fingerprint: fmt.Sprintf("%x", digest)}, err
 }
 
 var version = regexp.MustCompile(`codex-cli \S+`)

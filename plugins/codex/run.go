@@ -39,6 +39,8 @@ type run struct {
 	// answer is the last message, unless a tool or a retry came after it.
 	answer    string
 	completed bool
+	// begun says that the answer to the present request has been reported as begun.
+	begun bool
 }
 
 var (
@@ -54,11 +56,24 @@ func (r *run) prompt(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 	defer context.AfterFunc(ctx, r.Kill)()
 	r.Send(prompt.Text)
 	return r.outcome(ctx, agent.Follow(r.Process, &r.Transcript, func(e event) bool {
-		if action := r.add(e); action != "" {
-			prompt.Report(sdk.Progress{Action: action})
+		if progress := (sdk.Progress{Action: r.add(e), Begun: r.begins(e)}); progress != (sdk.Progress{}) {
+			prompt.Report(progress)
 		}
 		return r.completed
 	}))
+}
+
+// begins reports whether the event is the first sign of an answer. Codex shows only whole items, and counts
+// tokens only for the whole call, so no request's input is known.
+func (r *run) begins(e event) bool {
+	was := r.begun
+	switch tool := e.Item.Type == "command_execution" || e.Item.Type == "file_change"; {
+	case e.Type == "error", e.Type == "item.completed" && tool:
+		r.begun = false
+	case tool, e.Item.Type == "agent_message", e.Item.Type == "reasoning":
+		r.begun = true
+	}
+	return r.begun && !was
 }
 
 // add takes in an event, and returns the action that it shows, if any. Errors also occur in good

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
@@ -26,6 +27,13 @@ type event struct {
 	Model                 model
 	ToolName              string
 	Args                  struct{ Path, Pattern string }
+
+	// The start of one of Pi's retries.
+	DelayMs      int
+	ErrorMessage string
+
+	// An extension's dialog.
+	Title, Placeholder string
 
 	// The start and the end of a compaction.
 	Reason string
@@ -71,6 +79,10 @@ func (m *message) failure() sdk.Failure {
 	case "aborted", "terminated":
 		return sdk.Failure{Reason: sdk.StopReason(m.StopReason), Message: text}
 	}
+	if strings.Contains(text, "prompt_cache_breakpoint") {
+		return agent.Permanent(text + "; to send no breakpoints, " +
+			"set compat.supportsExplicitPromptCacheMode to false for this model in Pi's models.json")
+	}
 	return agent.Refused(text, false)
 }
 
@@ -87,6 +99,20 @@ type transcript struct {
 	ended        bool
 	compacted    bool
 	retryNotices int
+	// begun says that the answer to the present request has been reported as begun.
+	begun bool
+	// summarized says that Pi has compacted, so its requests may rightly be smaller than the prompt.
+	summarized bool
+
+	// turns counts the finished turns, and turn is what has been tried for the next.
+	turns int
+	turn  tries
+}
+
+type tries struct {
+	// backoff is Pi's last wait before a retry, or nil if it has made none since it was last resumed.
+	backoff *time.Duration
+	resumes int
 }
 
 // add takes in an event, and returns the progress that it shows, if any.
@@ -105,13 +131,13 @@ func (t *transcript) add(e event) sdk.Progress {
 	case "agent_end", "agent_settled":
 		t.ended = true
 	case "auto_retry_start":
-		// The event's own count starts again after each good response.
-		t.ended = false
-		t.retryNotices++
-		t.Retries = max(t.Retries, t.retryNotices)
-		return sdk.Progress{Action: fmt.Sprintf("retry %d", t.Retries)}
+		t.ended, t.turn.backoff = false, new(min(time.Duration(e.DelayMs)*time.Millisecond, longestPause))
+		if _, limited := sdk.IsLimited(e.ErrorMessage); limited {
+			return sdk.Progress{Action: t.retried() + agent.AfterLimit}
+		}
+		return sdk.Progress{Action: t.retried()}
 	case "compaction_start":
-		t.compacted = !t.MayCompact
+		t.compacted, t.summarized = !t.MayCompact, true
 		if answered := t.last != nil && t.last.StopReason == "stop" && e.Reason != "overflow"; !answered {
 			t.ended = false
 			t.failIfCompacted()
@@ -126,25 +152,49 @@ func (t *transcript) add(e event) sdk.Progress {
 			t.begin(e.Message)
 		}
 	case "message_update":
+		// A message also starts for a refusal, and for a status of 200 that an error follows.
+		progress := sdk.Progress{Begun: !t.begun}
+		t.begun = true
 		switch update := e.AssistantMessageEvent; update.Type {
 		case "text_delta":
 			t.writing = true
 			t.deltas.WriteString(update.Delta)
 		case "text_start":
-			return sdk.Progress{Action: "writing"}
+			progress.Action = "writing"
 		case "thinking_start":
-			return sdk.Progress{Action: "thinking"}
+			progress.Action = "thinking"
 		}
+		return progress
 	case "message_end":
 		if m := e.Message; m.Role == "assistant" {
 			t.begin(m) // Not every stream announces its messages.
 			t.last, t.writing = &m, false
 			t.Wrote(m.text())
 			t.Retries = max(t.Retries, e.RetryAttempts, m.RetryAttempts)
-			return t.addUsage(m.Usage)
+			return t.finish(m)
 		}
 	}
 	return sdk.Progress{}
+}
+
+// finish ends a request. The count of one that failed may be partial, so it is not given as the input.
+func (t *transcript) finish(m message) sdk.Progress {
+	progress := t.addUsage(m.Usage)
+	if slices.Contains([]string{"stop", "toolUse", "length"}, m.StopReason) {
+		t.turns, t.turn, progress.Begun = t.turns+1, tries{}, !t.begun
+		if !t.summarized {
+			progress.Input = m.Usage.Input + m.Usage.CacheRead + m.Usage.CacheWrite
+		}
+	}
+	t.begun = false
+	return progress
+}
+
+// retried counts a retry, and returns the action to show. Pi's own count starts again after each good response.
+func (t *transcript) retried() string {
+	t.retryNotices++
+	t.Retries = max(t.Retries, t.retryNotices)
+	return fmt.Sprintf("retry %d", t.Retries)
 }
 
 func (t *transcript) addResponse(e event) {

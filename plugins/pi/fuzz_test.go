@@ -20,7 +20,7 @@ func FuzzStream(f *testing.F) {
 	}
 	streamtest.Fuzz(f, func(process *agent.Process, prompt sdk.Prompt) sdk.Outcome {
 		r := &run{Process: process}
-		return r.outcome(context.Background(), r.follow(prompt.Report))
+		return r.outcome(context.Background(), r.follow(context.Background(), prompt))
 	}, func(lines []line, text string) (whole bool) {
 		compacted := false
 		for _, l := range lines {

@@ -25,9 +25,13 @@ type state struct {
 }
 
 type model struct {
-	Provider, ID             string
-	ContextWindow, MaxTokens int
-	Cost                     struct{ Input, Output, CacheRead, CacheWrite float64 }
+	Provider, ID, API, BaseURL string
+	ContextWindow, MaxTokens   int
+	Cost                       struct{ Input, Output, CacheRead, CacheWrite float64 }
+	Compat                     struct {
+		CacheControlFormat              string
+		SupportsExplicitPromptCacheMode bool
+	}
 }
 
 func (s state) resolved() *sdk.Model {
@@ -44,22 +48,29 @@ func openRPC(ctx context.Context, command proc.Command, setup sdk.Setup) (sdk.Se
 	if err != nil {
 		return sdk.Session{}, err
 	}
-	resolved, err := r.resolve()
+	current, err := r.resolve()
 	if err != nil {
 		r.Close()
 		return sdk.Session{}, err
 	}
-	r.rpc, r.Model = true, resolved
-	return sdk.Session{Model: resolved, Close: r.Close, Prompt: r.promptRPC}, nil
+	r.rpc, r.Model = true, current.resolved()
+	return sdk.Session{
+		Model: r.Model, MarksCache: current.Model.cachesByMarks(), Close: r.Close,
+		Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome { return r.promptRPC(ctx, setup, prompt) },
+	}, nil
 }
 
-func (r *run) promptRPC(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+func (r *run) promptRPC(ctx context.Context, setup sdk.Setup, prompt sdk.Prompt) sdk.Outcome {
 	defer context.AfterFunc(ctx, r.Kill)()
-	r.Tell(map[string]any{"id": "prompt", "type": "prompt", "message": prompt.Text})
-	return r.outcome(ctx, r.follow(prompt.Report))
+	text, err := share(setup, prompt, false)
+	if err != nil {
+		return agent.Failed("%v", err)
+	}
+	r.Tell(map[string]any{"id": "prompt", "type": "prompt", "message": text})
+	return r.outcome(ctx, r.follow(ctx, prompt))
 }
 
-func (r *run) resolve() (*sdk.Model, error) {
+func (r *run) resolve() (*state, error) {
 	var current state
 	var available struct{ Models []model }
 	waiting := map[string]any{"get_state": &current, "get_available_models": &available}
@@ -91,22 +102,26 @@ func (r *run) resolve() (*sdk.Model, error) {
 	}
 	same := func(a model) bool { return a.Provider == m.Provider && a.ID == m.ID }
 	current.Unlisted = !slices.ContainsFunc(available.Models, same)
-	return current.resolved(), nil
+	return &current, nil
 }
 
 // promptJSON makes the whole call in Pi's one-shot mode.
 func promptJSON(ctx context.Context, command proc.Command, setup sdk.Setup, prompt sdk.Prompt) sdk.Outcome {
+	text, err := share(setup, prompt, true) // Pi trims its standard input.
+	if err != nil {
+		return agent.Failed("%v", err)
+	}
 	r, err := start(ctx, command, setup)
 	if err != nil {
 		return agent.Permanent(err.Error())
 	}
 	defer r.Close()
-	r.Send(prompt.Text)
-	exit := r.follow(prompt.Report)
+	r.Send(text)
+	exit := r.follow(ctx, prompt)
 
 	// The stream has no limits or prices, and before Pi 1 no thinking level, so the guard notes them.
 	var noted state
-	if readJSON(statePath(setup), &noted) {
+	if agent.ReadJSON(statePath(setup), &noted) {
 		if m := noted.resolved(); r.Model != nil && m.String() == r.Model.String() {
 			m.Served, m.Thinking = r.Model.Served, cmp.Or(r.Model.Thinking, m.Thinking)
 			r.Model = m

@@ -9,7 +9,6 @@ import (
 	"context"
 	"crypto/sha256"
 	_ "embed"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -93,7 +92,7 @@ func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 		problems = append(problems,
 			errors.New("fd was not found, and Pi's find tool needs it; install the package fd or fd-find"))
 	}
-	digest := sha256.New()
+	digest := sha256.New() // The other extensions change nothing that the model reads.
 	digest.Write([]byte(guard + whereabouts))
 	for _, path := range o.Extensions {
 		text, err := os.ReadFile(path)
@@ -102,15 +101,17 @@ func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 		}
 		digest.Write(text)
 	}
-	where := strings.TrimSpace("Pi "+version(program)) + " is at " + program
-	return sdk.Ready{Found: where, Fingerprint: fmt.Sprintf("%x", digest.Sum(nil))}, errors.Join(problems...)
+	uses, warning := readConfig().logins(setup.Model)
+	where := agent.Found(strings.TrimSpace("Pi "+version(program)), program, uses)
+	ready := sdk.Ready{Found: where, Warning: warning, Fingerprint: fmt.Sprintf("%x", digest.Sum(nil))}
+	return ready, errors.Join(problems...)
 }
 
 // loggedOut asks Pi only if nothing could give it a model but a key in the environment, since it
 // takes a second to start.
 func (o options) loggedOut(ctx context.Context) bool {
 	var logins map[string]any
-	readJSON(filepath.Join(agentDir(), "auth.json"), &logins)
+	agent.ReadJSON(filepath.Join(agentDir(), "auth.json"), &logins)
 	_, err := os.Stat(filepath.Join(agentDir(), "models.json"))
 	if err == nil || len(logins)+len(o.Extensions) > 0 || !slices.Equal(o.Command, []string{"pi"}) {
 		return false
@@ -125,18 +126,12 @@ func version(program string) string {
 	for range 3 {
 		dir = filepath.Dir(dir)
 		var manifest struct{ Name, Version string }
-		if readJSON(filepath.Join(dir, "package.json"), &manifest) &&
+		if agent.ReadJSON(filepath.Join(dir, "package.json"), &manifest) &&
 			strings.HasSuffix(manifest.Name, "/pi-coding-agent") {
 			return manifest.Version
 		}
 	}
 	return ""
-}
-
-// readJSON reports whether the file could be read and decoded.
-func readJSON(path string, into any) bool {
-	text, err := os.ReadFile(path)
-	return err == nil && json.Unmarshal(text, into) == nil
 }
 
 func found(names ...string) bool {
@@ -170,16 +165,27 @@ func open(ctx context.Context, setup sdk.Setup) (sdk.Session, error) {
 	if o.Mode == "rpc" {
 		return openRPC(ctx, command, setup)
 	}
-	return sdk.Session{Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
+	marks := readConfig().choose(setup.Model).cachesByMarks()
+	return sdk.Session{MarksCache: marks, Prompt: func(ctx context.Context, prompt sdk.Prompt) sdk.Outcome {
 		return promptJSON(ctx, command, setup, prompt)
 	}}, nil
 }
 
 // prepare writes the files that Pi will read, and returns the command that starts it.
 func prepare(o options, setup sdk.Setup) (proc.Command, error) {
-	system, extension := filepath.Join(setup.Scratch, "system.md"), filepath.Join(setup.Scratch, "guard.js")
-	err := os.WriteFile(system, []byte(setup.System+whereabouts), 0o600)
-	if err := errors.Join(err, os.WriteFile(extension, []byte(guard), 0o600)); err != nil {
+	var err error
+	write := func(name, text string) string {
+		path := filepath.Join(setup.Scratch, name)
+		err = errors.Join(err, os.WriteFile(path, []byte(text), 0o600))
+		return path
+	}
+	system, extensions := write("system.md", setup.System+whereabouts), o.Extensions
+	if o.Mode == "rpc" { // It asks through a dialog, and json mode has none.
+		extensions = append(extensions, write("resume.js", resumeExtension))
+	}
+	// The guard comes last, so that no other extension can change a path after it was checked.
+	extensions = append(extensions, write("cache.js", cacheExtension), write("guard.js", guard))
+	if err != nil {
 		return proc.Command{}, fmt.Errorf("write Pi's files: %w", err)
 	}
 	tools := "read,grep,find,ls"
@@ -199,13 +205,13 @@ func prepare(o options, setup sdk.Setup) (proc.Command, error) {
 			args = append(args, flag...)
 		}
 	}
-	// The guard comes last, so that no other extension can change a path after it was checked.
-	for _, path := range append(o.Extensions, extension) {
+	for _, path := range extensions {
 		args = append(args, "-e", path)
 	}
 	if o.Mode == "json" {
 		args = append(args, "-p")
 	}
-	env := []string{"EMPANEL_PI_ROOT=" + filepath.Clean(setup.Root), "EMPANEL_PI_STATE=" + statePath(setup)}
+	env := []string{"EMPANEL_PI_ROOT=" + filepath.Clean(setup.Root), "EMPANEL_PI_STATE=" + statePath(setup),
+		"EMPANEL_PI_SHARED=" + sharedPath(setup), "EMPANEL_PI_BREAKPOINTS=" + breakpointModels}
 	return proc.Command{Args: args, Dir: filepath.Dir(setup.Root), Env: append(env, "NO_COLOR=1")}, nil
 }

@@ -38,14 +38,14 @@ func (r *run) next() (event, bool) {
 	if err != nil {
 		r.Fail(agent.Failed("%v", err))
 	}
-	if e.Type == "extension_ui_request" { // A dialog would wait for ever.
+	if e.Type == "extension_ui_request" && e.Title != resumeTitle { // A dialog would wait for ever.
 		r.Tell(map[string]any{"type": "extension_ui_response", "id": e.ID, "cancelled": true})
 	}
 	return e, ok
 }
 
 // follow reads events until Pi exits, and returns the error of its exit.
-func (r *run) follow(report func(sdk.Progress)) error {
+func (r *run) follow(ctx context.Context, prompt sdk.Prompt) error {
 	var lingered atomic.Bool
 	timer := time.AfterFunc(linger, func() { lingered.Store(true); r.Kill() })
 	timer.Stop()
@@ -57,7 +57,12 @@ func (r *run) follow(report func(sdk.Progress)) error {
 		}
 		wasEnded := r.ended
 		if progress := r.add(e); progress != (sdk.Progress{}) {
-			report(progress)
+			prompt.Report(progress)
+		}
+		if e.Type == "extension_ui_request" && e.Title == resumeTitle {
+			timer.Stop() // Pi is waiting for the answer.
+			wasEnded = false
+			r.answerResume(ctx, prompt, e)
 		}
 		switch {
 		case r.ended && !wasEnded:

@@ -90,9 +90,14 @@ func Failed(format string, args ...any) sdk.Failure {
 	return sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf(format, args...)}
 }
 
+// usedUp matches an agent's words for a plan's allowance that has run out, which takes hours or days to return.
+var usedUp = Pattern(`(?i)usage[ _]?limit|(monthly|today's) .{0,40}(allowance|limit)`)
+
 // Refused is a failure that a provider or an agent reported. Its words may show that it is permanent.
 func Refused(message string, permanent bool) sdk.Failure {
-	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: permanent || sdk.IsPermanent(message)}
+	wait, _ := sdk.IsLimited(message)
+	permanent = permanent || sdk.IsPermanent(message) || wait == 0 && usedUp().MatchString(message)
+	return sdk.Failure{Reason: sdk.StopError, Message: message, Permanent: permanent}
 }
 
 // Permanent is a failure that the same call would meet again.

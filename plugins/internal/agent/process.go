@@ -40,6 +40,8 @@ type Process struct {
 	Close func()
 
 	lines *bufio.Scanner
+	// unescaped holds the objects of the last line that are still to be returned.
+	unescaped [][]byte
 	// chatter is the last output that was no JSON object, such as a wrapper script's.
 	chatter string
 }
@@ -110,7 +112,7 @@ func (p *Process) Next(event any) (bool, error) {
 		p.lines = bufio.NewScanner(p.Stdout)
 		p.lines.Buffer(nil, MaxLine+1)
 	}
-	for p.lines.Scan() {
+	for len(p.unescaped) == 0 && p.lines.Scan() {
 		line := bytes.TrimSpace(p.lines.Bytes())
 		if len(line) == 0 {
 			continue
@@ -120,8 +122,15 @@ func (p *Process) Next(event any) (bool, error) {
 				return true, nil
 			}
 		}
-		p.chatter += "\n" + string(line[:min(len(line), 300)])
-		p.chatter = p.chatter[max(0, len(p.chatter)-1000):]
+		if p.unescaped, line = Unescape(p.lines.Bytes()); len(line) > 0 {
+			p.chatter += "\n" + string(line[:min(len(line), 300)])
+			p.chatter = p.chatter[max(0, len(p.chatter)-1000):]
+		}
+	}
+	if len(p.unescaped) > 0 {
+		_ = json.Unmarshal(p.unescaped[0], event) // It is valid.
+		p.unescaped = p.unescaped[1:]
+		return true, nil
 	}
 	if errors.Is(p.lines.Err(), bufio.ErrTooLong) {
 		return false, errors.New("the agent wrote a line of more than 64 MiB")

@@ -31,6 +31,9 @@ func (t *Transcript) Retry() string {
 	return fmt.Sprintf("retry %d", t.Retries)
 }
 
+// AfterLimit follows a retry's action when the provider's rate limit is its cause.
+const AfterLimit = " after a rate limit"
+
 // Diagnose adds what is known of the call to its failure.
 func (t *Transcript) Diagnose(f sdk.Failure) sdk.Failure {
 	f.Diagnostics, f.PartialText, f.LastText = t.Diagnostics, t.FirstText, t.LastText

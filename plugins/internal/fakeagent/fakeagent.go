@@ -134,7 +134,10 @@ type Result struct {
 	Failure       sdk.Failure
 	Text, Version string
 	Actions       []string
-	Seen          Seen
+	// Begun counts the answers that were reported as begun, and Inputs holds each reported input.
+	Begun  int
+	Inputs []int
+	Seen   Seen
 }
 
 // Dial serves the executor over gRPC until the test ends.
@@ -162,7 +165,17 @@ func Call(t *testing.T, executor *sdk.Executor, script Script, setup sdk.Setup) 
 	}
 	must(t, err)
 	defer session.Close()
-	report := func(p sdk.Progress) { r.Actions = append(r.Actions, p.Action) }
+	report := func(p sdk.Progress) {
+		if p.Action != "" {
+			r.Actions = append(r.Actions, p.Action)
+		}
+		if p.Begun {
+			r.Begun++
+		}
+		if p.Input > 0 {
+			r.Inputs = append(r.Inputs, p.Input)
+		}
+	}
 	switch o := session.Prompt(t.Context(), sdk.Prompt{Text: Prompt, Report: report}).(type) {
 	case sdk.Success:
 		r.Text, r.Diagnostics = o.Text, o.Diagnostics

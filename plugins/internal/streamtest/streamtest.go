@@ -2,6 +2,7 @@
 package streamtest
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"os"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/empanel-dev/empanel/plugins/internal/agent"
 	"github.com/empanel-dev/empanel/sdk"
@@ -28,7 +30,10 @@ func Fuzz[Event any](f *testing.F, call func(*agent.Process, sdk.Prompt) sdk.Out
 		success, ok := call(&agent.Process{
 			Stdin: discard{io.Discard}, Stdout: strings.NewReader(stream),
 			Stderr: func() string { return "" }, Wait: func() error { return nil }, Kill: func() {},
-		}, sdk.Prompt{Report: func(sdk.Progress) {}}).(sdk.Success)
+		}, sdk.Prompt{
+			Report:  func(sdk.Progress) {},
+			Limited: func(context.Context, time.Duration) error { return nil },
+		}).(sdk.Success)
 		return success, ok
 	}
 	captures, _ := filepath.Glob("testdata/*/*.jsonl")
@@ -54,9 +59,15 @@ func Fuzz[Event any](f *testing.F, call func(*agent.Process, sdk.Prompt) sdk.Out
 		}
 		var events []Event
 		for line := range strings.Lines(stream) {
-			var event Event
-			_ = json.Unmarshal([]byte(strings.TrimSpace(line)), &event) // Any other line stays zero.
-			events = append(events, event)
+			objects := [][]byte{[]byte(strings.TrimSpace(line))}
+			if !json.Valid(objects[0]) {
+				objects, _ = agent.Unescape([]byte(line))
+			}
+			for _, object := range objects {
+				var event Event
+				_ = json.Unmarshal(object, &event) // A value of another kind stays zero.
+				events = append(events, event)
+			}
 		}
 		if strings.TrimSpace(success.Text) == "" || !whole(events, success.Text) {
 			t.Errorf("an unfinished stream gave %+v", success)
