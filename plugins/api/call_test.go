@@ -342,3 +342,11 @@ func TestAzureNamesWhatADeploymentRuns(t *testing.T) {
 		t.Errorf("got %#v", m)
 	}
 }
+
+func TestADeploymentsNameIsNoProofOfItsModel(t *testing.T) {
+	server := mockmodel.Start(t, nil)
+	got := labFor(t, sdk.Setup{Model: "azure/prod"}, server.URL, speaking(responses)).play(t).(sdk.Success)
+	if got.Model != nil {
+		t.Errorf("got %#v", got.Model)
+	}
+}

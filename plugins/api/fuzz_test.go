@@ -95,7 +95,7 @@ func fuzzReader(f *testing.F, p *protocol, good []string, last string) {
 					t.Fatalf("%s was passed over", event.Type)
 				}
 			case "message_delta":
-				if p == messages && event.Delta.Reason == "max_tokens" && len(r.calls) == 0 && !r.paused {
+				if p == messages && event.Delta.Reason == "max_tokens" {
 					t.Fatal("a cut was passed over")
 				}
 			}

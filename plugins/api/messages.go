@@ -167,7 +167,7 @@ func (r *messagesReader) event(data []byte) (bool, error) {
 		delete(r.open, e.Index)
 	case "message_delta":
 		// A later good end must not hide an earlier cut.
-		if r.reason == "" || finishReason(r.reason) == "stop" {
+		if slices.Contains([]string{"", "end_turn", "stop_sequence", "tool_use", "pause_turn"}, r.reason) {
 			r.reason, r.details = cmp.Or(e.Delta.StopReason, r.reason), e.Delta.StopDetails.Explanation
 		}
 		r.count(e.Usage)

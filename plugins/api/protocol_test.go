@@ -113,6 +113,8 @@ func TestUnfinishedAnswers(t *testing.T) {
 		{messages, messagesText("half", messageStart), "second message", 2},
 		{messages, messagesText("half", blockStop, stopReason("max_tokens"), stopReason("end_turn"), messageStop),
 			"token limit", 1},
+		{messages, messagesText("half", blockStop, stopReason("tool_use"), stopReason("max_tokens"), messageStop),
+			"token limit", 1},
 		{messages, messagesText("half", stopReason("model_context_window_exceeded")), "context is full", 1},
 		{messages, messagesText("half", blockStop, stopReason("refusal"), messageStop), "refused", 1},
 		{messages, messagesText("half", blockStop, stopReason("tool_use"), messageStop), `reason "tool_use"`, 2},

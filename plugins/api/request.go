@@ -150,10 +150,13 @@ func (c *call) post(ctx context.Context, body []byte, r *reply, begun sdk.Progre
 			begun.Begun = false
 		}
 	})
-	// Azure's stream may only repeat the name of the deployment.
-	if served := response.Header.Get("X-Ms-Served-Model"); served != "" {
-		others := slices.DeleteFunc(r.models, func(name string) bool { return name == c.id || name == served })
-		c.deployed, r.models = true, append([]string{served}, others...)
+	// Azure's Responses only repeats the name of the deployment, which tells nothing of the model.
+	if served := response.Header.Get("X-Ms-Served-Model"); served != "" || c.deployed && c.protocol == responses {
+		named := slices.DeleteFunc(r.models, func(name string) bool { return name == c.id })
+		c.deployed, r.models = true, nil
+		for _, name := range append([]string{served}, named...) {
+			r.servedBy(name)
+		}
 	}
 	return err
 }
