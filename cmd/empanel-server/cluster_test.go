@@ -353,6 +353,28 @@ func TestAReviewOf2000FilesFitsTemporalsLimits(t *testing.T) {
 	}
 }
 
+func TestAContextAndAFilterRunOnAWorker(t *testing.T) {
+	t.Parallel()
+	model := mockmodel.Start(t, func(r mockmodel.Request) mockmodel.Reply {
+		return mockmodel.Review(r,
+			sdk.Finding{Path: "a.py", Line: 1, Title: "Wrong", Severity: sdk.High, Confidence: 90})
+	})
+	// The base's script drops the finding. The change's own would fail the review.
+	const policy = `sed 's/.*"findings":\[{"id":"\([^"]*\)".*/{"verdicts":[{"id":"\1","drop":"Not ours."}]}/'`
+	github := forgetest.Start(t, "github", map[string]string{"policy.sh": policy})
+	head := github.Push(map[string]string{"a.py": "a = 1\n", "policy.sh": "exit 1"})
+	l := newLab(t, fmt.Sprintf("{kind: github, api: %s, repos: [acme/shop]}", github.API), forgetest.Token, model.URL,
+		"stages: [{kind: context, plugin: command, options: {command: [cat]}}, {kind: review},\n"+
+			"  {kind: filter, plugin: command, options: {command: [sh, policy.sh]}}]")
+	l.worker("a", 4)
+	l.deliver("opened", forgetest.Project, forgetest.Number, head)
+	result := l.result(forgetest.Project, forgetest.Number)
+	equal(t, []any{result.Status, len(result.Findings), len(result.Dropped)}, []any{pipeline.Complete, 0, 1})
+	for _, call := range model.Requests("review", "") {
+		equal(t, strings.Contains(call.Text(), `"branch":"`+forgetest.Branch+`"`), true)
+	}
+}
+
 func TestAWorkerWithoutItsKeyDoesNotStart(t *testing.T) {
 	l := newLab(t, "{kind: gitea, api: 'http://"+freeAddress()+"/api/v1', repos: [acme/shop]}", forgetest.Token,
 		mockmodel.Start(t, nil).URL, "")

@@ -291,3 +291,17 @@ func TestARequestIsReadFromACheckoutThatHasIt(t *testing.T) {
 		t.Error("commits were fetched that the checkout has")
 	}
 }
+
+func TestAStageIsToldTheBranchOfARequest(t *testing.T) {
+	t.Parallel()
+	s := forgetest.Start(t, "github", map[string]string{"a.txt": "a\n"})
+	s.Push(map[string]string{"a.txt": "b\n"})
+	p := newPublisher(t, s.Clone(t).Dir, forgetest.Token, actions(s)...)
+	// git stripspace prints its input.
+	config := p.write("stages.yaml",
+		"stages: [{kind: context, plugin: command, options: {command: [git, stripspace]}}, {kind: review}]")
+	p.review(0, "--pr 7 --config "+config)
+	if sent := p.model.Requests("review", "")[0].Text(); !strings.Contains(sent, `"branch":"`+forgetest.Branch+`"`) {
+		t.Errorf("the stage was not told the branch:\n%s", sent)
+	}
+}
