@@ -360,11 +360,12 @@ func TestAContextAndAFilterRunOnAWorker(t *testing.T) {
 			sdk.Finding{Path: "a.py", Line: 1, Title: "Wrong", Severity: sdk.High, Confidence: 90})
 	})
 	// The base's script drops the finding. The change's own would fail the review.
-	const policy = `sed 's/.*"findings":\[{"id":"\([^"]*\)".*/{"verdicts":[{"id":"\1","drop":"Not ours."}]}/'`
+	const policy = `read -r in; id=${in#*'"findings":[{"id":"'}; id=${id%%'"'*}
+		echo '{"verdicts": [{"id": "'$id'", "drop": "Not ours."}]}'`
 	github := forgetest.Start(t, "github", map[string]string{"policy.sh": policy})
 	head := github.Push(map[string]string{"a.py": "a = 1\n", "policy.sh": "exit 1"})
 	l := newLab(t, fmt.Sprintf("{kind: github, api: %s, repos: [acme/shop]}", github.API), forgetest.Token, model.URL,
-		"stages: [{kind: context, plugin: command, options: {command: [cat]}}, {kind: review},\n"+
+		"stages: [{kind: context, plugin: command, options: {command: [git, stripspace]}}, {kind: review},\n"+
 			"  {kind: filter, plugin: command, options: {command: [sh, policy.sh]}}]")
 	l.worker("a", 4)
 	l.deliver("opened", forgetest.Project, forgetest.Number, head)

@@ -146,7 +146,7 @@ func advice(e pipeline.Execution) string {
 			"`empanel show --calls` leads to its answers."
 	case e.Permanent && overflow.MatchString(e.Error):
 		return "Set `context_window` to the tokens that the model takes, so that the change is split to fit. " +
-			"If it is set, lower `max_shard_tokens`."
+			"If it is right already, lower `max_shard_tokens`."
 	case e.Permanent:
 		return "Mend the cause that the error names first: repeating the call as it is cannot help."
 	}

@@ -35,6 +35,8 @@ type call struct {
 	prompt sdk.Prompt
 	turns  []*reply
 	gauge  gauge
+	// serverWindow is what a local server told of its window after the first reply, or 0.
+	serverWindow int
 	// output counts the bytes that the tools have returned.
 	output int
 	// closing says that the model has been asked for its answer, and forbidden that the request allows no tool.
@@ -116,6 +118,9 @@ func (c *call) converse(ctx context.Context) (string, error) {
 		for err != nil && ctx.Err() == nil && c.mend(err) {
 			r, err = c.ask(ctx)
 		}
+		if err == nil {
+			err = c.fitted(ctx, r)
+		}
 		if err != nil {
 			return "", err
 		}
@@ -123,7 +128,7 @@ func (c *call) converse(ctx context.Context) (string, error) {
 			return r.text.String(), nil
 		}
 		c.turns = append(c.turns, r)
-		c.measure(ctx, r)
+		c.measure(r)
 		for _, tool := range r.calls {
 			tool.result = c.use(ctx, tool)
 			c.output += len(tool.result)
@@ -135,18 +140,12 @@ func (c *call) converse(ctx context.Context) (string, error) {
 }
 
 // measure brings the gauge up to the end of a reply.
-func (c *call) measure(ctx context.Context, r *reply) {
+func (c *call) measure(r *reply) {
 	written := r.text.Len()
 	for _, tool := range r.calls {
 		written += len(tool.arguments)
 	}
 	c.gauge.count(r.input(), r.usage.Output, written)
-	if len(c.turns) == 1 && c.provider.name == "ollama" {
-		// It tells only the window of a loaded model, and drops the prompt from a conversation that outgrows it.
-		if window := c.askWindow(ctx); window > 0 {
-			c.gauge.window = min(window, cmp.Or(c.gauge.window, window))
-		}
-	}
 }
 
 // room returns the bytes that tools may still return.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/netip"
@@ -13,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/empanel-dev/empanel/sdk"
 )
 
 // askLimit bounds the questions to a local server, which the start of a review waits for.
@@ -65,6 +68,28 @@ func (t target) askWindow(ctx context.Context) int {
 	}
 	return max(window, 0)
 }
+
+// fitted returns an error if a local server's counts reach its real window. It has then cut the prompt,
+// or dropped some of it to go on writing, however small the loss. Ollama tells only the window of a
+// loaded model, so it is asked once the first reply has come.
+func (c *call) fitted(ctx context.Context, r *reply) error {
+	if len(c.turns) == 0 {
+		if c.serverWindow = c.askWindow(ctx); c.serverWindow > 0 {
+			c.gauge.window = min(c.serverWindow, cmp.Or(c.gauge.window, c.serverWindow))
+		}
+	}
+	// Some versions of Ollama cut a prompt that does not fit to half the window.
+	halved := len(c.turns) == 0 && abs(r.input()-c.serverWindow/2) <= 4 && c.gauge.bytes/bytesPerToken > c.serverWindow
+	if c.serverWindow == 0 || !halved && r.input()+r.usage.Output <= c.serverWindow {
+		return nil
+	}
+	return sdk.Failure{Reason: sdk.StopLength, Message: fmt.Sprintf("the prompt was cut: the server has a window of "+
+		"%d tokens, and counted %d for the prompt and %d for the reply. Raise the window (OLLAMA_CONTEXT_LENGTH for "+
+		"Ollama, --ctx-size for llama.cpp), or set context_window to %[1]d, so that the change is split to fit",
+		c.serverWindow, r.input(), r.usage.Output)}
+}
+
+func abs(n int) int { return max(n, -n) }
 
 // isLocal goes by the provider's name, or by a host that is on this machine or its network.
 func (t target) isLocal() bool {

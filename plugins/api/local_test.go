@@ -72,3 +72,29 @@ func TestOllamaIsAskedAgainOnceItsModelIsLoaded(t *testing.T) {
 		t.Errorf("the tool returned %d bytes", len(result))
 	}
 }
+
+func TestCountsThatReachALocalServersWindowAreACut(t *testing.T) {
+	for _, test := range []struct {
+		promptBytes, input, output int
+		cut                        bool
+	}{
+		{5000, 1500, 548, false}, {3500, 1024, 20, false},
+		{7000, 2048, 20, true}, {6000, 1886, 400, true}, {7000, 1026, 20, true},
+	} {
+		mux := http.NewServeMux()
+		mux.HandleFunc("GET /api/ps", func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprint(w, `{"models":[{"name":"m","context_length":2048}]}`)
+		})
+		mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, _ *http.Request) {
+			usage := fmt.Sprintf(`{"usage":{"prompt_tokens":%d,"completion_tokens":%d}}`, test.input, test.output)
+			fmt.Fprintf(w, "data: %s\n\ndata: %s\n\ndata: %s\n\n", delta(`"content":"ok"`), finish("stop"), usage)
+		})
+		server := httptest.NewServer(mux)
+		setup := sdk.Setup{Model: "mine/m", ContextWindow: 128000, System: strings.Repeat("x", test.promptBytes)}
+		failure, failed := labFor(t, setup, server.URL, "").play(t).(sdk.Failure)
+		server.Close()
+		if failed != test.cut || failed && !strings.Contains(failure.Message, "context_window to 2048") {
+			t.Errorf("%+v: got %+v", test, failure)
+		}
+	}
+}
