@@ -73,7 +73,7 @@ func (t target) askWindow(ctx context.Context) int {
 // or dropped some of it to go on writing, however small the loss. Ollama tells only the window of a
 // loaded model, so it is asked once the first reply has come.
 func (c *call) fitted(ctx context.Context, r *reply) error {
-	if len(c.turns) == 0 {
+	if len(c.turns) == 0 && (r.input() > 0 || c.provider.name == "ollama") {
 		if c.serverWindow = c.askWindow(ctx); c.serverWindow > 0 {
 			c.gauge.window = min(c.serverWindow, cmp.Or(c.gauge.window, c.serverWindow))
 		}
