@@ -28,7 +28,7 @@ func New() *sdk.Executor {
 func Gemini() *sdk.Executor {
 	e := executor(true)
 	e.Name, e.Title, e.Aliases = "gemini", geminiTitle, geminiAliases
-	e.Doc = "Runs Gemini CLI with your own login, over the Agent Client Protocol."
+	e.Doc = "Runs Gemini CLI with your own key or login, over the Agent Client Protocol."
 	return e
 }
 

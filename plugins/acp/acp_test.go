@@ -230,3 +230,23 @@ func TestConformance(t *testing.T) {
 		})
 	}
 }
+
+func TestCheckNamesGeminisLogin(t *testing.T) {
+	const key, file = "GEMINI_API_KEY", ".gemini/settings.json"
+	chose := func(kind string) string { return `{/* Mine. */"security":{"auth":{"selectedType":"` + kind + `"}}}` }
+	fakeagent.Checks(t, Gemini(), []string{key, "GOOGLE_API_KEY", "GEMINI_CLI_HOME"}, map[string]fakeagent.Login{
+		"key":    {Variable: key, Uses: key},
+		"vertex": {File: file, Text: chose("vertex-ai"), Uses: "Vertex AI with your Google Cloud credentials"},
+		"login": {Variable: key, File: file, Text: chose("oauth-personal"), Uses: "your Google login, and not " + key,
+			Warning: "Code Assist"},
+	})
+}
+
+func TestOnlyARealAnswerHasBegun(t *testing.T) {
+	for name, want := range map[string]int{"success": 1, "tool": 2, "http401": 0} {
+		r := fakeagent.Call(t, Gemini(), script(geminiSaid(t, name)), sdk.Setup{})
+		if r.Begun != want || r.Inputs != nil {
+			t.Errorf("%s: got %+v", name, r)
+		}
+	}
+}

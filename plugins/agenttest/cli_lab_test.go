@@ -100,8 +100,8 @@ func (c cli) lab(t *testing.T, script mockmodel.Script) *lab {
 	return l
 }
 
-// open opens a session on the folder work/repo, through the built-in plugin as empanel serves it.
-func (c cli) open(l *lab, setup sdk.Setup) (sdk.Session, error) {
+// serve starts the built-in plugin as empanel serves it, and gives setup the lab's options.
+func (c cli) serve(l *lab, setup *sdk.Setup) *sdk.Client {
 	t := l.t
 	t.Helper()
 	must(t, build())
@@ -117,13 +117,21 @@ func (c cli) open(l *lab, setup sdk.Setup) (sdk.Session, error) {
 	protocol, err := client.Client()
 	must(t, err)
 
-	setup.System, setup.Root, setup.Scratch = "Do as asked.",
-		filepath.Dir(l.write("work/repo/pay.py", pay)), t.TempDir()
 	if executors, ok := l.config["executors"].(object); ok {
 		setup.Options.JSON, err = os.ReadFile(l.write("options.json", executors[c.name].(object)["options"]))
 		must(t, err)
 	}
-	session, err := sdk.NewClient(protocol.(*plugin.GRPCClient).Conn).Open(t.Context(), setup)
+	return sdk.NewClient(protocol.(*plugin.GRPCClient).Conn)
+}
+
+// open opens a session on the folder work/repo.
+func (c cli) open(l *lab, setup sdk.Setup) (sdk.Session, error) {
+	t := l.t
+	t.Helper()
+	client := c.serve(l, &setup)
+	setup.System, setup.Root, setup.Scratch = "Do as asked.",
+		filepath.Dir(l.write("work/repo/pay.py", pay)), t.TempDir()
+	session, err := client.Open(t.Context(), setup)
 	if err == nil {
 		t.Cleanup(session.Close)
 	}

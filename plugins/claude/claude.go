@@ -80,7 +80,8 @@ func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 		uses, warning, err = askLogin(ctx, command)
 	}
 	digest := sha256.Sum256(fmt.Append(nil, flags, switches, whereabouts, os.Getenv("ANTHROPIC_BASE_URL")))
-	return sdk.Ready{Found: agent.Found(title, path, uses), Warning: warning, Fingerprint: fmt.Sprintf("%x", digest)}, err
+	found := agent.Found(title, path, uses)
+	return sdk.Ready{Found: found, Warning: warning, Fingerprint: fmt.Sprintf("%x", digest)}, err
 }
 
 // prepare writes the system prompt, and returns the command that starts Claude Code.

@@ -184,3 +184,36 @@ func TestConformance(t *testing.T) {
 			return func() bool { return strings.Contains(seen().Input, `"user"`) }
 		}})
 }
+
+func TestCheckNamesTheLogin(t *testing.T) {
+	const key, token = "ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"
+	variables := []string{key, token, "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR"}
+	fakeagent.Checks(t, New(), variables, map[string]fakeagent.Login{
+		"plan": {Status: `Hello. {"loggedIn":true,"subscriptionType":"max"}`, Uses: "your Claude login (max plan)"},
+		"key":  {Variable: key, Uses: key},
+		"both": {Variable: key, File: ".claude/.credentials.json", Text: `{"claudeAiOauth":{"accessToken":"SECRET"}}`,
+			Uses: key, Warning: key + " overrides"},
+		"keychain": {Variable: token, File: ".claude.json", Text: `{"oauthAccount":{}}`, Uses: token,
+			Warning: token + " overrides"},
+		"helper": {Status: `{"apiKeySource":"apiKeyHelper"}`, Uses: "the key from apiKeyHelper"},
+		"cloud":  {Variable: key, Status: `{"apiProvider":"bedrock"}`, Uses: "your credentials for bedrock"},
+	})
+}
+
+func TestInputIsReportedOnlyWhenItIsWhole(t *testing.T) {
+	const start = `{"type":"stream_event","event":{"type":"message_start","message":{"usage":{%s}}}}` + "\n"
+	const end = `{"type":"stream_event","event":{"type":"message_delta","delta":{"stop_reason":"tool_use"},` +
+		`"usage":{%s}}}` + "\n"
+	r := replay(t, fmt.Sprintf(start+end+start+start+end,
+		`"input_tokens":3,"cache_read_input_tokens":900,"cache_creation_input_tokens":97`, `"output_tokens":5`,
+		`"input_tokens":7`, // This stream is cut.
+		`"input_tokens":1`, `"input_tokens":200,"cache_read_input_tokens":1000,"output_tokens":5`,
+	)+`{"type":"result","stop_reason":"end_turn","result":"a"}`+"\n", sdk.Setup{})
+	if want := (sdk.Usage{Input: 210, Output: 10, CacheRead: 1900, CacheWrite: 97}); r.Usage != want ||
+		r.Begun != 3 || fmt.Sprint(r.Inputs) != "[1000 1200]" {
+		t.Errorf("got %+v", r)
+	}
+	if r := replay(t, capture(t, "http429"), sdk.Setup{}); r.Begun > 0 || r.Actions[0] != "retry 1 after a rate limit" {
+		t.Errorf("got %+v", r)
+	}
+}

@@ -90,7 +90,6 @@ type transcript struct {
 	continued string
 	// counted holds the tokens of the message being written that are in Usage already.
 	counted     usage
-	compacted   bool
 	keyRefusals int
 	result      *event
 }
@@ -133,7 +132,7 @@ func (t *transcript) addNotice(e event) sdk.Progress {
 	case "model_fallback":
 		t.served(e.FallbackModel)
 	case "compact_boundary":
-		if t.compacted = true; !t.MayCompact {
+		if !t.MayCompact {
 			t.Fail(agent.Compacted(title))
 		}
 	case "api_retry":
@@ -159,7 +158,7 @@ func (t *transcript) addStreamed(e event) sdk.Progress {
 		t.served(s.Message.Model)
 		t.counted, t.keyRefusals = usage{}, 0
 		t.count(s.Message.Usage)
-		return sdk.Progress{Begun: true}
+		return sdk.Progress{Usage: t.Usage, Begun: true}
 	case "content_block_start":
 		return sdk.Progress{Action: map[string]string{"text": "writing", "thinking": "thinking"}[s.Block.Type]}
 	case "content_block_delta":
@@ -174,7 +173,7 @@ func (t *transcript) addStreamed(e event) sdk.Progress {
 		// Only now is the count whole: a gateway may give none of the input at the start, or a guess.
 		t.count(s.Usage)
 		progress := sdk.Progress{Usage: t.Usage}
-		if s.Delta.StopReason != "" && !t.compacted { // A summary is shorter than the prompt, and no cut.
+		if s.Delta.StopReason != "" {
 			progress.Input = t.counted.Input + t.counted.CacheRead + t.counted.CacheWrite
 		}
 		return progress

@@ -101,7 +101,8 @@ func check(ctx context.Context, setup sdk.Setup) (sdk.Ready, error) {
 		uses, warning, err = o.askLogin(ctx)
 	}
 	digest := sha256.Sum256(fmt.Append(nil, settings, agent.Whereabouts))
-	return sdk.Ready{Found: agent.Found(title, path, uses), Warning: warning, Fingerprint: fmt.Sprintf("%x", digest)}, err
+	found := agent.Found(title, path, uses)
+	return sdk.Ready{Found: found, Warning: warning, Fingerprint: fmt.Sprintf("%x", digest)}, err
 }
 
 var version = regexp.MustCompile(`codex-cli \S+`)

@@ -176,3 +176,30 @@ func TestConformance(t *testing.T) {
 			return func() bool { return seen().Input != "" }
 		}})
 }
+
+func TestCheckNamesTheLogin(t *testing.T) {
+	const key, plan = "CODEX_API_KEY", "Logged in using ChatGPT"
+	variables := []string{key, "CODEX_ACCESS_TOKEN", "OPENAI_API_KEY", "CODEX_HOME"}
+	fakeagent.Checks(t, New(), variables, map[string]fakeagent.Login{
+		"plan":       {Status: plan, Uses: "your ChatGPT login"},
+		"unused key": {Status: plan, Variable: "OPENAI_API_KEY", Uses: "your ChatGPT login, and not OPENAI_API_KEY"},
+		"stored key": {Status: "Logged in using an API key - SECRET", Uses: "the key that `codex login` stored"},
+		"key":        {Variable: key, File: ".codex/auth.json", Text: `{"tokens":null}`, Uses: key},
+		"both": {Variable: key, File: ".codex/auth.json", Text: `{"tokens":{"access_token":"SECRET"}}`, Uses: key,
+			Warning: key + " overrides"},
+	})
+}
+
+func TestOnlyARealAnswerHasBegun(t *testing.T) {
+	for name, want := range map[string]int{"success": 1, "tool": 2, "http429": 0} {
+		if r := fakeagent.Call(t, New(), script(capture(t, name)), sdk.Setup{}); r.Begun != want || r.Inputs != nil {
+			t.Errorf("%s: got %+v", name, r)
+		}
+	}
+}
+
+func TestAnEmptyAccountIsPermanent(t *testing.T) {
+	if !explain("Quota exceeded. Check your plan and billing details.").Permanent {
+		t.Error("it would be tried again")
+	}
+}

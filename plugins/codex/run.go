@@ -47,7 +47,7 @@ var (
 	rerouted   = regexp.MustCompile(`^model rerouted: (\S+) -> (\S+)`)
 	shell      = regexp.MustCompile(`^\S+ -l?c `)
 	noSandbox  = regexp.MustCompile(`^(bwrap|sandbox-exec): .*`)
-	badRequest = regexp.MustCompile(`invalid_request_error|usage limit`)
+	badRequest = regexp.MustCompile(`invalid_request_error|usage limit|^Quota exceeded\. Check your plan`)
 	tooOld     = regexp.MustCompile(`unexpected argument|unknown configuration field`)
 	badStartup = regexp.MustCompile(`(?i)error loading config|error parsing -c|exceeds the maximum length`)
 )

@@ -101,8 +101,6 @@ type transcript struct {
 	retryNotices int
 	// begun says that the answer to the present request has been reported as begun.
 	begun bool
-	// summarized says that Pi has compacted, so its requests may rightly be smaller than the prompt.
-	summarized bool
 
 	// turns counts the finished turns, and turn is what has been tried for the next.
 	turns int
@@ -137,7 +135,7 @@ func (t *transcript) add(e event) sdk.Progress {
 		}
 		return sdk.Progress{Action: t.retried()}
 	case "compaction_start":
-		t.compacted, t.summarized = !t.MayCompact, true
+		t.compacted = !t.MayCompact
 		if answered := t.last != nil && t.last.StopReason == "stop" && e.Reason != "overflow"; !answered {
 			t.ended = false
 			t.failIfCompacted()
@@ -182,9 +180,7 @@ func (t *transcript) finish(m message) sdk.Progress {
 	progress := t.addUsage(m.Usage)
 	if slices.Contains([]string{"stop", "toolUse", "length"}, m.StopReason) {
 		t.turns, t.turn, progress.Begun = t.turns+1, tries{}, !t.begun
-		if !t.summarized {
-			progress.Input = m.Usage.Input + m.Usage.CacheRead + m.Usage.CacheWrite
-		}
+		progress.Input = m.Usage.Input + m.Usage.CacheRead + m.Usage.CacheWrite
 	}
 	t.begun = false
 	return progress

@@ -90,8 +90,9 @@ func Failed(format string, args ...any) sdk.Failure {
 	return sdk.Failure{Reason: sdk.StopError, Message: fmt.Sprintf(format, args...)}
 }
 
-// usedUp matches an agent's words for a plan's allowance that has run out, which takes hours or days to return.
-var usedUp = Pattern(`(?i)usage[ _]?limit|(monthly|today's) .{0,40}(allowance|limit)`)
+// usedUp matches the words for an allowance that takes hours or days to return. Agents drop the provider's codes.
+var usedUp = Pattern(`(?i)(usage|spend(ing)?)[ _]?limit|(monthly|weekly|daily|today's) .{0,40}(allowance|limit|quota)` +
+	`|hit your (session )?limit`)
 
 // Refused is a failure that a provider or an agent reported. Its words may show that it is permanent.
 func Refused(message string, permanent bool) sdk.Failure {

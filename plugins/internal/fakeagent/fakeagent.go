@@ -212,3 +212,39 @@ func must(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+// Login is a case for a check: what the agent has stored and says of it, and what must be reported.
+// Any secret in it is the word SECRET.
+type Login struct {
+	// File, under the user's home, holds Text. Variable is set, and Status is the agent's answer.
+	File, Text, Variable, Status string
+	Uses, Warning                string
+}
+
+// Checks runs each case in a home of its own, with the named variables empty.
+func Checks(t *testing.T, executor *sdk.Executor, variables []string, cases map[string]Login) {
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			home := t.TempDir()
+			t.Setenv("HOME", home)
+			t.Setenv("USERPROFILE", home)
+			for _, variable := range variables {
+				t.Setenv(variable, "")
+			}
+			if c.Variable != "" {
+				t.Setenv(c.Variable, "SECRET")
+			}
+			if path := filepath.Join(home, c.File); c.File != "" {
+				must(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(c.Text), 0o600)))
+			}
+			var setup sdk.Setup
+			Script{Login: c.Status}.Install(t, &setup)
+			ready, err := executor.Check(t.Context(), setup)
+			must(t, err)
+			if !strings.HasSuffix(ready.Found, " and uses "+c.Uses) || !strings.Contains(ready.Warning, c.Warning) ||
+				(ready.Warning == "") != (c.Warning == "") || strings.Contains(ready.Found+ready.Warning, "SECRET") {
+				t.Errorf("got %+v", ready)
+			}
+		})
+	}
+}
