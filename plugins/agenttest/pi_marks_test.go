@@ -85,7 +85,7 @@ func TestPiMarksTheSharedPrefix(t *testing.T) {
 		"messages, json":  {pi: jsonPi, api: messages, id: "any", marks: 4, waits: true},
 		"messages, 0.73":  {pi: oldPi, api: messages, id: "any", marks: 4, waits: true},
 		"responses":       {pi: newPi, api: responses, id: "gpt-5.6", marks: 1, waits: true},
-		"responses, 0.73": {pi: oldPi, api: responses, id: "gpt-6-astra", marks: 1, waits: true},
+		"responses, json": {pi: jsonPi, api: responses, id: "gpt-6-astra", marks: 1, waits: true},
 		"older GPT":       {pi: newPi, api: responses, id: "gpt-5.4"},
 		"chat":            {pi: newPi, api: chat, id: "gpt-5.6"},
 		"Claude login": {pi: newPi, provider: "anthropic", api: messages, id: "claude-opus-4-6", login: true,
