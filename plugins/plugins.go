@@ -14,6 +14,7 @@ import (
 	"github.com/empanel-dev/empanel/plugins/command"
 	"github.com/empanel-dev/empanel/plugins/pi"
 	"github.com/empanel-dev/empanel/plugins/prompt"
+	"github.com/empanel-dev/empanel/plugins/relay"
 	"github.com/empanel-dev/empanel/plugins/script"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -28,6 +29,7 @@ var builtins = map[string]func() sdk.Plugin{
 	"gemini":  func() sdk.Plugin { return acp.Gemini() },
 	"pi":      func() sdk.Plugin { return pi.New() },
 	"prompt":  func() sdk.Plugin { return prompt.New() },
+	"relay":   func() sdk.Plugin { return relay.New() },
 	"script":  func() sdk.Plugin { return script.New() },
 
 	// These are what `plugin: command` means on a stage.

@@ -31,7 +31,7 @@ func (y *layer) where(key ...string) string {
 	return printable(strings.TrimSuffix(y.name+": "+dotted(key), ": "))
 }
 
-var presets = []string{"checks", "default", "quick", "team"}
+var presets = []string{"bare", "checks", "default", "quick", "team"}
 
 const (
 	// none is the pipeline that has nothing but base.yaml.

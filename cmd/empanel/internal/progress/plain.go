@@ -3,6 +3,7 @@ package progress
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/report"
@@ -26,7 +27,11 @@ func lines(e pipeline.Event) []string {
 	case pipeline.CallStart:
 		line = who + ": asking " + cmp.Or(e.Model, "the default model")
 		line += map[string]string{"repair": " to repair its answer", "coverage": " to cover the right files"}[e.Purpose]
-	case pipeline.CallWait:
+	case pipeline.CallWait, pipeline.CallProgress:
+		// Of all that an executor does, a log needs only why it does nothing.
+		if !strings.HasPrefix(e.Action, "waiting") {
+			return nil
+		}
 		line = who + ": " + e.Action
 	case pipeline.ReviewerRetry, pipeline.UnitRetry:
 		line = fmt.Sprintf("%s: %s; recovering with the same call (attempt %d)", who, e.Error, e.Attempt)
