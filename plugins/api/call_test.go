@@ -73,6 +73,9 @@ func streams(t *testing.T, replies ...[]string) (string, *[]string) {
 	t.Helper()
 	var bodies []string
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPost {
+			return // A question about the window.
+		}
 		body, _ := io.ReadAll(r.Body)
 		bodies = append(bodies, string(body))
 		fmt.Fprint(w, ": keep-alive\r\n\r\n")
