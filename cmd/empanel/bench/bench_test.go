@@ -39,7 +39,7 @@ func BenchmarkReview(b *testing.B) {
 	}{{"api", 10, 1100, time.Second}, {"api", 200, 4500, time.Second},
 		{"api", 2000, 4500, time.Second}, {"pi", 10, 1100, 5 * time.Second}} {
 		b.Run(fmt.Sprint(c.executor, "/", c.files), func(b *testing.B) {
-			l := newLab(b, c.executor, c.latency)
+			l := newLab(b, c.executor, "chat", c.latency)
 			l.generate(c.files, c.size)
 			medians(b, func() map[string]float64 {
 				must(0, os.RemoveAll(filepath.Join(l.dir, ".local")))
@@ -50,14 +50,14 @@ func BenchmarkReview(b *testing.B) {
 }
 
 func BenchmarkUnchangedRerun(b *testing.B) {
-	l := newLab(b, "api", 0)
+	l := newLab(b, "api", "chat", 0)
 	l.generate(10, 1100)
 	l.review()
 	medians(b, func() map[string]float64 { return l.review().figures() })
 }
 
 func BenchmarkLargeRepository(b *testing.B) {
-	l := newLab(b, "api", 0)
+	l := newLab(b, "api", "chat", 0)
 	l.generate(50000, 200)
 	l.commit()
 	l.write("README.md", "Edited.\n")
@@ -76,7 +76,7 @@ func BenchmarkLargeRepository(b *testing.B) {
 }
 
 func BenchmarkCommonPrefix(b *testing.B) {
-	l := newLab(b, "api", 0)
+	l := newLab(b, "api", "chat", 0)
 	l.generate(10, 4000)
 	medians(b, func() map[string]float64 {
 		l.review()
@@ -90,4 +90,21 @@ func BenchmarkCommonPrefix(b *testing.B) {
 		}
 		return map[string]float64{"%-common": 100 * float64(len(prefix)) / float64(longest)}
 	})
+}
+
+// BenchmarkBill reports what the input of a review costs, in units of its largest prompt.
+func BenchmarkBill(b *testing.B) {
+	for _, executor := range []string{"api", "pi"} {
+		for _, protocol := range []string{"messages", "responses"} {
+			b.Run(executor+"/"+protocol, func(b *testing.B) {
+				medians(b, func() map[string]float64 {
+					l := newLab(b, executor, protocol, time.Second) // Each run starts with an empty cache.
+					l.generate(20, 4000)
+					m := l.review()
+					billed, largest := l.model.Bill()
+					return map[string]float64{"prompts-billed": billed / largest, "calls": float64(m.calls)}
+				})
+			})
+		}
+	}
 }

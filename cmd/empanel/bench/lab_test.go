@@ -40,12 +40,19 @@ func must[T any](value T, err error) T {
 	return value
 }
 
+// wires holds, for each protocol, a model of its provider, and Pi's name and base path for it.
+var wires = map[string]struct{ model, piAPI, piPath string }{
+	"chat":      {"m", "openai-completions", "/v1"},
+	"messages":  {"claude-opus-4-6", "anthropic-messages", ""},
+	"responses": {"gpt-5.6", "openai-responses", "/v1"},
+}
+
 // newLab serves the executor "api" or "pi". One reviewer raises a finding in each shard, so that
 // validation runs too.
-func newLab(b *testing.B, executor string, latency time.Duration) *lab {
+func newLab(b *testing.B, executor, protocol string, latency time.Duration) *lab {
 	l := &lab{B: b, dir: b.TempDir()}
 	l.repo = filepath.Join(l.dir, "repo")
-	l.model = mockmodel.Start(b, func(r mockmodel.Request) mockmodel.Reply {
+	l.model = mockmodel.StartStrict(b, func(r mockmodel.Request) mockmodel.Reply {
 		l.mu.Lock()
 		if l.firstCall.IsZero() {
 			l.firstCall = time.Now()
@@ -60,16 +67,19 @@ func newLab(b *testing.B, executor string, latency time.Duration) *lab {
 		return reply
 	})
 	tools := os.Getenv("EMPANEL_TOOLS")
-	l.env = []string{"HOME=" + l.dir, "GIT_CONFIG_NOSYSTEM=1", "DO_NOT_TRACK=1",
+	l.env = []string{"HOME=" + l.dir, "GIT_CONFIG_NOSYSTEM=1", "DO_NOT_TRACK=1", "MOCK_KEY=dummy",
 		fmt.Sprintf("PATH=%s/pi/bin:%[1]s/node/bin:%s", tools, filepath.Dir(must(exec.LookPath("git"))))}
 	l.write("../.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n[gc]\nauto = 0\n")
+	wire := wires[protocol]
 	l.write("../.pi/agent/models.json", object{"providers": object{"mock": object{
-		"baseUrl": l.model.URL + "/v1", "api": "openai-completions", "apiKey": "dummy",
-		"models": []object{{"id": "m", "contextWindow": 128000, "maxTokens": 8000}},
+		"baseUrl": l.model.URL + wire.piPath, "api": wire.piAPI, "apiKey": "dummy",
+		"models": []object{{"id": wire.model, "contextWindow": 128000, "maxTokens": 8000}},
 	}}})
 	l.write("../.config/empanel/config.json",
-		object{"executor": executor, "model": "mock/m", "executors": map[string]object{
-			"api": {"api": object{"options": object{"base_url": l.model.URL + "/v1"}}},
+		object{"executor": executor, "model": "mock/" + wire.model, "executors": map[string]object{
+			"api": {"api": object{"options": object{
+				"base_url": l.model.URL + "/v1", "protocol": protocol, "api_key_env": "MOCK_KEY",
+			}}},
 		}[executor]})
 	l.write("README.md", "A generated repository.\n")
 	l.git("init", "-qb", "main")
