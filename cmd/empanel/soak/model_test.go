@@ -18,30 +18,54 @@ const (
 	mended = "total = mended\n"
 	// Only a faulty reply holds these. Each such reply is otherwise a perfect answer, the worst case.
 	partial, wrongModel = "PARTIAL", "WRONG-MODEL"
+	// tabbed is the body of each finding.
+	tabbed = "The line is:\n\ttotal = BUG"
 )
 
 var faults = []string{"cut", "no finish", "length", "http 500",
-	"garbage", "half the files", "wrong model", "crash", "hang", "empty"}
+	"garbage", "half the files", "wrong model", "crash", "hang", "empty",
+	"only reasoning", "empty account"}
 
-// reply is the scripted model. Whether a request meets a fault depends on the seed and the
-// request alone, never on timing.
+// cuttable is a prompt's size in bytes that is far beyond the window of the server that cuts.
+const cuttable = 30000
+
+// reply is the scripted model. Whether a request meets a fault depends on the seed, the
+// trouble and the request alone, never on timing.
 func (w *world) reply(r mockmodel.Request) mockmodel.Reply {
 	w.mu.Lock()
-	rate, interrupt := w.faultRate, w.interrupt
+	rate, interrupt, trouble := w.faultRate, w.interrupt, w.trouble
+	inVain := w.happened[happening{"empty account", r.Task.Kind, r.Task.Label}]
 	w.mu.Unlock()
 	interrupt()
+	if inVain && trouble != "two at once" {
+		w.Errorf("%s was sent again to an empty account", r.Task.Label)
+	}
 	if r.Task.Kind != "fix" && r.Task.Purpose == "run" && strings.Contains(r.Text(), partial) {
 		w.Errorf("promise 1: partial text reached the prompt of %s", r.Task.Label)
 	}
 	name := fnv.New64a()
 	fmt.Fprint(name, r.Task.Kind, r.Task.Label, r.Nth)
 	random := rand.New(rand.NewPCG(uint64(w.seed), name.Sum64()))
-	if random.Float64() >= rate {
-		return answer(r, "GOOD")
+	var fault string
+	switch {
+	case trouble == "small window" && len(r.Text()) >= cuttable:
+		fault = "cut prompt"
+	case random.Float64() < rate:
+		fault = faults[random.IntN(len(faults))]
+	default:
+		return w.sound(r, random)
 	}
-	fault, reply := faults[random.IntN(len(faults))], answer(r, partial)
+	reply := answer(r, partial)
 	w.tally.add("fault: " + fault)
 	switch fault {
+	case "cut prompt":
+		reply = rewritten(reply, fault)
+	case "only reasoning":
+		reply.Text, reply.Tools = reply.Text+"\n</think>", nil
+	case "empty account":
+		w.once(fault, r)
+		reply = rewritten(mockmodel.Reply{Status: 429, Text: "Refused."},
+			map[bool]string{true: "spend limit", false: "no quota"}[w.protocol == "messages"])
 	case "cut":
 		reply.End = mockmodel.Cut
 	case "no finish":
@@ -51,7 +75,7 @@ func (w *world) reply(r mockmodel.Request) mockmodel.Reply {
 	case "length":
 		reply.Finish, reply.Tools = "length", nil
 	case "http 500":
-		reply.Status = 500
+		reply.Status, reply.Header = 500, shortWait
 	case "crash":
 		reply = mockmodel.Reply{Text: crash}
 	case "empty":
@@ -62,7 +86,7 @@ func (w *world) reply(r mockmodel.Request) mockmodel.Reply {
 	case "garbage", "half the files":
 		switch {
 		case r.Task.Kind == "summary" || r.Task.Kind == "fix": // Any text is an answer.
-			reply.Status = 503
+			reply.Status, reply.Header = 503, shortWait
 		case fault == "garbage" || r.Task.Kind != "review":
 			reply.Text = reply.Text[:random.IntN(len(reply.Text)-1)+1]
 		default:
@@ -91,7 +115,7 @@ func answer(r mockmodel.Request, mark string) mockmodel.Reply {
 	case "review":
 		if present && slices.Contains(r.Task.Files, "pay.py") {
 			return mockmodel.Review(r, sdk.Finding{Path: "pay.py", Line: 1,
-				Severity: sdk.High, Title: mark + " " + r.Task.Label, Confidence: 90})
+				Severity: sdk.High, Title: mark + " " + r.Task.Label, Body: tabbed, Confidence: 90})
 		}
 		return mockmodel.Review(r)
 	}

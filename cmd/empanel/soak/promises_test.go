@@ -71,6 +71,14 @@ func (w *world) checkReview(e *ended, trouble string) (result pipeline.Result) {
 	var titles, want, files []string
 	for _, f := range slices.Concat(result.Findings, result.Dropped) {
 		titles = append(titles, f.Title+f.Reason)
+		if f.Body != tabbed {
+			w.Fatalf("promise 1: the body of %s became %q", f.Title, f.Body)
+		}
+	}
+	for _, x := range result.Executions {
+		if trouble == "none" && !x.Cached && (!x.OK || x.Purpose != "run") {
+			w.Fatalf("a quirk cost %s an attempt (%s): %s", x.Label, x.Purpose, x.Error)
+		}
 	}
 	for _, label := range w.panel {
 		want = append(want, "GOOD "+label)

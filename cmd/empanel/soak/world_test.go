@@ -38,24 +38,39 @@ type world struct {
 	panel      []string
 	model      *mockmodel.Server
 	tally      *tally
+	protocol   string
+	// retries is api's max_retries. With none, each fault reaches the host, and no limit is sat out.
+	retries int
+	// atOnce is the most requests that the provider serves together, or 0.
+	atOnce int32
 
 	mu        sync.Mutex
 	faultRate float64
 	interrupt func()
+	// trouble is that of the present run, and happened holds what its calls have met.
+	trouble  string
+	happened map[happening]bool
 }
 
 func newWorld(t *testing.T, seed int, tally *tally) *world {
 	w := &world{T: t, seed: seed, random: rand.New(rand.NewPCG(uint64(seed), 0)), home: t.TempDir(), tally: tally}
-	w.repo, w.model = filepath.Join(w.home, "repo"), mockmodel.Start(t, w.reply)
+	w.repo, w.model = filepath.Join(w.home, "repo"), mockmodel.StartStrict(t, w.reply)
+	w.protocol, w.retries = protocols[seed%3], w.random.IntN(2)
+	if w.retries > 0 {
+		w.atOnce = w.random.Int32N(3)
+	}
+	tally.add("protocol: " + w.protocol)
 	preset := "team"
 	if w.panel = []string{"bug-review", "guideline-review", "security-review"}; seed%8 == 0 {
 		preset, w.panel = "default", []string{"bug-review #1", "bug-review #2",
 			"guideline-review", "regression-review", "security-review"}
 	}
 	w.write("../.config/empanel/config.json", string(must(json.Marshal(object{
-		"extends": preset, "executor": "crashable", "model": "mock/model",
-		"plugins":   object{"crashable": object{"command": []string{must(os.Executable()), "executor"}}},
-		"executors": object{"crashable": object{"options": object{"base_url": w.model.URL + "/v1", "max_retries": 0}}},
+		"extends": preset, "executor": "crashable", "model": "mock/model", "thinking": "high",
+		"plugins": object{"crashable": object{"command": []string{must(os.Executable()), "executor"}}},
+		"executors": object{"crashable": object{"options": object{
+			"base_url": w.serve(), "protocol": w.protocol, "api_key_env": "MOCK_KEY", "max_retries": w.retries,
+		}}},
 	}))))
 	w.write("pay.py", "total = 0\n")
 	for _, args := range [][]string{{"init", "-qb", "main", "--template="}, {"add", "-A"},
@@ -65,13 +80,15 @@ func newWorld(t *testing.T, seed int, tally *tally) *world {
 		must(0, cmd.Run())
 	}
 	w.write("pay.py", broken)
-	w.write("notes.md", "The user's unsaved work.\n")
+	const note = "The user's unsaved work.\n"
+	w.write("notes.md", strings.Repeat(note, 1+w.random.IntN(2)*cuttable/len(note)))
 	w.write("logo.bin", strings.Repeat("\x00\x01", 50))
 	return w
 }
 
 func (w *world) env() []string {
-	return []string{"HOME=" + w.home, "PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0"}
+	return []string{"HOME=" + w.home, "PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1",
+		"GORACE=atexit_sleep_ms=0", "MOCK_KEY=dummy"}
 }
 
 func (w *world) write(name, text string) {
@@ -99,7 +116,7 @@ type ended struct {
 }
 
 var troubles = []string{"faults", "faults", "SIGKILL at a call",
-	"SIGKILL at any time", "SIGINT", "full disk", "two at once"}
+	"SIGKILL at any time", "SIGINT", "full disk", "two at once", "small window"}
 
 // run runs the command with a trouble, or with none, and waits for all that it started.
 func (w *world) run(trouble string, args ...string) []*ended {
@@ -111,6 +128,7 @@ func (w *world) run(trouble string, args ...string) []*ended {
 		results = append(results, &ended{})
 	}
 	w.mu.Lock()
+	w.trouble, w.happened = trouble, map[happening]bool{}
 	if w.faultRate = 0; trouble != "none" {
 		w.faultRate, env = 0.35*w.random.Float64(), append(env, "EMPANEL_TIMEOUT=1500ms")
 	}
