@@ -1,15 +1,17 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
@@ -30,15 +32,18 @@ func TestThePanelSharesOneCache(t *testing.T) {
 		} {
 			t.Run(protocol+"/"+name, func(t *testing.T) {
 				t.Parallel()
+				roll := &rollCall{missing: 5 * c.shards, full: make(chan struct{})}
 				server := mockmodel.StartStrict(t, func(r mockmodel.Request) mockmodel.Reply {
-					reply := mockmodel.Agree(r)
-					if c.config == noSummary {
-						// Reviewers that start together miss the cache only if an answer takes time to begin.
-						reply.Delay = 250 * time.Millisecond
+					if r.Task.Kind == "review" {
+						roll.count(1)
+						select {
+						case <-roll.full:
+						case <-t.Context().Done():
+						}
 					}
-					return reply
+					return mockmodel.Agree(r)
 				})
-				reviewValues(t, c.shards, c.config+fmt.Sprintf(billConfig, model, server.URL, protocol))
+				reviewValues(t, c.shards, c.config+fmt.Sprintf(billConfig, model, server.URL, protocol), roll)
 				billed, largest := server.Bill()
 				times, reviews := billed/largest/float64(c.shards), len(server.Requests("review", ""))
 				t.Logf("billed %.2f times the largest prompt for each shard", times)
@@ -50,15 +55,37 @@ func TestThePanelSharesOneCache(t *testing.T) {
 	}
 }
 
+// rollCall holds the answers back until each reviewer has sent its request, or has said on stderr that it
+// waits for the cache. So one that does not wait always misses it, however slowly it starts.
+type rollCall struct {
+	mu      sync.Mutex
+	missing int
+	full    chan struct{}
+}
+
+func (r *rollCall) count(n int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.missing -= n; r.missing <= 0 && r.missing+n > 0 {
+		close(r.full)
+	}
+}
+
+func (r *rollCall) Write(lines []byte) (int, error) {
+	r.count(bytes.Count(lines, []byte("to fill the provider's cache")))
+	return len(lines), nil
+}
+
 const billConfig = `executor: api
 model: mock/%s
 thinking: high
+timeout: 30s
 context_window: 80000
 executors: {api: {options: {base_url: %s/v1, protocol: %s, api_key_env: MOCK_KEY}}}
 `
 
 // reviewValues reviews new files of 75 KB each, in a repository and a home of their own.
-func reviewValues(t *testing.T, files int, config string) {
+func reviewValues(t *testing.T, files int, config string, progress io.Writer) {
 	t.Helper()
 	env := testscript.Env{WorkDir: t.TempDir(), Vars: []string{"MOCK_KEY=dummy"}}
 	t.Cleanup(func() { _ = exec.Command("chmod", "-R", "u+w", env.WorkDir).Run() }) // Snapshots are read-only.
@@ -69,7 +96,7 @@ func reviewValues(t *testing.T, files int, config string) {
 	run := func(program string, args ...string) []byte {
 		var stderr strings.Builder
 		cmd := exec.Command(program, args...)
-		cmd.Dir, cmd.Env, cmd.Stderr = repo, env.Vars, &stderr
+		cmd.Dir, cmd.Env, cmd.Stderr = repo, env.Vars, io.MultiWriter(&stderr, progress)
 		out, err := cmd.Output()
 		if err != nil {
 			t.Fatalf("%s: %v\n%s", cmd, err, &stderr)

@@ -4,9 +4,12 @@ package agenttest
 
 import (
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/sdktest/mockmodel"
@@ -73,25 +76,54 @@ func TestPiPanelSharesOneCache(t *testing.T) {
 	for name, stages := range map[string][]object{
 		"default": nil, "no summary": {{"kind": "review"}, {"kind": "validate"}, {"kind": "aggregate"}},
 	} {
-		script := func(r mockmodel.Request) mockmodel.Reply {
-			reply := mockmodel.Agree(r)
-			if stages != nil {
-				reply.Delay = 2 * time.Second // Reviewers that did not wait for the first would all miss the cache.
-			}
-			return reply
-		}
 		t.Run(name, func(t *testing.T) {
+			var hold sync.RWMutex
+			script := func(r mockmodel.Request) mockmodel.Reply {
+				if r.Task.Kind == "review" {
+					hold.RLock()
+					defer hold.RUnlock()
+				}
+				return mockmodel.Agree(r)
+			}
 			strictPi(t, script, func(t *testing.T, l *lab) {
 				if stages != nil {
 					l.config["stages"] = stages
 				}
-				r := l.review(0)
+				l.reviewTogether(&hold)
 				billed, largest := l.model.Bill()
 				t.Logf("billed %.2f times the largest prompt", billed/largest)
-				if r.Reviewers.Completed != 5 || billed > 2.8*largest {
-					t.Errorf("%d reviewers completed; want 5, and a bill of at most 2.8", r.Reviewers.Completed)
+				if reviews := len(l.model.Requests("review", "")); reviews != 5 || billed > 2.8*largest {
+					t.Errorf("%d reviews; want 5, and a bill of at most 2.8", reviews)
 				}
 			})
 		})
+	}
+}
+
+// reviewTogether keeps the lock until each of five reviewers has sent its request, or has said that it
+// waits for the cache. Pis start seconds apart, so one that does not wait could otherwise hit it by luck.
+func (l *lab) reviewTogether(hold sync.Locker) {
+	t := l.t
+	must(t, build())
+	progress, err := os.Create(filepath.Join(l.dir, "progress"))
+	must(t, err)
+	defer progress.Close()
+	said := func() string {
+		text, _ := os.ReadFile(progress.Name())
+		return string(text)
+	}
+	cmd := exec.CommandContext(t.Context(), filepath.Join(binDir, "empanel"), "review",
+		"--config", l.write("config.json", l.config))
+	cmd.Dir, cmd.Env, cmd.Stderr = l.repo, l.env, progress
+	hold.Lock()
+	release := sync.OnceFunc(hold.Unlock)
+	defer release()
+	must(t, cmd.Start())
+	eventually(t, "five reviewers ask or wait", func() bool {
+		return len(l.model.Requests("review", ""))+strings.Count(said(), "to fill the provider's cache") >= 5
+	})
+	release()
+	if err := cmd.Wait(); err != nil {
+		t.Fatalf("%v\n%s", err, said())
 	}
 }
