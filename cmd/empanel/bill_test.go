@@ -90,7 +90,8 @@ func reviewValues(t *testing.T, files int, config string, progress io.Writer) {
 	env := testscript.Env{WorkDir: t.TempDir(), Vars: []string{"MOCK_KEY=dummy"}}
 	t.Cleanup(func() { _ = exec.Command("chmod", "-R", "u+w", env.WorkDir).Run() }) // Snapshots are read-only.
 	repo, configFile := filepath.Join(env.WorkDir, "repo"), filepath.Join(env.WorkDir, "config.yaml")
-	if err := cmp.Or(isolate(&env), os.Mkdir(repo, 0o700), os.WriteFile(configFile, []byte(config), 0o600)); err != nil {
+	err := cmp.Or(isolate(&env), os.Mkdir(repo, 0o700), os.WriteFile(configFile, []byte(config), 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
 	run := func(program string, args ...string) []byte {

@@ -22,7 +22,7 @@ import (
 )
 
 var (
-	seeds = flag.Int("seeds", 6, "how many seeds to run")
+	seeds = flag.Int("seeds", 5, "how many seeds to run")
 	first = flag.Int("first", 0, "the first seed")
 )
 

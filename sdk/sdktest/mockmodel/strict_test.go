@@ -99,7 +99,8 @@ func TestMessagesRules(t *testing.T) {
 	})
 	warm := start + `],"temperature":1}`
 	for version, want := range map[string]int{"": 400, "2023-06-01": 200, "2026-10-21": 400} {
-		if status, text := send(t, StartStrict(t, nil), "messages", warm, "Anthropic-Version", version); status != want {
+		status, text := send(t, StartStrict(t, nil), "messages", warm, "Anthropic-Version", version)
+		if status != want {
 			t.Errorf("version %q: status %d: %s", version, status, text)
 		}
 	}
