@@ -29,7 +29,7 @@ func lines(e pipeline.Event) []string {
 		line += map[string]string{"repair": " to repair its answer", "coverage": " to cover the right files"}[e.Purpose]
 	case pipeline.CallWait, pipeline.CallProgress:
 		// Of all that an executor does, a log needs only why it does nothing.
-		if !strings.HasPrefix(e.Action, "waiting") {
+		if !strings.HasPrefix(e.Action, "waiting") && !strings.HasPrefix(e.Action, "retry") {
 			return nil
 		}
 		line = who + ": " + e.Action
