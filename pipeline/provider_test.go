@@ -151,3 +151,26 @@ func TestWhatAnExecutorKnowsAheadSizesShardsAndPricesADryRun(t *testing.T) {
 	l.equal([]any{len(l.calls), result.Usage.CostUSD}, []any{1, 8000.0})
 	l.contains(text(result), "75% of input read from a cache")
 }
+
+func TestCallsThatWaitForTheBudgetLeaveTheirTurnToThoseThatHoldIt(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	l.config["stages"], l.config["timeout"] = []obj{reviewing}, "1m"
+	l.config["budget"] = obj{"max_tokens": l.run(dry).Estimate.Tokens / 2}
+	l.script = func(c call) *move {
+		return &move{Text: agree(c).Text, Do: "limited", Wait: time.Millisecond, Usage: sdk.Usage{Input: 1}}
+	}
+	l.equal(l.complete().Reviewers.Completed, 5)
+}
+
+func TestADeploymentMustBeOneModelForTheWholeRun(t *testing.T) {
+	t.Parallel()
+	l := newLab(t).quick()
+	l.config["model"], l.open = "azure/prod", func(string) *sdk.Model { return nil }
+	served := map[string]string{"summary": "gpt-5.4", "review": "gpt-5.4-2026-03-05"}
+	l.script = func(c call) *move { return &move{Text: agree(c).Text, Model: &sdk.Model{ID: served[c.Kind]}} }
+	l.complete()
+	served["review"] = "gpt-4o-mini"
+	failure := l.failure(l.run(func(r *pipeline.Request) { r.Fresh = true }))
+	l.contains(failure.Error, "model mismatch: azure/prod answered as gpt-5.4, and then as gpt-4o-mini")
+}

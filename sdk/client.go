@@ -168,7 +168,8 @@ func receive(stream proto.PluginService_ExecuteClient, report func(Progress), li
 			limited(response.GetLimited())
 		case response.GetProgress() != nil && report != nil:
 			p := response.GetProgress()
-			report(Progress{p.GetAction(), decodeUsage(p.GetUsage()), p.GetBegun(), int(p.GetInput())})
+			input, words := int(p.GetInput()), int(p.GetToolWords())
+			report(Progress{p.GetAction(), decodeUsage(p.GetUsage()), p.GetBegun(), input, words})
 		}
 	}
 }

@@ -110,6 +110,9 @@ type Progress struct {
 	// Input is all the input tokens that the provider counted for the request just answered, cached
 	// ones included. From it the host tells whether a server cut the prompt. Zero means unknown.
 	Input int
+	// ToolWords comes with Input. It counts the words, as parted by white space, of all the tool results
+	// that the request held, and lets the host see a cut in a later turn.
+	ToolWords int
 }
 
 // Model is a model as an agent or a server named it. It is never an echo of the request.

@@ -15,7 +15,7 @@ func TestCallCrossesUnchanged(t *testing.T) {
 	setup := Setup{"p/id", "max", true, awkward, "/root", "/scratch", Options{[]byte(`{}`), "/dir"}, 9000}
 	model := &Model{"p", "id", 1, 2, "high", Price{1, 2, 3, 4}, true, []string{"other"}, true}
 	diagnostics := Diagnostics{model, 3, Usage{1, 2, 3, 4, 0.5}}
-	progress := Progress{"read a.go", diagnostics.Usage, true, 7}
+	progress := Progress{"read a.go", diagnostics.Usage, true, 7, 8}
 	for _, outcome := range []Outcome{Success{diagnostics, awkward},
 		Failure{diagnostics, StopLength, "m\xff", true, awkward, "l\xff"}} {
 		closed := make(chan struct{})

@@ -57,7 +57,10 @@ func decodeUsage(u *proto.Usage) Usage {
 }
 
 func encodeProgress(p Progress) *proto.ExecuteResponse {
-	wire := &proto.Progress{Action: valid(p.Action), Usage: encodeUsage(p.Usage), Begun: p.Begun, Input: int64(p.Input)}
+	wire := &proto.Progress{
+		Action: valid(p.Action), Usage: encodeUsage(p.Usage), Begun: p.Begun,
+		Input: int64(p.Input), ToolWords: int64(p.ToolWords),
+	}
 	return &proto.ExecuteResponse{Response: &proto.ExecuteResponse_Progress{Progress: wire}}
 }
 

@@ -199,8 +199,10 @@ func footer(r *pipeline.Result) []string {
 		cost += ", price unknown"
 	}
 	// Rounded down, so that 100% means all.
-	if input := r.Usage.Tokens() - r.Usage.Output; input > 0 {
+	if input := r.Usage.Tokens() - r.Usage.Output; input > 0 && r.Usage.CacheRead+r.Usage.CacheWrite > 0 {
 		cost += fmt.Sprintf("; %d%% of input read from a cache", 100*r.Usage.CacheRead/input)
+	} else if input > 0 {
+		cost += "; no use of a cache was reported"
 	}
 	took := (time.Duration(r.DurationMS) * time.Millisecond).Round(100 * time.Millisecond)
 	lines := []string{who, fmt.Sprintf("%s; %s; run %s", cost, took, r.RunID)}

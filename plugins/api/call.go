@@ -228,6 +228,11 @@ func (c *call) note(r *reply, finished bool) {
 	progress := sdk.Progress{Usage: c.Usage}
 	if finished {
 		progress.Input = r.input()
+		for _, turn := range c.turns {
+			for _, tool := range turn.calls {
+				progress.ToolWords += len(strings.Fields(tool.result))
+			}
+		}
 	}
 	c.prompt.Report(progress)
 }

@@ -74,7 +74,7 @@ func (c *call) ask(ctx context.Context) (*reply, error) {
 
 // sitOut waits for a limit to pass. The host knows the deadline, and what other calls have met.
 func (c *call) sitOut(ctx context.Context, f *fault) error {
-	c.prompt.Report(sdk.Progress{Action: "rate limited"})
+	c.prompt.Report(sdk.Progress{Action: "waiting for the provider's rate limit"})
 	err := c.prompt.Limited(ctx, f.wait)
 	switch {
 	case err == nil:

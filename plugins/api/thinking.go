@@ -23,7 +23,10 @@ func (t target) think(level string) (object, error) {
 		return nil, fmt.Errorf("%s's chat endpoint cannot be held to thinking %s; set options.protocol to %s",
 			t.provider.name, level, own.name)
 	}
-	if levels := t.levels(); levels != nil && !slices.Contains(levels, runs) {
+	if levels := t.levels(); slices.Equal(levels, []string{"off"}) && t.model.ID != "" && runs != "off" {
+		return nil, fmt.Errorf("%s cannot be held to thinking %s, as it does not think; "+
+			"set `thinking: default` for it", t.id, level)
+	} else if levels != nil && !slices.Contains(levels, runs) {
 		return nil, fmt.Errorf("%s cannot be held to thinking %s; "+
 			"use %s, or set no thinking and put the provider's own field in options.extra_body",
 			t.id, level, strings.Join(levels, ", "))

@@ -99,6 +99,7 @@ type transcript struct {
 	ended        bool
 	compacted    bool
 	retryNotices int
+	toolWords    int
 	// begun says that the answer to the present request has been reported as begun.
 	begun bool
 
@@ -170,6 +171,8 @@ func (t *transcript) add(e event) sdk.Progress {
 			t.Wrote(m.text())
 			t.Retries = max(t.Retries, e.RetryAttempts, m.RetryAttempts)
 			return t.finish(m)
+		} else if m.Role == "toolResult" {
+			t.toolWords += len(strings.Fields(m.text()))
 		}
 	}
 	return sdk.Progress{}
@@ -181,6 +184,7 @@ func (t *transcript) finish(m message) sdk.Progress {
 	if slices.Contains([]string{"stop", "toolUse", "length"}, m.StopReason) {
 		t.turns, t.turn, progress.Begun = t.turns+1, tries{}, !t.begun
 		progress.Input = m.Usage.Input + m.Usage.CacheRead + m.Usage.CacheWrite
+		progress.ToolWords = t.toolWords
 	}
 	t.begun = false
 	return progress

@@ -47,7 +47,7 @@ func (r *run) resumes(ctx context.Context, prompt sdk.Prompt, asked time.Duratio
 	wait = min(max(wait, asked), longestPause)
 	r.turn.resumes++
 	prompt.Report(sdk.Progress{
-		Action: fmt.Sprintf("provider failed; waiting %s to repeat turn %d", wait.Round(time.Second), r.turns+1),
+		Action: fmt.Sprintf("waiting %s to repeat turn %d, as the provider failed", wait.Round(time.Second), r.turns+1),
 	})
 	select {
 	case <-time.After(wait):

@@ -1279,7 +1279,9 @@ type Progress struct {
 	// The provider has taken a request, and has begun to answer.
 	Begun bool `protobuf:"varint,3,opt,name=begun,proto3" json:"begun,omitempty"`
 	// All the input tokens that the provider counted for the request just answered, cached ones included.
-	Input         int64 `protobuf:"varint,4,opt,name=input,proto3" json:"input,omitempty"`
+	Input int64 `protobuf:"varint,4,opt,name=input,proto3" json:"input,omitempty"`
+	// Comes with `input`: the words, as parted by white space, of all the tool results in that request.
+	ToolWords     int64 `protobuf:"varint,5,opt,name=tool_words,json=toolWords,proto3" json:"tool_words,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1338,6 +1340,13 @@ func (x *Progress) GetBegun() bool {
 func (x *Progress) GetInput() int64 {
 	if x != nil {
 		return x.Input
+	}
+	return 0
+}
+
+func (x *Progress) GetToolWords() int64 {
+	if x != nil {
+		return x.ToolWords
 	}
 	return 0
 }
@@ -2720,12 +2729,14 @@ const file_plugin_proto_rawDesc = "" +
 	"cache_read\x18\x03 \x01(\x03R\tcacheRead\x12\x1f\n" +
 	"\vcache_write\x18\x04 \x01(\x03R\n" +
 	"cacheWrite\x12\x19\n" +
-	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"w\n" +
+	"\bcost_usd\x18\x05 \x01(\x01R\acostUsd\"\x96\x01\n" +
 	"\bProgress\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12'\n" +
 	"\x05usage\x18\x02 \x01(\v2\x11.empanel.v1.UsageR\x05usage\x12\x14\n" +
 	"\x05begun\x18\x03 \x01(\bR\x05begun\x12\x14\n" +
-	"\x05input\x18\x04 \x01(\x03R\x05input\"\xe1\x01\n" +
+	"\x05input\x18\x04 \x01(\x03R\x05input\x12\x1d\n" +
+	"\n" +
+	"tool_words\x18\x05 \x01(\x03R\ttoolWords\"\xe1\x01\n" +
 	"\aOutcome\x12/\n" +
 	"\asuccess\x18\x01 \x01(\v2\x13.empanel.v1.SuccessH\x00R\asuccess\x12/\n" +
 	"\afailure\x18\x02 \x01(\v2\x13.empanel.v1.FailureH\x00R\afailure\x12'\n" +

@@ -26,6 +26,7 @@ var readable = map[string]string{
 	"closing tag as a word":   one + " It strips `</think>` too early.",
 	"raw tab":                 with(`"B"`, "\"\treturn {1}\\\" / zero\""),
 	"raw line ends":           "Here: " + with(`"B"`, "\"one\r\ntwo </think> x\"") + " Done.",
+	"a pair as a word":        one + " The `<think>…</think>` handling is fine.",
 	"quoted line":             with("13", `"13"`),
 	"float line":              with("13", "13.0"),
 	"fraction":                with("90", "0.9"),
@@ -60,6 +61,13 @@ var unreadable = map[string]string{
 	"draft, then tab and cut":   clean + strings.TrimSuffix(with(`"B"`, "\"\tx\""), "]}"),
 	"raw tab and a stray quote": with(`"B"`, "\"\tsay(\"x\")\""),
 	"many raw tabs":             strings.Repeat("{\"\t", 100000),
+	"opened again":              "Hm.</think>\n<think>A draft: " + clean + " but wait",
+	"opened late":               "Okay.\n<think>A draft: " + clean + " but wait",
+	"between fences":            "```json\n" + clean + "\n```</think>```\nA bug.\n```",
+	"in mid-sentence":           clean + " so </think> there is a bug.",
+	"Mistral's tags":            "[THINK]" + clean + "[/THINK]A bug.",
+	"a prefixed tag":            clean + "</seed:think>A bug.",
+	"Kimi's tags":               "◁think▷" + clean + "◁/think▷A bug.",
 	"unclosed reasoning":        "<think>" + clean,
 	"null findings":             `{"reviewed_files":["a"],"findings":null}`,
 	"no files":                  `{"findings":[]}`,
@@ -171,7 +179,7 @@ func FuzzAllClear(f *testing.F) {
 		at := int(place) % (strings.Index(one, `{"path"`) + 1)
 		text := before + one[:at] + inside + one[at:] + after
 		if got, err := Review(text); err == nil && len(got.Findings) == 0 &&
-			!reasoning.MatchString(strings.TrimPrefix(text, "\uFEFF")) && !reasoningEnd.MatchString(text) {
+			!reasoningTag.MatchString(text) {
 			t.Errorf("read as clean: %s", text)
 		}
 	})
@@ -202,6 +210,10 @@ func TestASummaryIsWhatFollowsTheReasoning(t *testing.T) {
 	for text, want := range map[string]string{
 		"Let me see.</think>\nIt adds discounts.": "It adds discounts.",
 		"It strips `</think>` from answers.":      "It strips `</think>` from answers.",
+		"It drops `<think>…</think>`.":            "It drops `<think>…</think>`.",
+		"It drops a lone </think> tag.":           "It drops a lone </think> tag.",
+		"It drops <think>…</think> blocks.":       "It drops <think>…</think> blocks.",
+		"<think> so </think> it adds discounts.":  "it adds discounts.",
 		"It adds discounts, I think.</think>":     "",
 	} {
 		if got, err := Text(text); got != want || (err == nil) != (want != "") {

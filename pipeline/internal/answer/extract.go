@@ -12,55 +12,15 @@ import (
 )
 
 var (
-	reasoning      = regexp.MustCompile(`(?is)^\s*<(think|thinking|reasoning)>.*?(</(think|thinking|reasoning)>|$)`)
-	reasoningEnd   = regexp.MustCompile(`(?i)</(think|thinking|reasoning)>`)
-	objectStart    = regexp.MustCompile(`\{\s*"`)
-	secondAnswer   = regexp.MustCompile(`(?i)["'{,]\s*(findings|verdicts|reviewed_files)["']?\s*:|\{\s*$`)
-	errCut         = errors.New("the JSON breaks off before its end")
-	errNoFinalText = errors.New("the answer holds reasoning and no final text")
+	objectStart  = regexp.MustCompile(`\{\s*"`)
+	secondAnswer = regexp.MustCompile(`(?i)["'{,]\s*(findings|verdicts|reviewed_files)["']?\s*:|\{\s*$`)
+	errCut       = errors.New("the JSON breaks off before its end")
 )
-
-// Text returns a plain answer without the reasoning before it.
-func Text(text string) (string, error) {
-	text = strings.TrimPrefix(text, "\uFEFF")
-	for reasoning.MatchString(text) {
-		text = text[reasoning.FindStringIndex(text)[1]:]
-	}
-	if text = strings.TrimSpace(afterReasoning(text)); text == "" {
-		return "", errNoFinalText
-	}
-	return text, nil
-}
-
-// afterReasoning drops all up to a closing tag that nothing opened, since some chat templates put the
-// opening one in the prompt. A tag that is quoted, in a JSON object or as a word, is the answer's own.
-func afterReasoning(text string) string {
-	objects, start, at := objectReader{}, 0, 0
-	for _, tag := range reasoningEnd.FindAllStringIndex(text, -1) {
-		for at < tag[0] {
-			found := objectStart.FindStringIndex(text[at:tag[0]])
-			if found == nil {
-				break
-			}
-			_, length, err := objects.read(text[at+found[0]:])
-			if at += found[0] + length; err != nil {
-				at = min(at, tag[0])
-			}
-		}
-		quoted := tag[0] > 0 && tag[1] < len(text) && text[tag[0]-1] == text[tag[1]] &&
-			strings.ContainsRune("`'\"", rune(text[tag[1]]))
-		if at <= tag[0] && !quoted {
-			start = tag[1]
-		}
-		at = max(at, tag[1])
-	}
-	return text[start:]
-}
 
 // extract decodes into v the last top-level JSON object that has the key. An earlier one may be a
 // draft, so it never stands in for a later one that is broken.
 func extract(text, key string, v any) error {
-	text, err := Text(text)
+	text, err := finalText(text, false)
 	if err != nil {
 		return err
 	}

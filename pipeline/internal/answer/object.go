@@ -61,3 +61,18 @@ func escapeControls(text string) (object []byte, length int) {
 	}
 	return nil, 0
 }
+
+// skip passes over the objects that start between at and end. It stops past end if a whole one holds that place.
+func (r *objectReader) skip(text string, at, end int) int {
+	for at < end {
+		found := objectStart.FindStringIndex(text[at:end])
+		if found == nil {
+			break
+		}
+		_, length, err := r.read(text[at+found[0]:])
+		if at += found[0] + length; err != nil {
+			at = min(at, end)
+		}
+	}
+	return at
+}

@@ -70,7 +70,7 @@ var (
 // allClear reads an answer with no findings, unless something else in it speaks against that: a
 // finding under another key or before an empty sample, an error, or defects under another name.
 func allClear(text string, covered []string) (sdk.Answer, error) {
-	final, _ := Text(text)
+	final, _ := finalText(text, false)
 	if someFindings.MatchString(final) || title.MatchString(final) && severity.MatchString(final) {
 		return sdk.Answer{}, errors.New(`its "findings" is empty, and yet it holds a finding elsewhere; ` +
 			`give one object, with every finding in that list`)

@@ -46,8 +46,8 @@ type Hold struct {
 }
 
 // Reserve sets the estimate aside. If it does not fit beside the running calls it waits for them,
-// since they may use less than they reserved.
-func (l *Ledger) Reserve(ctx context.Context, estimate sdk.Usage) (*Hold, error) {
+// since they may use less than they reserved, and first calls waiting.
+func (l *Ledger) Reserve(ctx context.Context, estimate sdk.Usage, waiting func()) (*Hold, error) {
 	for {
 		l.mu.Lock()
 		needed := l.spent.Add(estimate)
@@ -69,6 +69,7 @@ func (l *Ledger) Reserve(ctx context.Context, estimate sdk.Usage) (*Hold, error)
 		case tooLarge:
 			return nil, ErrSpent
 		}
+		waiting()
 		select {
 		case <-settled:
 		case <-ctx.Done():

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
+	"github.com/empanel-dev/empanel/pipeline/internal/model"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/sdk"
@@ -65,7 +66,7 @@ func (c *Caller) attempt(ctx context.Context, p prompt.Prompt, e *record.Executi
 	}
 	sent := p.String()
 	x.price = a.PriceOf(*cmp.Or(agent.Model, &sdk.Model{}))
-	if x.hold, err = c.Ledger.Reserve(ctx, budget.Estimate(len(sent), x.price)); errors.Is(err, budget.ErrSpent) {
+	if err := x.reserve(ctx, budget.Estimate(len(sent), x.price)); errors.Is(err, budget.ErrSpent) {
 		return errBudget
 	} else if err != nil {
 		return failureOf(ctx, err)
@@ -93,6 +94,8 @@ func (c *Caller) checkModel(e *record.Execution) {
 		}
 	} else if e.ModelCheck, problem = "verified", c.Agent.CheckModel(*e.ResolvedModel, c.DefaultModel); problem != nil {
 		e.ModelCheck = "mismatch"
+	} else if problem = c.sameDeployment(e); problem != nil {
+		e.ModelCheck = "mismatch"
 	}
 	if problem != nil {
 		c.fail(e, sdk.Failure{
@@ -100,6 +103,19 @@ func (c *Caller) checkModel(e *record.Execution) {
 			PartialText: e.PartialText, LastText: e.LastText,
 		})
 	}
+}
+
+// sameDeployment holds a deployment, whose name may not say what it runs, to one model for the whole run.
+func (c *Caller) sameDeployment(e *record.Execution) error {
+	served := model.Deployed(cmp.Or(c.Agent.Model, c.DefaultModel), *e.ResolvedModel)
+	if served == "" || e.Cached {
+		return nil
+	}
+	first, _ := c.Host.deployments.LoadOrStore([2]string{c.Agent.Executor, c.Agent.Model}, served)
+	if first != served {
+		return fmt.Errorf("model mismatch: %s answered as %s, and then as %s", c.Agent.Model, first, served)
+	}
+	return nil
 }
 
 // keep saves a text for diagnosis. A review is worth more than that, so it goes on if this fails.

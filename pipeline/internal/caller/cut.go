@@ -23,6 +23,8 @@ type cutCheck struct {
 	// first is the count for the first request. Where the executor gives none, largest is the most
 	// that its total rose by, which is at least one whole request.
 	first, total, largest int
+	// most is the highest count so far, and written all that the model has written.
+	most, written int
 	// failure is set once a cut has shown.
 	failure *sdk.Failure
 }
@@ -63,15 +65,18 @@ func (c *cutCheck) progress(p sdk.Progress) {
 	if total := p.Usage.Tokens() - p.Usage.Output; total > c.total {
 		c.total, c.largest = total, max(c.largest, total-c.total)
 	}
+	c.written = max(c.written, p.Usage.Output)
+	// A later request holds the earlier ones, but for reasoning that a server may drop, and what tools added.
+	least := max(c.first*9/10+p.ToolWords/2, (c.most-c.written)*9/10)
 	switch {
 	case p.Input < minCount:
 	case c.first == 0:
 		c.first = p.Input
 		c.judge(p.Input)
-	case p.Input < c.first*9/10 && !c.mayCompact: // Each later request holds the first.
-		c.fail("the server counted %d tokens for the prompt, and only %d for a later turn that holds it",
-			c.first, p.Input)
+	case p.Input < least && !c.mayCompact:
+		c.fail("a later turn holds over %d tokens, and the server counted %d", least, p.Input)
 	}
+	c.most = max(c.most, p.Input)
 }
 
 // end takes the usage of a call that has succeeded.

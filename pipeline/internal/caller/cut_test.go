@@ -21,6 +21,8 @@ func TestACutShowsInTheCounts(t *testing.T) {
 		}
 		return reports
 	}
+	outgrown := sdk.Progress{Input: 2050, ToolWords: 7000}
+	thought := sdk.Progress{Input: 3000, ToolWords: 1000, Usage: sdk.Usage{Output: 8000}}
 	for name, c := range map[string]struct {
 		prompt  string
 		reports []sdk.Progress
@@ -40,6 +42,9 @@ func TestACutShowsInTheCounts(t *testing.T) {
 		"at a power of two":   {code[:8200], counts(2050), sdk.Usage{}, false},
 		"just over a window":  {code[:17000], counts(2050), sdk.Usage{}, true},
 		"lost in a tool turn": {code, counts(26000, 30000, 9000), sdk.Usage{}, true},
+		"falls between turns": {"Short.", counts(1302, 9828, 18347, 8200), sdk.Usage{}, true},
+		"tools outgrow it":    {"Short.", append(counts(1302), outgrown), sdk.Usage{}, true},
+		"reasoning dropped":   {"Short.", append(counts(1302, 9828), thought), sdk.Usage{}, false},
 		"no spaces":           {strings.Repeat("折扣是百分比", 9000), counts(2050), sdk.Usage{}, true},
 	} {
 		check := &cutCheck{prompt: c.prompt}

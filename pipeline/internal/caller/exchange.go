@@ -3,6 +3,8 @@ package caller
 import (
 	"cmp"
 	"context"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +30,8 @@ type exchange struct {
 	hold    *budget.Hold
 	price   sdk.Price
 	cut     *cutCheck
+	// doing is the executor's last word of what it does.
+	doing string
 	// paced says that the executor has told of a limit itself.
 	paced atomic.Bool
 }
@@ -56,6 +60,7 @@ func (x *exchange) run(ctx context.Context, s *Session, sent string, shared int)
 	case sdk.Success:
 		x.diagnose(o.Diagnostics)
 		x.begun()
+		x.throttle.served()
 		// The whole answer may have come before the order to stop did.
 		if x.cut.end(e.Usage); x.cut.failure != nil {
 			failure := *x.cut.failure
@@ -64,9 +69,33 @@ func (x *exchange) run(ctx context.Context, s *Session, sent string, shared int)
 		}
 	case sdk.Failure:
 		x.diagnose(o.Diagnostics)
-		return x.learn(failureOf(ctx, s.process.Explain(o)))
+		failure := failureOf(ctx, s.process.Explain(o))
+		if failure.Reason == sdk.StopTimeout && strings.HasPrefix(x.doing, "retry") {
+			failure.Message += "; it was at " + x.doing
+		}
+		return x.learn(failure)
 	}
 	return outcome
+}
+
+// reserve sets the call's part of the budget aside. While it waits for that it gives up its turn, which
+// a call that holds some of the budget may need in order to end.
+func (x *exchange) reserve(ctx context.Context, estimate sdk.Usage) (err error) {
+	waited := false
+	x.hold, err = x.Ledger.Reserve(ctx, estimate, sync.OnceFunc(func() {
+		waited = true
+		x.throttle.leave()
+	}))
+	if waited {
+		// A call that has no budget needs no turn, but must count as running until it leaves.
+		turn, cancel := context.WithCancel(ctx)
+		defer cancel()
+		if err != nil {
+			cancel()
+		}
+		_ = x.throttle.enter(turn, false, x.sayWhy) // The caller looks at ctx.
+	}
+	return err
 }
 
 // progress returns an error if the call must stop.
@@ -74,6 +103,10 @@ func (x *exchange) progress(p sdk.Progress) (err error) {
 	if p.Begun {
 		x.begun()
 	}
+	if p.Input > 0 {
+		x.throttle.served()
+	}
+	x.doing = cmp.Or(p.Action, x.doing)
 	if x.e.Usage = cmp.Or(x.priced(p.Usage), x.e.Usage); !x.hold.Use(x.e.Usage) {
 		err = errBudget
 	}

@@ -17,7 +17,7 @@ type pool struct {
 	// plugins holds, for each program, a function that waits for its start to end.
 	plugins map[*launch.Program]func() (*launch.Plugin, error)
 
-	throttles, prefixes sync.Map
+	throttles, prefixes, deployments sync.Map
 }
 
 // WarmPlugin starts the program for its first unit.

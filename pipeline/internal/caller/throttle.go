@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// maxRounds is how many waits in a row may pass with no request taken. With the backoff, that is
+// maxRounds is how many waits in a row may pass with no request served. With the backoff, that is
 // about three minutes, which outlasts any quota by the minute.
 const maxRounds = 8
 
@@ -27,6 +27,8 @@ type throttle struct {
 	refused, waiting int
 	until            time.Time
 	rounds           int
+	// exhausted says that a call has given up, and none has been served since.
+	exhausted bool
 }
 
 func newThrottle(most int) *throttle { return &throttle{most: most, changed: make(chan struct{})} }
@@ -80,11 +82,15 @@ func (t *throttle) leave() { t.update(func() { t.running-- }) }
 // taken records that the provider has begun to answer a request.
 func (t *throttle) taken() {
 	t.update(func() {
-		if t.rounds = 0; t.learnt > 0 && t.waiting > 0 && t.running >= t.learnt {
+		if t.learnt > 0 && t.waiting > 0 && t.running >= t.learnt {
 			t.learnt++
 		}
 	})
 }
+
+// served records that a request was answered to its end. That it was taken is not enough, since a refusal
+// can come inside a stream.
+func (t *throttle) served() { t.update(func() { t.rounds, t.exhausted = 0, false }) }
 
 // gaveUp learns from a running call that has failed on a limit.
 func (t *throttle) gaveUp(wait time.Duration) {
@@ -107,8 +113,9 @@ func (t *throttle) retry(ctx context.Context, wait time.Duration, say func(why s
 		case bounded && now.Add(wait).After(deadline):
 			err = fmt.Errorf("a wait of %s would pass the call's deadline; raise `timeout`, or try again later",
 				wait.Round(time.Second))
-		case t.rounds > maxRounds && t.running == 1:
-			err = fmt.Errorf("the provider took no request after %d waits; try again later, and if that "+
+		case t.exhausted || t.rounds > maxRounds && t.running == 1: // Another that runs may be in a long turn.
+			t.exhausted = true
+			err = fmt.Errorf("the provider served no request after %d waits; try again later, and if that "+
 				"fails too, lower `max_shard_tokens`, since one prompt may be over its limit", maxRounds)
 		default:
 			t.running--

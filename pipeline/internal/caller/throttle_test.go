@@ -11,8 +11,10 @@ import (
 
 // provider is a mock on a fake clock. refuse says whether it turns a request away, and with what wait.
 type provider struct {
-	refuse         func(serving int) (time.Duration, bool)
-	begin, finish  time.Duration
+	refuse        func(serving int) (time.Duration, bool)
+	begin, finish time.Duration
+	// inStream says that a refusal comes after the answer has begun.
+	inStream       bool
 	mu             sync.Mutex
 	serving, asked int
 	said           []string
@@ -43,6 +45,9 @@ func (p *provider) call(t *throttle) error {
 		if !refused {
 			break
 		}
+		if p.inStream {
+			t.taken()
+		}
 		if err := t.retry(ctx, wait, p.say); err != nil {
 			return err
 		}
@@ -50,6 +55,7 @@ func (p *provider) call(t *throttle) error {
 	time.Sleep(p.begin)
 	t.taken()
 	time.Sleep(p.finish)
+	t.served()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.serving--
@@ -101,11 +107,11 @@ func TestAQuotaIsSatOutAndThenAllRunTogetherAgain(t *testing.T) {
 }
 
 func TestALimitThatWaitingDoesNotCureEndsInTime(t *testing.T) {
-	for want, stated := range map[string]time.Duration{"took no request after 8 waits": 0, "deadline": time.Hour} {
+	for want, stated := range map[string]time.Duration{"served no request after 8 waits": 0, "deadline": time.Hour} {
 		synctest.Test(t, func(t *testing.T) {
-			p := &provider{refuse: func(int) (time.Duration, bool) { return stated, true }}
+			p := &provider{refuse: func(int) (time.Duration, bool) { return stated, true }, inStream: true}
 			took, failures := p.panel(newThrottle(0), 16)
-			if len(failures) != 16 || !strings.Contains(failures[15], want) || took > 4*time.Minute {
+			if len(failures) != 16 || !strings.Contains(failures[15], want) || took > 5*time.Minute {
 				t.Errorf("it took %s: %q", took, failures)
 			}
 		})

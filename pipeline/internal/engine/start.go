@@ -102,8 +102,12 @@ func (e *Engine) estimate(state *stage.State) {
 	}
 	result.Estimate.Tokens, result.Estimate.CostUSD = total.Tokens(), total.CostUSD
 	if !budget.Limit(e.Config.Budget).Fits(total) {
-		result.Notes = append(result.Notes, fmt.Sprintf("The estimate, %d tokens, is over the budget. "+
-			"Unless calls are already saved, the run will stop early.", total.Tokens()))
+		estimate := fmt.Sprint(total.Tokens(), " tokens")
+		if e.Config.Budget.MaxUSD > 0 {
+			estimate += fmt.Sprintf(" or $%.2f", total.CostUSD)
+		}
+		result.Notes = append(result.Notes, "The estimate, "+estimate+", is over the budget. "+
+			"Unless calls are already saved, the run will stop early.")
 	}
 	if unpriced != "" && e.Config.Budget.MaxUSD > 0 && !e.DryRun {
 		result.Notes = append(result.Notes, "No price is known for the model of "+unpriced+

@@ -30,7 +30,7 @@ var (
 // Check returns an error that starts with "model mismatch" unless got is what was asked for.
 func Check(want Request, got sdk.Model) error {
 	provider, id := sdk.SplitModel(want.Model)
-	if got.Deployment || strings.HasPrefix(strings.ToLower(provider), "azure") {
+	if isDeployment(provider, got) {
 		want.Same = want.deployed(id, got)
 	}
 	switch {
@@ -52,24 +52,41 @@ func Check(want Request, got sdk.Model) error {
 	return nil
 }
 
+func isDeployment(provider string, got sdk.Model) bool {
+	return got.Deployment || strings.HasPrefix(strings.ToLower(provider), "azure")
+}
+
+// Deployed returns the model, without its date, that answered for a deployment. It is "" if that is
+// not known, or if no deployment was asked for.
+func Deployed(asked string, got sdk.Model) string {
+	provider, name := sdk.SplitModel(asked)
+	for _, served := range append([]string{got.ID}, got.Served...) {
+		if isDeployment(provider, got) && !strings.EqualFold(served, name) {
+			return dated.ReplaceAllString(strings.ToLower(served), "")
+		}
+	}
+	return ""
+}
+
 // modelName finds the model that a deployment is named after, as in prod-gpt-5-4-mini-eu.
 var modelName = regexp.MustCompile(`(?:^|[^a-z])(gpt[-_]?\d+(?:[._-]\d\b|o)?|o\d)` +
 	`((?:[-_]?(?:mini|nano|pro|codex|chat|turbo|max)\b)*)`)
 
-// otherMaker finds the name of a model that is not OpenAI's.
-var otherMaker = regexp.MustCompile(`claude|deepseek|grok|llama|mistral|phi-?\d|kimi`)
+// otherMaker finds a family of models that is not OpenAI's, and whether a version follows.
+var otherMaker = regexp.MustCompile(`(claude|deepseek|grok|llama|mistral|kimi)(.*\d)?`)
 
 // deployed returns the ids that count as a deployment. Its owner chose its name, so unless config says
 // what it runs, or the name itself does, that is the first model to answer for it.
 func (r Request) deployed(name string, got sdk.Model) []string {
 	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	named := modelName.FindStringSubmatch(name)
+	named, family := modelName.FindStringSubmatch(name), otherMaker.FindStringSubmatch(name)
 	for _, served := range append([]string{got.ID}, got.Served...) {
 		id := squash(dated.ReplaceAllString(strings.ToLower(served), ""))
 		switch {
 		case len(r.Same) > 0 || id == squash(name) && len(got.Served) > 0:
 		case named != nil && id != squash(named[1]+named[2]):
-		case otherMaker.MatchString(name) && !strings.Contains(squash(name), id):
+		case family != nil && !strings.Contains(id, family[1]):
+		case family != nil && family[2] != "" && !strings.Contains(squash(name), id):
 		default:
 			return []string{served}
 		}
@@ -83,6 +100,9 @@ func (r Request) accepts(asked, got string) bool {
 	asked, got = strings.ToLower(asked), strings.ToLower(got)
 	if matched, _ := path.Match(r.Aliases[asked], got); matched && got != "" {
 		return true
+	}
+	if strings.Contains(asked, "/") && !sizes.MatchString(asked) {
+		got = sizes.ReplaceAllString(got, "")
 	}
 	if same(asked, got) || same(canonical(asked), canonical(got)) {
 		return true
@@ -101,6 +121,9 @@ func same(a, b string) bool {
 	}
 	return a != "" && (a == b || a == dated.ReplaceAllString(b, "") || b == dated.ReplaceAllString(a, ""))
 }
+
+// sizes matches the counts of parameters that a router adds to a name, as in qwen3-coder-480b-a35b.
+var sizes = regexp.MustCompile(`-a?[\d.]+b\b`)
 
 // routing matches the endings with which OpenRouter is told how to reach a model, and not which.
 var routing = regexp.MustCompile(`:(free|nitro|floor|online|exacto)$`)
