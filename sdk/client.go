@@ -109,6 +109,7 @@ func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
 		defer sending.Unlock()
 		closed, _ = true, stream.CloseSend()
 	})
+	session := ctx
 	return Session{
 		Model: decodeModel(opened.GetModel()), AgentVersion: opened.GetAgentVersion(),
 		MarksCache: opened.GetMarksCache(),
@@ -124,9 +125,14 @@ func (c *Client) Open(ctx context.Context, setup Setup) (_ Session, err error) {
 			defer pacing.Wait()
 			waits, stop := context.WithCancel(ctx)
 			defer stop()
-			return receive(stream, prompt.Report, func(limited *proto.Limited) {
+			outcome := receive(stream, prompt.Report, func(limited *proto.Limited) {
 				pacing.Go(func() { send(resume(waits, prompt, limited)) })
 			})
+			// A stream may still deliver what it had buffered when the session was ended.
+			if success, ok := outcome.(Success); ok && session.Err() != nil {
+				return Failure{Diagnostics: success.Diagnostics, Reason: StopAborted, Message: "interrupted"}
+			}
+			return outcome
 		},
 		Close: func() {
 			defer cancel()

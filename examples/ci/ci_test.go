@@ -114,7 +114,7 @@ func (r *runner) standIn() string {
 func (r *runner) checkout() string {
 	dir := r.TempDir()
 	r.sh(0,
-		`tar -c -C "$1" go.mod go.sum .pre-commit-hooks.yaml cmd/empanel configs pipeline plugins sdk | tar -x -C "$2"
+		`tar -c -C "$1" go.mod go.sum .pre-commit-hooks.yaml cmd configs pipeline plugins sdk | tar -x -C "$2"
 		cd "$2"; git init -qb main; git add .; git commit -qm Source`, source, dir)
 	return dir
 }
