@@ -132,13 +132,13 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 		p.Task.Candidates = append(p.Task.Candidates, taskSubject{c.ID, c.Path, c.Line, c.Title})
 		list.WriteString(c.String())
 	}
-	p.body = strings.Join(append(parts,
-		section("The change", file("diff")), fenced("Diff", "diff", numbered(m.Files)),
-		fenced("Also changed, and not part of this task", "files", m.Others)), "")
-	p.Shared = len(p.body)
-	p.body += fenced("A summary, which may be wrong", "summary", m.Summary) +
+	parts = append(parts, section("The change", file("diff")), fenced("Diff", "diff", numbered(m.Files)),
+		fenced("Also changed, and not part of this task", "files", m.Others))
+	own := fenced("A summary, which may be wrong", "summary", m.Summary) +
 		fenced("Found by earlier stages; do not report these again", "findings", m.Earlier) +
 		fenced("Candidates", "candidates", list.String()) + task
+	p.body = strings.Join(append(parts, own), "")
+	p.Shared = len(p.body) - len(own)
 	return p
 }
 
