@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -16,6 +15,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/glob"
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/pipeline/internal/pack"
 )
 
@@ -182,9 +182,8 @@ var formats = map[string]func(string) error{
 	},
 }
 
-// matching compiles late, as every plugin process pays for what a package does at its start.
 func matching(pattern, advice string) func(string) error {
-	re := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+	re := lazy.Regexp(pattern)
 	return func(text string) error {
 		if !re().MatchString(text) {
 			return errors.New(advice)

@@ -179,7 +179,7 @@ func FuzzAllClear(f *testing.F) {
 		at := int(place) % (strings.Index(one, `{"path"`) + 1)
 		text := before + one[:at] + inside + one[at:] + after
 		if got, err := Review(text); err == nil && len(got.Findings) == 0 &&
-			!reasoningTag.MatchString(text) {
+			!reasoningTag().MatchString(text) {
 			t.Errorf("read as clean: %s", text)
 		}
 	})

@@ -7,13 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 )
 
 var (
-	objectStart  = regexp.MustCompile(`\{\s*"`)
-	secondAnswer = regexp.MustCompile(`(?i)["'{,]\s*(findings|verdicts|reviewed_files)["']?\s*:|\{\s*$`)
+	objectStart  = lazy.Regexp(`\{\s*"`)
+	secondAnswer = lazy.Regexp(`(?i)["'{,]\s*(findings|verdicts|reviewed_files)["']?\s*:|\{\s*$`)
 	errCut       = errors.New("the JSON breaks off before its end")
 )
 
@@ -29,7 +30,7 @@ func extract(text, key string, v any) error {
 	problem := fmt.Errorf("it holds no JSON object with the key %q", key)
 	var objects objectReader
 	for rest := text; ; {
-		start := objectStart.FindStringIndex(rest)
+		start := objectStart().FindStringIndex(rest)
 		if start == nil {
 			break
 		}
@@ -51,7 +52,7 @@ func extract(text, key string, v any) error {
 	if last == nil {
 		return problem
 	}
-	if secondAnswer.MatchString(after) {
+	if secondAnswer().MatchString(after) {
 		return errors.New("a second, broken answer follows the first")
 	}
 	if err := json.Unmarshal(last, v); err != nil {

@@ -65,7 +65,7 @@ func escapeControls(text string) (object []byte, length int) {
 // skip passes over the objects that start between at and end. It stops past end if a whole one holds that place.
 func (r *objectReader) skip(text string, at, end int) int {
 	for at < end {
-		found := objectStart.FindStringIndex(text[at:end])
+		found := objectStart().FindStringIndex(text[at:end])
 		if found == nil {
 			break
 		}

@@ -2,18 +2,19 @@ package answer
 
 import (
 	"errors"
-	"regexp"
 	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 )
 
 const tagForms = `</?(?:\w+:)?(?:think|thinking|reasoning|thought)>|\[/?think\]|◁/?think▷`
 
 var (
-	reasoningTag = regexp.MustCompile(`(?i)` + tagForms)
+	reasoningTag = lazy.Regexp(`(?i)` + tagForms)
 	// quotedTag is a tag, or a pair of them, that the text speaks of. A fence is no quote.
-	quotedTag = regexp.MustCompile("(?i)(?:^|[^`])`[^`\\s]{0,20}(?:" + tagForms + ")[^`\\s]{0,20}`" +
+	quotedTag = lazy.Regexp("(?i)(?:^|[^`])`[^`\\s]{0,20}(?:" + tagForms + ")[^`\\s]{0,20}`" +
 		`|"(?:` + tagForms + `)"|'(?:` + tagForms + `)'`)
-	midSentence    = regexp.MustCompile(`^(…|\.\.\.| [a-z])`)
+	midSentence    = lazy.Regexp(`^(…|\.\.\.| [a-z])`)
 	errNoFinalText = errors.New("the answer holds reasoning and no final text")
 )
 
@@ -28,16 +29,16 @@ func finalText(text string, prose bool) (string, error) {
 	var objects objectReader
 	var quotes [][]int
 	start, at, open := 0, 0, false
-	for n, tag := range reasoningTag.FindAllStringIndex(text, -1) {
+	for n, tag := range reasoningTag().FindAllStringIndex(text, -1) {
 		if n == 0 {
-			quotes = quotedTag.FindAllStringIndex(text, -1)
+			quotes = quotedTag().FindAllStringIndex(text, -1)
 		}
 		for len(quotes) > 0 && quotes[0][1] <= tag[0] {
 			quotes = quotes[1:]
 		}
 		at = objects.skip(text, at, tag[0])
 		own := at > tag[0] || len(quotes) > 0 && quotes[0][0] < tag[0] ||
-			prose && !open && tag[0] > 0 && text[tag[0]-1] != '\n' && midSentence.MatchString(text[tag[1]:])
+			prose && !open && tag[0] > 0 && text[tag[0]-1] != '\n' && midSentence().MatchString(text[tag[1]:])
 		if !own {
 			if open = !strings.Contains(text[tag[0]:tag[1]], "/"); !open {
 				start = tag[1]

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -60,18 +60,18 @@ func Review(text string) (sdk.Answer, error) {
 }
 
 var (
-	title        = regexp.MustCompile(`(?i)"title"\s*:`)
-	severity     = regexp.MustCompile(`(?i)"severity"\s*:`)
-	doubtful     = regexp.MustCompile(`(?i)^(errors?|issues|bugs|defects|problems|vulnerabilities|violations)$`)
-	nothing      = regexp.MustCompile(`(?i)^(null|false|0|""|"none"|\[\s*\]|\{\s*\})$`)
-	someFindings = regexp.MustCompile(`(?i)"findings"\s*:\s*\[\s*\{`)
+	title        = lazy.Regexp(`(?i)"title"\s*:`)
+	severity     = lazy.Regexp(`(?i)"severity"\s*:`)
+	doubtful     = lazy.Regexp(`(?i)^(errors?|issues|bugs|defects|problems|vulnerabilities|violations)$`)
+	nothing      = lazy.Regexp(`(?i)^(null|false|0|""|"none"|\[\s*\]|\{\s*\})$`)
+	someFindings = lazy.Regexp(`(?i)"findings"\s*:\s*\[\s*\{`)
 )
 
 // allClear reads an answer with no findings, unless something else in it speaks against that: a
 // finding under another key or before an empty sample, an error, or defects under another name.
 func allClear(text string, covered []string) (sdk.Answer, error) {
 	final, _ := finalText(text, false)
-	if someFindings.MatchString(final) || title.MatchString(final) && severity.MatchString(final) {
+	if someFindings().MatchString(final) || title().MatchString(final) && severity().MatchString(final) {
 		return sdk.Answer{}, errors.New(`its "findings" is empty, and yet it holds a finding elsewhere; ` +
 			`give one object, with every finding in that list`)
 	}
@@ -80,7 +80,7 @@ func allClear(text string, covered []string) (sdk.Answer, error) {
 		return sdk.Answer{}, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(members)) {
-		if doubtful.MatchString(key) && !nothing.Match(members[key]) {
+		if doubtful().MatchString(key) && !nothing().Match(members[key]) {
 			return sdk.Answer{}, fmt.Errorf(`its "findings" is empty, and yet it has %q; put every defect `+
 				`under "findings", and list under "reviewed_files" only what you could read`, key)
 		}
@@ -89,7 +89,7 @@ func allClear(text string, covered []string) (sdk.Answer, error) {
 }
 
 // Titles counts what look like findings in an answer, which need not be valid.
-func Titles(text string) int { return len(title.FindAllStringIndex(text, -1)) }
+func Titles(text string) int { return len(title().FindAllStringIndex(text, -1)) }
 
 // Finding checks a finding from a model or a plugin, and gives it its one spelling.
 func Finding(f sdk.Finding) (sdk.Finding, error) {

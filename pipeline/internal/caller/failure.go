@@ -5,10 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/secret"
@@ -16,17 +16,17 @@ import (
 
 // A server may quote the key that it refuses, and the host does not know an agent's own keys.
 var (
-	refusedKey = regexp.MustCompile(
+	refusedKey = lazy.Regexp(
 		`(?i)^\W*40[13]\b|(invalid|incorrect|bad|wrong|expired)\W+(api\W?)?(key|token)|unauthori[sz]ed`)
-	keyLike = regexp.MustCompile(`[\w-]*\d[\w-]*`)
+	keyLike = lazy.Regexp(`[\w-]*\d[\w-]*`)
 )
 
 func (c *Caller) fail(e *record.Execution, f sdk.Failure) {
 	e.OK, e.StopReason, e.Permanent = false, cmp.Or(f.Reason, sdk.StopError), f.Permanent
 	if strings.TrimSpace(f.Message) == "" {
 		f.Message = string(e.StopReason)
-	} else if refusedKey.MatchString(f.Message) {
-		f.Message = keyLike.ReplaceAllStringFunc(f.Message, func(word string) string {
+	} else if refusedKey().MatchString(f.Message) {
+		f.Message = keyLike().ReplaceAllStringFunc(f.Message, func(word string) string {
 			if len(word) < 12 || strings.Contains(e.RequestedModel, word) {
 				return word
 			}

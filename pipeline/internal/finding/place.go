@@ -5,11 +5,11 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
@@ -48,7 +48,7 @@ func (p *Placer) Resolve(written string) (string, bool) {
 			return name, true
 		}
 	}
-	name := path.Clean(strings.ReplaceAll(lineSuffix.ReplaceAllString(strings.TrimSpace(written), ""), `\`, "/"))
+	name := path.Clean(strings.ReplaceAll(lineSuffix().ReplaceAllString(strings.TrimSpace(written), ""), `\`, "/"))
 	prefixes := []string{"", "repo/", "b/", "a/", "/"}
 	for _, root := range p.roots {
 		prefixes = append(prefixes, filepath.ToSlash(root)+"/")
@@ -205,14 +205,14 @@ func (p *Placer) read(name, side string) ([]string, error) {
 }
 
 var (
-	lineSuffix = regexp.MustCompile(`(:\d+([-:]\d+)?|#L\d+)$`)
-	diffMargin = regexp.MustCompile(`(?m)^\s*(\d+\s*[-+:|]?\s|[-+])`)
+	lineSuffix = lazy.Regexp(`(:\d+([-:]\d+)?|#L\d+)$`)
+	diffMargin = lazy.Regexp(`(?m)^\s*(\d+\s*[-+:|]?\s|[-+])`)
 )
 
 // find returns each line, from 1, at which the quote starts, and its length in lines. It tries the
 // quote as it is, then without the diff's margin or backticks, then its first line alone.
 func find(lines []string, quote string) (hits []int, length int) {
-	bare := diffMargin.ReplaceAllString(strings.Trim(quote, "`\n "), "")
+	bare := diffMargin().ReplaceAllString(strings.Trim(quote, "`\n "), "")
 	first, _, _ := strings.Cut(bare, "\n")
 	holds := func(line, want string) bool { return strings.Contains(squeeze(line), want) }
 	for _, form := range []string{quote, bare, first} {

@@ -4,10 +4,10 @@ package model
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -24,7 +24,7 @@ type Request struct {
 var (
 	levels = []string{"off", "minimal", "low", "medium", "high", "xhigh", "max"}
 	// A date is -2026-01-31, -20260131, @20260131, -01-31, -0131 (month and day) or -2601 (year and month).
-	dated = regexp.MustCompile(`[-@](20\d\d-?[01]\d-?[0-3]\d|[01]\d-?[0-3]\d|[23]\d[01]\d|latest)$|:latest$`)
+	dated = lazy.Regexp(`[-@](20\d\d-?[01]\d-?[0-3]\d|[01]\d-?[0-3]\d|[23]\d[01]\d|latest)$|:latest$`)
 )
 
 // Check returns an error that starts with "model mismatch" unless got is what was asked for.
@@ -62,26 +62,26 @@ func Deployed(asked string, got sdk.Model) string {
 	provider, name := sdk.SplitModel(asked)
 	for _, served := range append([]string{got.ID}, got.Served...) {
 		if isDeployment(provider, got) && !strings.EqualFold(served, name) {
-			return dated.ReplaceAllString(strings.ToLower(served), "")
+			return dated().ReplaceAllString(strings.ToLower(served), "")
 		}
 	}
 	return ""
 }
 
 // modelName finds the model that a deployment is named after, as in prod-gpt-5-4-mini-eu.
-var modelName = regexp.MustCompile(`(?:^|[^a-z])(gpt[-_]?\d+(?:[._-]\d\b|o)?|o\d)` +
+var modelName = lazy.Regexp(`(?:^|[^a-z])(gpt[-_]?\d+(?:[._-]\d\b|o)?|o\d)` +
 	`((?:[-_]?(?:mini|nano|pro|codex|chat|turbo|max)\b)*)`)
 
 // otherMaker finds a family of models that is not OpenAI's, and whether a version follows.
-var otherMaker = regexp.MustCompile(`(claude|deepseek|grok|llama|mistral|kimi)(.*\d)?`)
+var otherMaker = lazy.Regexp(`(claude|deepseek|grok|llama|mistral|kimi)(.*\d)?`)
 
 // deployed returns the ids that count as a deployment. Its owner chose its name, so unless config says
 // what it runs, or the name itself does, that is the first model to answer for it.
 func (r Request) deployed(name string, got sdk.Model) []string {
 	name = strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	named, family := modelName.FindStringSubmatch(name), otherMaker.FindStringSubmatch(name)
+	named, family := modelName().FindStringSubmatch(name), otherMaker().FindStringSubmatch(name)
 	for _, served := range append([]string{got.ID}, got.Served...) {
-		id := squash(dated.ReplaceAllString(strings.ToLower(served), ""))
+		id := squash(dated().ReplaceAllString(strings.ToLower(served), ""))
 		switch {
 		case len(r.Same) > 0 || id == squash(name) && len(got.Served) > 0:
 		case named != nil && id != squash(named[1]+named[2]):
@@ -101,8 +101,8 @@ func (r Request) accepts(asked, got string) bool {
 	if matched, _ := path.Match(r.Aliases[asked], got); matched && got != "" {
 		return true
 	}
-	if strings.Contains(asked, "/") && !sizes.MatchString(asked) {
-		got = sizes.ReplaceAllString(got, "")
+	if strings.Contains(asked, "/") && !sizes().MatchString(asked) {
+		got = sizes().ReplaceAllString(got, "")
 	}
 	if same(asked, got) || same(canonical(asked), canonical(got)) {
 		return true
@@ -116,17 +116,17 @@ func (r Request) accepts(asked, got string) bool {
 
 // same allows a date on one side. Two different dates are two models.
 func same(a, b string) bool {
-	if strings.HasSuffix(a, "-latest") && dated.MatchString(b) {
-		a = dated.ReplaceAllString(a, "")
+	if strings.HasSuffix(a, "-latest") && dated().MatchString(b) {
+		a = dated().ReplaceAllString(a, "")
 	}
-	return a != "" && (a == b || a == dated.ReplaceAllString(b, "") || b == dated.ReplaceAllString(a, ""))
+	return a != "" && (a == b || a == dated().ReplaceAllString(b, "") || b == dated().ReplaceAllString(a, ""))
 }
 
 // sizes matches the counts of parameters that a router adds to a name, as in qwen3-coder-480b-a35b.
-var sizes = regexp.MustCompile(`-a?[\d.]+b\b`)
+var sizes = lazy.Regexp(`-a?[\d.]+b\b`)
 
 // routing matches the endings with which OpenRouter is told how to reach a model, and not which.
-var routing = regexp.MustCompile(`:(free|nitro|floor|online|exacto)$`)
+var routing = lazy.Regexp(`:(free|nitro|floor|online|exacto)$`)
 
 // canonical gives one spelling for the two orders that a router has for a name: both
 // anthropic/claude-sonnet-4.5 and anthropic/claude-4.5-sonnet-20250929 get their words first.
@@ -134,8 +134,8 @@ func canonical(id string) string {
 	if !strings.Contains(id, "/") {
 		return id
 	}
-	id = routing.ReplaceAllString(id, "")
-	name, date := dated.ReplaceAllString(id, ""), dated.FindString(id)
+	id = routing().ReplaceAllString(id, "")
+	name, date := dated().ReplaceAllString(id, ""), dated().FindString(id)
 	var words, numbers []string
 	for part := range strings.SplitSeq(name, "-") {
 		if strings.Trim(part, "0123456789.") == "" {

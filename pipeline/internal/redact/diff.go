@@ -1,16 +1,16 @@
 package redact
 
 import (
-	"regexp"
 	"strings"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/sdk/secret"
 )
 
 var (
 	// keyLine is a whole line of a key's body, for a hunk that starts below the key's first line.
-	keyLine = regexp.MustCompile(`^\s*[A-Za-z0-9+/=]{64,76}\s*$`)
-	keyBody = regexp.MustCompile(`[A-Za-z0-9+/=]{32,}|^\s*[A-Za-z0-9+/]+=*$`)
+	keyLine = lazy.Regexp(`^\s*[A-Za-z0-9+/=]{64,76}\s*$`)
+	keyBody = lazy.Regexp(`[A-Za-z0-9+/=]{32,}|^\s*[A-Za-z0-9+/]+=*$`)
 )
 
 // Diff masks secrets and keeps every line at its number.
@@ -27,7 +27,7 @@ func (s Secrets) Diff(diff string) string {
 			// After the numbers git quotes some earlier line, which may be of a key.
 			text, _, _ = strings.Cut(text, " @@")
 			text += " @@"
-		case len(text) >= 64 && keyLine.MatchString(text):
+		case len(text) >= 64 && keyLine().MatchString(text):
 			text = secret.Mark
 		case !suspect:
 		case margin == '-':
@@ -51,7 +51,7 @@ func (s Secrets) Lines() func(string) string {
 		// A private key's body has no shape of its own: only the line above gives it away.
 		ends := strings.Contains(line, "-----END ")
 		if inKey && !ends {
-			return keyBody.ReplaceAllLiteralString(s.Mask(line), secret.Mark)
+			return keyBody().ReplaceAllLiteralString(s.Mask(line), secret.Mark)
 		}
 		inKey = strings.Contains(line, "-----BEGIN ") && strings.Contains(line, "PRIVATE KEY") && !ends
 		return s.Mask(line)
