@@ -16,5 +16,5 @@ func TestBareIsOneCallWithTheDiffAlone(t *testing.T) {
 	l.script = says(map[string][]sdk.Finding{"bare-review": {doubtful}})
 	l.equal([]any{titles(l.complete().Findings), len(l.calls)}, []any{[]string{"Discount"}, 1})
 	l.contains(l.calls[0].Text, "Review this change for bugs.", "return round(amount)")
-	l.lacks(l.calls[0].Text, "Money is in cents", "A summary")
+	l.lacks(l.calls[0].Text, "Money is in cents", "A summary", "validator")
 }

@@ -23,7 +23,7 @@ func (e *Engine) fingerprint(state *stage.State) {
 	cfg, none := e.Config, prompt.Material{}
 	parts := []any{
 		cfg.Stages, cfg.RequireVerifiedModel, prompt.System(false),
-		prompt.Review("", none, "").String(), prompt.Validate("", none, "", 0, nil).String(),
+		prompt.Review("", none, "", true).String(), prompt.Validate("", none, "", 0, nil).String(),
 	}
 	for _, m := range e.Members() {
 		if m.Calls() && m.LeftOut == "" {

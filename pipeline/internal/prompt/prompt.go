@@ -29,6 +29,8 @@ type Material struct {
 	// Guidelines are the project's rules for these files.
 	Guidelines []Block
 	Files      []sdk.File
+	// Related is code of the head that the diff does not show, ready to print.
+	Related string
 	// Others names changed files that this call is not asked about.
 	Others  string
 	Summary string
@@ -84,9 +86,13 @@ func Summary(label string, m Material, brief string) Prompt {
 	return compose("summary", label, m, nil, section("Your task", cmp.Or(brief, file("summary"))))
 }
 
-// Review asks for findings.
-func Review(label string, m Material, brief string) Prompt {
-	return compose("review", label, m, nil, section("Your task", file("review-answer"))+section("Your brief", brief))
+// Review asks for findings. Only a reviewer whose findings will be validated is told to cast a wide net.
+func Review(label string, m Material, brief string, validated bool) Prompt {
+	task := section("Your answer", file("review-answer")) + section("Your brief", brief)
+	if validated {
+		task = section("Your task", file("review")) + task
+	}
+	return compose("review", label, m, nil, task)
 }
 
 // Validate asks for a score for each candidate. An empty brief is the built-in one.
@@ -133,6 +139,7 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 		list.WriteString(c.String())
 	}
 	parts = append(parts, section("The change", file("diff")), fenced("Diff", "diff", numbered(m.Files)),
+		fenced("Related code, as it is after the change", "related", m.Related),
 		fenced("Also changed, and not part of this task", "files", m.Others))
 	own := fenced("A summary, which may be wrong", "summary", m.Summary) +
 		fenced("Found by earlier stages; do not report these again", "findings", m.Earlier) +

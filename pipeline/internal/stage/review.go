@@ -177,7 +177,7 @@ func answerOne(ctx context.Context, w *Work, root string, call sdk.Call) (got sd
 		})
 		return got, executions
 	}
-	p, places := prompt.Review(w.Label, m, brief), finding.NewPlacer(c, root)
+	p, places := prompt.Review(w.Label, m, brief, w.Pipeline.validates(w.Member)), finding.NewPlacer(c, root)
 	executions := w.Caller.Call(ctx, p, func(text string) (err error) {
 		if got, err = answer.Review(text); err != nil {
 			return err

@@ -55,6 +55,6 @@ func Room(a caller.Agent, resolved sdk.Model, fixed int) (room, window int) {
 // FixedSize is the size of a member's prompt before any file is put in.
 func (s *Stage) FixedSize(m *Member, context []prompt.Block) int {
 	context = slices.Concat(s.Pipeline.Change.Context, context)
-	empty := prompt.Review(m.Label, prompt.Material{Context: context}, m.Brief+s.Prompt)
+	empty := prompt.Review(m.Label, prompt.Material{Context: context}, m.Brief+s.Prompt, true)
 	return len(prompt.System(false)) + len(empty.String())
 }

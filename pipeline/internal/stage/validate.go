@@ -36,6 +36,14 @@ type validateKeys struct {
 	Threshold int
 }
 
+// validates reports whether some stage will score the reviewer's findings.
+func (p *Pipeline) validates(m *Member) bool {
+	own := finding.Finding{Reviewers: []string{m.Label}}
+	return slices.ContainsFunc(p.Stages, func(s *Stage) bool {
+		return s.Kind.Gives == Scores && !s.LeftOut && judges(keys[validateKeys](s).Reviewers, []*Member{m}, own)
+	})
+}
+
 // judges reports whether one of the finding's reviewers is named, if any are, and none is exempt.
 func judges(named []string, members []*Member, f finding.Finding) bool {
 	judged := len(named) == 0
