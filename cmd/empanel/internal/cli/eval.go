@@ -24,7 +24,7 @@ type evalFlags struct {
 	clones                  string
 	format                  textOrJSON
 	tolerance, jobs         int
-	dryRun, fresh           bool
+	dryRun, fresh, baseline bool
 }
 
 func (a *app) evalCommand() *cobra.Command {
@@ -32,19 +32,21 @@ func (a *app) evalCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "eval [CASES...]",
 		Short: "Score pipelines on changes with known defects",
-		Long: `Run pipelines over cases with known defects, and print precision, recall, F1, cost and time,
-side by side and for each reviewer. CASES are case files, folders of them, or AACR-Bench's
-JSON. With none, the built-in cases run. Each case is a whole review: try --dry-run first.
+		Long: `Run pipelines over cases with known defects, and print what each found, and its cost and time,
+side by side and for each reviewer. CASES are case files, JSON Lines, folders of them, or
+AACR-Bench's JSON. With none, the built-in cases run. Each case is a whole review: try
+--dry-run first.
 
 Exit codes: 0 every case completed; 2 wrong usage, config or case; 3 a case is incomplete;
 130 interrupted.`,
 		Example: `  empanel eval --dry-run
   empanel eval --pipeline quick --pipeline default --fresh
+  empanel eval escaped.jsonl --baseline
   empanel eval cases/ --config cheap.yaml --config strong.yaml --format json
   empanel eval positive_samples.json --clones ~/clones --judge deepseek/deepseek-v4-pro`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			if cmd.Flags().Changed("judge") && f.judge.Model == "" || f.judge.Executor != "" && f.judge.Model == "" {
-				return errors.New("a judge needs a model; pass --judge PROVIDER/ID")
+			if cmd.Flags().Changed("judge") && f.judge.Model == "" {
+				return errors.New("--judge is empty; pass --judge PROVIDER/ID, or leave it out")
 			}
 			return a.eval(cmd.Context(), &f, names)
 		},
@@ -54,9 +56,10 @@ Exit codes: 0 every case completed; 2 wrong usage, config or case; 3 a case is i
 		"score the preset `NAME` or .empanel/NAME.yaml; repeat it to compare")
 	flags.StringArrayVar(&f.files, "config", nil,
 		"score the config in `FILE`, with each --pipeline; repeat it to compare")
+	flags.BoolVar(&f.baseline, "baseline", false, "add the preset bare on the same agent, and compare with it")
 	registerAgent(cmd, &f.agent)
 	flags.StringArrayVar(&f.cases, "case", nil, "run only the cases whose name fits `GLOB`; may be repeated")
-	flags.StringVar(&f.clones, "clones", "", "find AACR-Bench's repositories in `DIR`, as OWNER/NAME or NAME")
+	flags.StringVar(&f.clones, "clones", "", "find the cases' repositories in `DIR`, as OWNER/NAME or NAME")
 	flags.IntVar(&f.tolerance, "tolerance", 3, "match a finding to a defect within `N` lines")
 	flags.StringVar(&f.judge.Model, "judge", "", "let the model `PROVIDER/ID` confirm each match")
 	flags.StringVar(&f.judge.Executor, "judge-executor", "", "make the judge's calls with the executor `NAME`")
@@ -94,10 +97,12 @@ func (a *app) eval(ctx context.Context, f *evalFlags, names []string) (err error
 	if options.Columns, err = a.evalColumns(ctx, f, root); err != nil {
 		return err
 	}
-	if f.judge.Model != "" {
-		f.judge.Executor = cmp.Or(f.judge.Executor, f.agent.Executor)
-		if options.Judge, err = config.Load(ctx, a.configOptions(configFlags{agent: f.judge}, root)); err != nil {
-			return fmt.Errorf("--judge: %w", err)
+	if options.Judge, err = a.evalJudge(ctx, f, root, options.Columns); err != nil {
+		return fmt.Errorf("--judge: %w", err)
+	}
+	if f.baseline {
+		if options.Columns, err = eval.WithBaselines(ctx, options.Columns); err != nil {
+			return err
 		}
 	}
 	scores, err := eval.Run(ctx, options)
@@ -117,6 +122,25 @@ func (a *app) eval(ctx context.Context, f *evalFlags, names []string) (err error
 		return exitIncomplete
 	}
 	return nil
+}
+
+// evalJudge returns the config of the judge that the flags name, or nil.
+func (a *app) evalJudge(ctx context.Context, f *evalFlags, root string, columns []eval.Column) (*config.Config, error) {
+	judge := f.judge
+	if judge.Model == "" && judge.Executor == "" {
+		return nil, nil
+	}
+	judge.Executor = cmp.Or(judge.Executor, f.agent.Executor)
+	usual, err := config.Load(ctx, a.configOptions(configFlags{agent: judge}, root))
+	if err != nil {
+		return nil, err
+	}
+	// A file under test does not get to redefine the judge's executor.
+	_, isExecutor := usual.Executors[judge.Executor]
+	if _, isPlugin := usual.Plugins[judge.Executor]; isExecutor || isPlugin {
+		return usual, nil
+	}
+	return cmp.Or(eval.JudgeFrom(columns, judge), usual), nil
 }
 
 // evalColumns loads each config file with each pipeline.
@@ -140,7 +164,7 @@ func (a *app) evalColumns(ctx context.Context, f *evalFlags, root string) (colum
 			if slices.ContainsFunc(columns, func(c eval.Column) bool { return c.Name == title }) {
 				return nil, fmt.Errorf("%s is named twice; name each --pipeline and --config once", title)
 			}
-			columns = append(columns, eval.Column{Name: title, Config: cfg})
+			columns = append(columns, eval.Column{Name: title, Config: cfg, Preset: strings.ToLower(name)})
 		}
 	}
 	return columns, nil

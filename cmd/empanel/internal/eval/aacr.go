@@ -29,14 +29,11 @@ func parseAACR(data []byte, clones string) (cases []Case, err error) {
 	var pulls []pullRequest
 	if err := json.Unmarshal(data, &pulls); err != nil || len(pulls) == 0 {
 		return nil, errors.Join(errors.New("a .json file must be AACR-Bench's list of pull requests; "+
-			"write a case of your own in YAML"), err)
+			"write a case of your own in YAML, or name a file of JSON Lines .jsonl"), err)
 	}
 	if clones == "" {
 		return nil, errors.New("AACR-Bench's cases need their repositories; " +
 			"clone them into one folder and name it with --clones")
-	}
-	if clones, err = filepath.Abs(clones); err != nil {
-		return nil, err
 	}
 	for i, pull := range pulls {
 		url := pullURL.FindStringSubmatch(pull.URL)
@@ -45,12 +42,7 @@ func parseAACR(data []byte, clones string) (cases []Case, err error) {
 		}
 		c := Case{
 			Name: fmt.Sprintf("%s-%s-%.7s", url[2], url[3], pull.Head), Base: pull.Base, Head: pull.Head,
-			Repository: filepath.Join(clones, url[1], url[2]), Expected: []Defect{}, pull: url[3],
-		}
-		if _, err := os.Stat(c.Repository); err != nil {
-			if flat := filepath.Join(clones, url[2]); isRepository(flat) {
-				c.Repository = flat
-			}
+			Repository: cloneOf(clones, url[1], url[2]), Expected: []Defect{}, pull: url[3],
 		}
 		for _, comment := range pull.Comments {
 			// Some ranges run backwards, and a null end is the other end.
@@ -65,6 +57,15 @@ func parseAACR(data []byte, clones string) (cases []Case, err error) {
 		cases = append(cases, c)
 	}
 	return cases, nil
+}
+
+// cloneOf returns where the folder of clones has, or should have, the repository.
+func cloneOf(clones, owner, name string) string {
+	nested, flat := filepath.Join(clones, owner, name), filepath.Join(clones, name)
+	if _, err := os.Stat(nested); err != nil && isRepository(flat) {
+		return flat
+	}
+	return nested
 }
 
 // isRepository does not ask git, which would answer for a repository above the folder.

@@ -3,6 +3,7 @@ package eval
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -23,6 +24,18 @@ var builtIn embed.FS
 
 const maxFile = 64 << 20
 
+// kind says what is known of a case's defects.
+type kind string
+
+const (
+	// labelled lists all its defects by place, so any other finding is a false alarm.
+	labelled kind = ""
+	// escaped has one defect in words, and may hold others.
+	escaped kind = "escaped"
+	// ordinary has no known defect, and is not known to be clean.
+	ordinary kind = "ordinary"
+)
+
 // Case is a change and its known defects. Its YAML keys are those of a case file.
 type Case struct {
 	Version    int      `yaml:"version"`
@@ -42,6 +55,10 @@ type Case struct {
 	files []txtar.File
 	// pull is the number of the pull request, for a case of AACR-Bench.
 	pull string
+
+	kind kind
+	// For a case in JSON Lines: its file and line, its repository if that is OWNER/NAME, and the commit that fixed it.
+	origin, hosted, fixedBy string
 }
 
 // Place is a range of lines. Line 0 is the file as a whole.
@@ -61,13 +78,21 @@ type Defect struct {
 	// Proof is a test that fails on the head, and passes once Fix replaces the lines. Eval runs neither.
 	Proof string `yaml:"proof" json:"-"`
 	Fix   string `yaml:"fix" json:"-"`
+	// Needs is the least that shows an escaped defect, and Link how its fix names the cause.
+	Needs string `yaml:"-" json:"needs,omitempty"`
+	Link  string `yaml:"-" json:"link,omitempty"`
 }
 
 func (d Defect) places() []Place { return append([]Place{d.Place}, d.Also...) }
 
 // Load reads the cases in the named files and folders, or the built-in ones if none is named.
-// Clones is the folder that holds AACR-Bench's repositories. Globs, if any, choose cases by name.
+// Clones is the folder that holds repositories as OWNER/NAME. Globs, if any, choose cases by name.
 func Load(names []string, clones string, globs []string) (cases []Case, err error) {
+	if clones != "" {
+		if clones, err = filepath.Abs(clones); err != nil {
+			return nil, err
+		}
+	}
 	if len(names) == 0 {
 		cases, err = loadBuiltIn()
 	}
@@ -82,9 +107,9 @@ func Load(names []string, clones string, globs []string) (cases []Case, err erro
 	for _, c := range cases {
 		if other, ok := seen[c.Name]; ok {
 			return nil, fmt.Errorf("two cases are named %s, in %s and %s; rename one, or name its file once",
-				c.Name, other, c.file)
+				c.Name, other, cmp.Or(c.origin, c.file))
 		}
-		seen[c.Name] = c.file
+		seen[c.Name] = cmp.Or(c.origin, c.file)
 	}
 	return choose(cases, globs)
 }
@@ -126,14 +151,14 @@ func loadPath(name, clones string) (cases []Case, err error) {
 	}
 	entries, err := os.ReadDir(name)
 	for _, entry := range entries {
-		isCase := slices.Contains([]string{".txtar", ".yaml", ".yml"}, extension(entry.Name()))
+		isCase := slices.Contains([]string{".txtar", ".yaml", ".yml", ".jsonl"}, extension(entry.Name()))
 		if isCase && !entry.IsDir() && entry.Name()[0] != '.' {
 			more, problem := loadFile(filepath.Join(name, entry.Name()), clones)
 			cases, err = append(cases, more...), errors.Join(err, problem)
 		}
 	}
 	if err == nil && len(cases) == 0 {
-		err = fmt.Errorf("%s holds no .yaml or .txtar case; "+
+		err = fmt.Errorf("%s holds no .yaml, .txtar or .jsonl case; "+
 			"name the folder that does, or AACR-Bench's .json file itself", name)
 	}
 	return cases, err
@@ -145,9 +170,14 @@ func loadFile(name, clones string) ([]Case, error) {
 		return nil, err
 	}
 	cases := make([]Case, 1)
-	if extension(name) == ".json" {
+	switch extension(name) {
+	case ".jsonl":
+		if cases, err = parseLines(name, plain(data), clones); err != nil {
+			return nil, err
+		}
+	case ".json":
 		cases, err = parseAACR(plain(data), clones)
-	} else {
+	default:
 		cases[0], err = parse(filepath.Base(name), plain(data))
 	}
 	if err != nil {

@@ -36,6 +36,13 @@ func claims(result *pipeline.Result, expected []Defect, tolerance int) (all []cl
 	return all
 }
 
+// anywhere lets each claim stand for a case's one defect, since a right finding often sits on another line.
+func anywhere(claims []claim) {
+	for i := range claims {
+		claims[i].defects = []int{0}
+	}
+}
+
 // distance is the fewest lines between the finding and a place of the defect.
 func distance(f pipeline.Finding, d Defect) (lines int, ok bool) {
 	end := min(max(f.Line, f.EndLine), f.Line+maxSpan-1)

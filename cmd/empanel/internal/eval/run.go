@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +16,10 @@ import (
 type Column struct {
 	Name   string
 	Config *config.Config
+	// Preset is the name that --pipeline gave, in lower case.
+	Preset string
+	// Baseline names the column to compare with, if any. A baseline names itself.
+	Baseline string
 }
 
 // Options says what to measure.
@@ -25,12 +30,16 @@ type Options struct {
 	Request pipeline.Request
 	// Tolerance is the most lines between a finding and the defect that it matches.
 	Tolerance int
-	// Judge, if set, names the agent that must agree to each match.
+	// Judge, if set, names the agent that must agree to each match. Without one, a column's
+	// agent judges the defects that are given in words.
 	Judge *config.Config
 	// Jobs is how many cases run at once.
 	Jobs int
 	// Progress is given a line for each step, perhaps concurrently.
 	Progress func(line string)
+
+	// standIn names the column whose agent is the Judge, if the user named none.
+	standIn string
 }
 
 // trial is one column on one case.
@@ -39,11 +48,13 @@ type trial struct {
 	claims []claim
 	// problem says why it cannot be scored.
 	problem error
-	judged  []pipeline.Execution
 }
 
 // Run puts every case before every column. An error means that no model was called.
 func Run(ctx context.Context, o Options) (report *Report, err error) {
+	if o.Judge == nil && slices.ContainsFunc(o.Cases, func(c Case) bool { return c.kind == escaped }) {
+		o.standIn, o.Judge = standIn(o.Columns)
+	}
 	judgeScripted, err := o.check(ctx)
 	if err != nil {
 		return nil, err
@@ -52,12 +63,13 @@ func Run(ctx context.Context, o Options) (report *Report, err error) {
 	for i := range trials {
 		trials[i] = make([]trial, len(o.Columns))
 	}
-	o.each(ctx, trials, o.review)
+	o.each(func(i int) { o.review(ctx, i, trials[i]) })
 	// Last, so that no reviewer is at work once the answers are in a prompt.
+	judged := make([][]pipeline.Execution, len(o.Cases))
 	if o.Judge != nil && !o.Request.DryRun {
-		o.each(ctx, trials, o.judge)
+		o.each(func(i int) { judged[i] = o.judge(ctx, i, trials[i]) })
 	}
-	report = o.score(trials)
+	report = o.score(trials, slices.Concat(judged...))
 	report.Scripted = report.Scripted || judgeScripted
 	return report, nil
 }
@@ -71,7 +83,9 @@ func (o Options) check(ctx context.Context) (judgeScripted bool, err error) {
 		if err == nil {
 			err = snap.Close()
 		}
-		if err != nil {
+		if err != nil && c.origin != "" {
+			problems = append(problems, fmt.Errorf("%s: case %s: %w", c.origin, c.Name, err))
+		} else if err != nil {
 			problems = append(problems, fmt.Errorf("case %s: %w", c.Name, err))
 		}
 	}
@@ -99,47 +113,67 @@ func (o Options) check(ctx context.Context) (judgeScripted bool, err error) {
 	}
 	request.Config = o.Judge
 	judgement, err := judge(ctx, request, nil, nil)
-	if err != nil {
+	if err != nil && o.standIn != "" {
+		return false, fmt.Errorf("a defect in words needs a judge, and the agent of %s cannot serve; "+
+			"pass --judge or --judge-executor: %w", o.standIn, err)
+	} else if err != nil {
 		return false, fmt.Errorf("--judge: %w", err)
 	}
 	return judgement.Scripted, nil
 }
 
-// each gives step every trial that has not failed, with a request that holds its case's snapshot.
-func (o Options) each(ctx context.Context, trials [][]trial,
-	step func(context.Context, pipeline.Request, Case, Column, *trial) string) {
+// each gives step the index of every case.
+func (o Options) each(step func(i int)) {
 	var running errgroup.Group
 	running.SetLimit(o.Jobs)
-	for i, c := range o.Cases {
+	for i := range o.Cases {
 		running.Go(func() error {
-			request := o.Request
-			var err error
-			if request.Snapshot, err = c.take(ctx, request.StateDir); err == nil {
-				defer request.Snapshot.Close()
-			}
-			for n, column := range o.Columns {
-				switch t := &trials[i][n]; {
-				case t.problem != nil:
-				case ctx.Err() != nil:
-					t.problem = errors.New("interrupted")
-				case err != nil:
-					t.problem = err
-				default:
-					outcome := step(ctx, request, c, column, t)
-					if t.problem != nil {
-						outcome = "INCOMPLETE: " + t.problem.Error()
-					}
-					o.Progress(fmt.Sprintf("[%d/%d] %s, %s: %s", i+1, len(o.Cases), c.Name, column.Name, outcome))
-				}
-			}
+			step(i)
 			return nil
 		})
 	}
 	_ = running.Wait()
 }
 
-func (o Options) review(ctx context.Context, request pipeline.Request, c Case, column Column, t *trial) string {
-	request.Config = column.Config
+var errInterrupted = errors.New("interrupted")
+
+// request returns one with the case's snapshot, which the caller must close.
+func (o Options) request(ctx context.Context, c Case) (request pipeline.Request, err error) {
+	request = o.Request
+	if request.Snapshot, err = c.take(ctx, request.StateDir); err != nil && ctx.Err() != nil {
+		err = errInterrupted
+	}
+	return request, err
+}
+
+func (o Options) progress(i int, who, outcome string, problem error) {
+	if errors.Is(problem, errInterrupted) {
+		return
+	} else if problem != nil {
+		outcome = "INCOMPLETE: " + problem.Error()
+	}
+	o.Progress(fmt.Sprintf("[%d/%d] %s, %s: %s", i+1, len(o.Cases), o.Cases[i].Name, who, outcome))
+}
+
+// review puts one case before every column.
+func (o Options) review(ctx context.Context, i int, trials []trial) {
+	request, err := o.request(ctx, o.Cases[i])
+	if err == nil {
+		defer request.Snapshot.Close()
+	}
+	for n, column := range o.Columns {
+		t, outcome := &trials[n], ""
+		if t.problem = err; ctx.Err() != nil {
+			t.problem = errInterrupted
+		} else if err == nil {
+			request.Config = column.Config
+			outcome = t.run(ctx, request, o.Cases[i], o.Tolerance)
+		}
+		o.progress(i, column.Name, outcome, t.problem)
+	}
+}
+
+func (t *trial) run(ctx context.Context, request pipeline.Request, c Case, tolerance int) (outcome string) {
 	if t.result, t.problem = pipeline.Run(ctx, request); t.problem != nil {
 		return ""
 	}
@@ -147,13 +181,41 @@ func (o Options) review(ctx context.Context, request pipeline.Request, c Case, c
 		e := t.result.Failures[0]
 		t.problem = fmt.Errorf("%s failed (%s): %s", e.Label, e.StopReason, e.Error)
 	}
-	t.claims = claims(t.result, c.Expected, o.Tolerance)
+	if t.claims = claims(t.result, c.Expected, tolerance); c.kind == escaped {
+		anywhere(t.claims)
+	}
 	return string(t.result.Status)
 }
 
-func (o Options) judge(ctx context.Context, request pipeline.Request, c Case, _ Column, t *trial) string {
-	request.Config = o.Judge
-	judgement, err := judge(ctx, request, c.Expected, t.claims)
-	t.judged, t.problem = judgement.Executions, err
-	return "judged"
+// judge marks the findings of all columns on one case together.
+func (o Options) judge(ctx context.Context, i int, trials []trial) []pipeline.Execution {
+	c := o.Cases[i]
+	var claims []*claim
+	var waiting []*trial
+	for n := range trials {
+		t, before := &trials[n], len(claims)
+		for k := range t.claims {
+			if t.problem == nil && len(t.claims[k].defects) > 0 {
+				claims = append(claims, &t.claims[k])
+			}
+		}
+		if len(claims) > before {
+			waiting = append(waiting, t)
+		}
+	}
+	if len(claims) == 0 || o.standIn != "" && c.kind != escaped {
+		return nil
+	}
+	var judgement pipeline.Judgement
+	request, err := o.request(ctx, c)
+	if err == nil {
+		defer request.Snapshot.Close()
+		request.Config = o.Judge
+		judgement, err = judge(ctx, request, c.Expected, claims)
+	}
+	for _, t := range waiting {
+		t.problem = err
+	}
+	o.progress(i, "judge", "complete", err)
+	return judgement.Executions
 }

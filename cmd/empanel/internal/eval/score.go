@@ -1,6 +1,7 @@
 package eval
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/empanel-dev/empanel/pipeline"
@@ -24,8 +25,11 @@ type Report struct {
 
 // Judge says who judged the matches, and what that cost.
 type Judge struct {
-	Model string `json:"model"`
-	Spent Spent  `json:"spent"`
+	Model    string `json:"model"`
+	Executor string `json:"executor,omitempty"`
+	// AgentOf names the column whose agent judged, if the user named no judge.
+	AgentOf string `json:"agent_of,omitempty"`
+	Spent   Spent  `json:"spent"`
 }
 
 // Pipeline is one column.
@@ -34,7 +38,12 @@ type Pipeline struct {
 	Models    []string `json:"models"`
 	Completed int      `json:"completed"`
 	Score
-	// OnClean counts findings in cases with no defect.
+	Known           Known    `json:"known"`
+	FindingsPerCase *float64 `json:"findings_per_case"`
+	Ordinary        Ordinary `json:"ordinary"`
+	IsBaseline      bool     `json:"is_baseline,omitempty"`
+	Versus          *Versus  `json:"against_baseline,omitempty"`
+	// OnClean counts findings in cases that are known to have no defect.
 	OnClean int `json:"on_clean"`
 	// FoundElsewhere counts the defects found in cases that only other pipelines failed.
 	FoundElsewhere int `json:"found_elsewhere"`
@@ -50,9 +59,12 @@ type Reviewer struct {
 	Score
 	// Only counts the defects that no other reviewer found.
 	Only int `json:"only"`
+	// Alone counts the kept findings that no other reviewer raised.
+	Alone int `json:"alone"`
 }
 
 // Score is summed over the compared cases. A ratio with nothing to divide by is null.
+// Precision and F1 count only the cases that list all their defects.
 type Score struct {
 	Expected  int      `json:"expected"`
 	Reported  int      `json:"reported"`
@@ -64,6 +76,8 @@ type Score struct {
 	Removed int   `json:"removed"`
 	Lost    int   `json:"lost"`
 	Spent   Spent `json:"spent"`
+
+	labelled struct{ expected, reported, found int }
 }
 
 // Spent is cost and time. A saved call adds to neither.
@@ -79,6 +93,7 @@ type Spent struct {
 // CaseReport is one case, with a run for each pipeline.
 type CaseReport struct {
 	Name     string    `json:"name"`
+	Kind     kind      `json:"kind,omitempty"`
 	Compared bool      `json:"compared"`
 	Expected []Defect  `json:"expected"`
 	Runs     []CaseRun `json:"runs"`
@@ -89,30 +104,39 @@ type CaseRun struct {
 	RunID    string    `json:"run_id,omitempty"`
 	Problem  string    `json:"problem,omitempty"`
 	Findings []Finding `json:"findings,omitzero"`
+	// Lost counts the defects that only a finding which validation removed matched.
+	Lost int `json:"lost,omitempty"`
 }
 
-// Finding is a kept finding. Matches indexes the case's expected findings, and is null for a false alarm.
+// Finding is a kept finding. Matches indexes the case's expected findings, and is null if it matches none.
 type Finding struct {
 	Place
-	Title     string   `json:"title"`
-	Reviewers []string `json:"reviewers"`
-	Matches   *int     `json:"matches"`
+	// Rank counts from 1, in the result's order.
+	Rank      int          `json:"rank"`
+	Severity  sdk.Severity `json:"severity"`
+	Title     string       `json:"title"`
+	Reviewers []string     `json:"reviewers"`
+	Matches   *int         `json:"matches"`
 }
 
-func (o Options) score(trials [][]trial) *Report {
+func (o Options) score(trials [][]trial, judged []pipeline.Execution) *Report {
 	r := &Report{SchemaVersion: 1, Status: pipeline.Complete, Tolerance: o.Tolerance, dry: o.Request.DryRun}
 	if r.dry {
 		r.Status = pipeline.Planned
 	}
 	if o.Judge != nil {
-		r.Judge = &Judge{Model: o.Judge.Model}
+		r.Judge = &Judge{Model: o.Judge.Model, Executor: o.Judge.Executor, AgentOf: o.standIn}
+	}
+	for _, e := range judged {
+		r.Judge.Spent.add(e.DurationMS, e)
+		r.Judge.Executor = cmp.Or(r.Judge.Executor, e.Executor)
 	}
 	for _, column := range o.Columns {
 		r.Pipelines = append(r.Pipelines, Pipeline{Name: column.Name, Models: []string{}, Reviewers: []*Reviewer{}})
 	}
 	for i, c := range o.Cases {
 		failed := slices.ContainsFunc(trials[i], func(t trial) bool { return t.problem != nil })
-		listed := CaseReport{Name: c.Name, Expected: c.Expected, Compared: !failed && !r.dry}
+		listed := CaseReport{Name: c.Name, Kind: c.kind, Expected: c.Expected, Compared: !failed && !r.dry}
 		if failed {
 			r.Status = pipeline.Incomplete
 		} else if listed.Compared {
@@ -121,11 +145,16 @@ func (o Options) score(trials [][]trial) *Report {
 		for n, t := range trials[i] {
 			listed.Runs = append(listed.Runs, r.Pipelines[n].add(t, listed))
 			r.Scripted = r.Scripted || t.result != nil && t.result.Scripted
-			for _, e := range t.judged {
-				r.Judge.Spent.add(e.DurationMS, e)
-			}
 		}
 		r.Cases = append(r.Cases, listed)
+	}
+	for n, column := range o.Columns {
+		p := &r.Pipelines[n]
+		p.FindingsPerCase = ratio(p.Reported, r.Compared)
+		baseline := slices.IndexFunc(o.Columns, func(c Column) bool { return c.Name == column.Baseline })
+		if p.IsBaseline = baseline == n; baseline >= 0 && !p.IsBaseline && r.Compared > 0 {
+			p.Versus = r.versus(n, baseline)
+		}
 	}
 	return r
 }
@@ -145,11 +174,14 @@ func (p *Pipeline) add(t trial, c CaseReport) (run CaseRun) {
 	}
 	p.Completed++
 	run.Findings = []Finding{}
-	for _, f := range kept(t.claims) {
-		run.Findings = append(run.Findings,
-			Finding{Place: Place{f.Path, f.Line, f.EndLine, f.Side}, Title: f.Title, Reviewers: f.Reviewers})
+	for i, f := range kept(t.claims) {
+		run.Findings = append(run.Findings, Finding{
+			Place: Place{f.Path, f.Line, f.EndLine, f.Side}, Rank: i + 1, Severity: f.Severity,
+			Title: f.Title, Reviewers: f.Reviewers,
+		})
 	}
 	matches := match(kept(t.claims))
+	run.Lost = len(match(t.claims)) - len(matches)
 	for defect, i := range matches {
 		run.Findings[i].Matches = &defect
 	}
@@ -157,12 +189,15 @@ func (p *Pipeline) add(t trial, c CaseReport) (run CaseRun) {
 		p.FoundElsewhere += len(matches)
 		return run
 	}
-	p.count(t.claims, len(c.Expected))
+	p.count(t.claims, c)
+	p.Known.add(c.Expected, run)
 	p.Spent.add(t.result.DurationMS, t.result.Executions...)
-	if len(c.Expected) == 0 {
+	if c.Kind == ordinary {
+		p.Ordinary.add(run)
+	} else if len(c.Expected) == 0 {
 		p.OnClean += len(run.Findings)
 	}
-	p.credit(t, len(c.Expected))
+	p.credit(t, c)
 	return run
 }
 
@@ -189,12 +224,17 @@ func (p *Pipeline) account(result *pipeline.Result) {
 }
 
 // credit matches each reviewer's findings apart, so that none loses a defect to a colleague's duplicate.
-func (p *Pipeline) credit(t trial, expected int) {
+func (p *Pipeline) credit(t trial, c CaseReport) {
 	finders := map[int][]*Reviewer{}
 	for _, r := range p.Reviewers {
 		ofOthers := func(c claim) bool { return !slices.Contains(c.Reviewers, r.Label) }
 		own := slices.DeleteFunc(slices.Clone(t.claims), ofOthers)
-		for defect := range r.count(own, expected) {
+		for _, f := range kept(own) {
+			if len(f.Reviewers) == 1 {
+				r.Alone++
+			}
+		}
+		for defect := range r.count(own, c) {
 			finders[defect] = append(finders[defect], r)
 		}
 		for _, e := range t.result.Executions {
@@ -211,28 +251,25 @@ func (p *Pipeline) credit(t trial, expected int) {
 }
 
 // count adds one case, and returns its matches.
-func (s *Score) count(claims []claim, expected int) map[int]int {
+func (s *Score) count(claims []claim, c CaseReport) map[int]int {
 	reported := kept(claims)
 	matches := match(reported)
-	s.Expected += expected
+	s.Expected += len(c.Expected)
 	s.Reported += len(reported)
 	s.Found += len(matches)
 	s.Removed += len(claims) - len(reported)
 	s.Lost += len(match(claims)) - len(matches)
-	s.Precision, s.Recall = ratio(s.Found, s.Reported), ratio(s.Found, s.Expected)
-	s.F1 = ratio(2*s.Found, s.Reported+s.Expected)
+	l := &s.labelled
+	if c.Kind == labelled {
+		l.expected, l.reported, l.found = l.expected+len(c.Expected), l.reported+len(reported), l.found+len(matches)
+	}
+	s.Precision, s.Recall = ratio(l.found, l.reported), ratio(s.Found, s.Expected)
+	s.F1 = ratio(2*l.found, l.reported+l.expected)
 	return matches
 }
 
 func kept(claims []claim) []claim {
 	return slices.DeleteFunc(slices.Clone(claims), func(c claim) bool { return c.dropped })
-}
-
-func ratio(part, whole int) *float64 {
-	if whole == 0 {
-		return nil
-	}
-	return new(float64(part) / float64(whole))
 }
 
 func (s *Spent) add(durationMS int64, executions ...pipeline.Execution) {

@@ -22,6 +22,9 @@ func (c Case) take(ctx context.Context, stateDir string) (snap *snapshot.Snapsho
 		if target.Dir, err = c.build(ctx, stateDir); err != nil {
 			return nil, err
 		}
+	} else if !isRepository(target.Dir) && c.hosted != "" {
+		return nil, fmt.Errorf("there is no clone of %s at %s; clone it into a folder as %[1]s, "+
+			"and name that folder with --clones", c.hosted, target.Dir)
 	} else if !isRepository(target.Dir) {
 		return nil, fmt.Errorf("there is no clone at %s; clone the repository there", target.Dir)
 	}
@@ -36,9 +39,12 @@ func (c Case) take(ctx context.Context, stateDir string) (snap *snapshot.Snapsho
 	if snap, err = snapshot.Take(ctx, target); err != nil {
 		return nil, cmp.Or(c.missingCommit(ctx, target.Dir), err)
 	}
-	if err := c.fits(snap); err != nil {
+	if err := cmp.Or(c.fits(snap), c.showsLater(ctx, target, snap)); err != nil {
 		return nil, errors.Join(err, snap.Close())
 	}
+	// The clone knows what came later. A snapshot with no worktree gives programs a copy to run in,
+	// and takes no dismissals from the disk.
+	snap.Dir, snap.Branch = "", ""
 	return snap, nil
 }
 
@@ -65,6 +71,23 @@ func (c Case) missingCommit(ctx context.Context, dir string) (problems error) {
 	return problems
 }
 
+// showsLater refuses a commit from history whose future a reviewer would be handed.
+func (c Case) showsLater(ctx context.Context, target snapshot.Target, snap *snapshot.Snapshot) error {
+	state, _ := filepath.Abs(target.StateDir)
+	state, _ = filepath.EvalSymlinks(state) // The snapshot has made it.
+	clone, _ := filepath.EvalSymlinks(target.Dir)
+	if rel, err := filepath.Rel(clone, state); c.kind != labelled && err == nil && filepath.IsLocal(rel) {
+		return errors.New("the state folder is inside its clone, so git would show reviewers later commits; " +
+			"set EMPANEL_STATE_DIR to a folder outside")
+	}
+	// A clone that lacks the fix is fine.
+	if c.fixedBy != "" &&
+		git(ctx, clone, nil, "merge-base", "--is-ancestor", "--end-of-options", c.fixedBy, snap.HeadCommit) == nil {
+		return fmt.Errorf("its head already holds the fix, %s; give the commit that caused the defect", c.fixedBy)
+	}
+	return nil
+}
+
 // fits refuses a case whose score would mean nothing.
 func (c Case) fits(snap *snapshot.Snapshot) error {
 	if len(snap.Changed) == 0 {
@@ -78,8 +101,8 @@ func (c Case) fits(snap *snapshot.Snapshot) error {
 			}
 		}
 	}
-	if c.pull != "" {
-		return nil // The user cannot mend a benchmark's labels.
+	if c.pull != "" || c.kind == escaped {
+		return nil // The user cannot mend a benchmark's labels, and an escaped defect is not matched by place.
 	}
 	for _, d := range c.Expected {
 		for _, p := range d.places() {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"time"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/report"
@@ -56,7 +55,11 @@ func (r *Report) plan(p page) {
 	p.row()
 	p.row("case", "defects")
 	for _, c := range r.Cases {
-		p.row(c.Name, len(c.Expected))
+		if c.Kind == ordinary {
+			p.row(c.Name, "none known")
+		} else {
+			p.row(c.Name, len(c.Expected))
+		}
 	}
 	p.row()
 	p.across(r, "estimate", func(c Pipeline) any { return c.Name })
@@ -71,6 +74,9 @@ func (r *Report) plan(p page) {
 	p.row()
 	p.say("The estimate leaves out tool use, thinking, validation and a judge.")
 	p.say("Its cost counts only the models that have a price in config.")
+	if r.Judge != nil {
+		r.method(p)
+	}
 }
 
 func (r *Report) scores(p page) {
@@ -79,23 +85,16 @@ func (r *Report) scores(p page) {
 		p.say("INCOMPLETE: only the cases that every pipeline completed are scored: %d of %d.",
 			r.Compared, len(r.Cases))
 	}
-	p.say("A finding matches one defect within %d lines of it.", r.Tolerance)
-	if j := r.Judge; j != nil {
-		p.say("The judge, %s, must agree. Its cost is apart: %s.", j.Model, j.Spent.cost())
-	}
+	r.method(p)
 	p.row()
 	p.across(r, "", func(c Pipeline) any { return c.Name })
 	p.across(r, "model", func(c Pipeline) any { return cmp.Or(strings.Join(c.Models, ", "), "-") })
 	p.across(r, "cases completed", func(c Pipeline) any { return of(c.Completed, len(r.Cases)) })
 	if r.Compared > 0 {
-		p.across(r, "precision", func(c Pipeline) any { return percent(c.Precision) })
-		p.across(r, "recall", func(c Pipeline) any { return percent(c.Recall) })
-		p.across(r, "F1", func(c Pipeline) any { return percent(c.F1) })
-		p.across(r, "defects found", func(c Pipeline) any { return of(c.Found, c.Expected) })
-		p.across(r, "false alarms", func(c Pipeline) any { return of(c.Reported-c.Found, c.Reported) })
-		p.across(r, "  in clean cases", func(c Pipeline) any { return c.OnClean })
+		r.figures(p)
 		p.across(r, "removed by validation", func(c Pipeline) any { return c.Removed })
 		p.across(r, "  defects lost by that", func(c Pipeline) any { return c.Lost })
+		p.across(r, "calls", func(c Pipeline) any { return c.Spent.Calls })
 		p.across(r, "tokens", func(c Pipeline) any { return c.Spent.floor(fmt.Sprint(c.Spent.Usage.Tokens())) })
 		p.across(r, "cost", func(c Pipeline) any { return c.Spent.cost() })
 		p.across(r, "time", func(c Pipeline) any { return c.Spent.time() })
@@ -110,6 +109,7 @@ func (r *Report) scores(p page) {
 		p.say("Cost and time leave out saved calls. To measure them, pass --fresh.")
 	}
 	if r.Compared > 0 {
+		r.comparisons(p)
 		r.reviewers(p)
 	}
 	r.cases(p)
@@ -119,15 +119,22 @@ func (r *Report) reviewers(p page) {
 	for _, c := range r.Pipelines {
 		p.row()
 		p.say("Reviewers of %s", c.Name)
-		p.row("", "prec.", "recall", "F1", "only", "removed", "lost", "cost", "time")
+		row := func(cells ...any) {
+			if !r.has(labelled) {
+				cells = slices.Concat(cells[:1], cells[2:3], cells[4:]) // Without precision and F1.
+			}
+			p.row(cells...)
+		}
+		row("", "prec.", "recall", "F1", "only", "removed", "lost", "cost", "time", "kept", "alone")
 		for _, m := range c.Reviewers {
-			p.row(m.Label, percent(m.Precision), percent(m.Recall), percent(m.F1),
-				m.Only, m.Removed, m.Lost, m.Spent.cost(), m.Spent.time())
+			row(m.Label, percent(m.Precision), percent(m.Recall), percent(m.F1),
+				m.Only, m.Removed, m.Lost, m.Spent.cost(), m.Spent.time(), m.Reported, m.Alone)
 		}
 	}
 	p.row()
 	p.say("only: defects that no other reviewer found. removed: its findings that")
-	p.say("validation removed. lost: defects among those.")
+	p.say("validation removed. lost: defects among those. kept: its findings in the")
+	p.say("result. alone: those of them that no other reviewer raised.")
 }
 
 func (r *Report) cases(p page) {
@@ -136,18 +143,28 @@ func (r *Report) cases(p page) {
 	for _, c := range r.Cases {
 		cells := []any{c.Name}
 		for _, run := range c.Runs {
-			cells = append(cells, run.cell(len(c.Expected)))
+			cells = append(cells, run.cell(c))
 		}
 		p.row(cells...)
 	}
 }
 
-func (run CaseRun) cell(expected int) string {
-	if run.Problem != "" {
+func (run CaseRun) cell(c CaseReport) string {
+	findings := plural(len(run.Findings), "finding")
+	switch i := run.finding(0); {
+	case run.Problem != "":
 		return "INCOMPLETE"
+	case c.Kind == ordinary:
+		return fmt.Sprintf("ordinary: %s, %d high or worse", findings, run.high())
+	case c.Kind == escaped && i >= 0:
+		return fmt.Sprintf("rank %s, %s", of(i+1, len(run.Findings)), run.Findings[i].Severity)
+	case c.Kind == escaped && run.Lost > 0:
+		return "lost in validation, " + findings
+	case c.Kind == escaped:
+		return "missed, " + findings
 	}
 	alarms := len(slices.DeleteFunc(slices.Clone(run.Findings), func(f Finding) bool { return f.Matches != nil }))
-	text := of(len(run.Findings)-alarms, expected)
+	text := of(len(run.Findings)-alarms, len(c.Expected))
 	if alarms > 0 {
 		text += fmt.Sprintf(", %d false", alarms)
 	}
@@ -167,51 +184,4 @@ func (r *Report) incomplete(p page) {
 			}
 		}
 	}
-}
-
-func of(part, whole int) string { return fmt.Sprintf("%d of %d", part, whole) }
-
-func percent(ratio *float64) string {
-	if ratio == nil {
-		return "-"
-	}
-	return fmt.Sprintf("%.1f%%", 100**ratio)
-}
-
-func dollars(amount float64) string {
-	if amount > 0 && amount < 0.1 {
-		return fmt.Sprintf("$%.4f", amount)
-	}
-	return fmt.Sprintf("$%.2f", amount)
-}
-
-// floor marks a figure that leaves out saved calls.
-func (s Spent) floor(figure string) string {
-	switch s.SavedCalls {
-	case 0:
-		return figure
-	case s.Calls:
-		return "saved"
-	}
-	return ">" + figure
-}
-
-func (s Spent) cost() string {
-	switch {
-	case s.UnpricedCalls == 0:
-		return s.floor(dollars(s.Usage.CostUSD))
-	case s.Usage.CostUSD == 0:
-		return "unknown"
-	}
-	return ">" + dollars(s.Usage.CostUSD)
-}
-
-func (s Spent) time() string {
-	d, unit := time.Duration(s.DurationMS)*time.Millisecond, 100*time.Millisecond
-	if d > time.Minute {
-		unit = time.Second
-	} else if d < time.Second {
-		unit = time.Millisecond
-	}
-	return s.floor(d.Round(unit).String())
 }
