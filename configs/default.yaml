@@ -1,4 +1,4 @@
-# Five independent reviewers. Two of them look for bugs, as two runs of one model find different ones.
+# Five independent reviewers. Two of them look for bugs, each by its own part of the brief.
 version: 1
 extends: none
 reviewers:

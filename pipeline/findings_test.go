@@ -151,3 +151,21 @@ func TestAFindingOnAHugeFileIsKeptUnanchored(t *testing.T) {
 	f := l.complete().Findings[0]
 	l.equal([]any{f.Path, f.Anchored}, []any{"dump.sql", false})
 }
+
+func TestTheValidatorSetsTheSeverityUnlessToldNotTo(t *testing.T) {
+	t.Parallel()
+	l := newLab(t).quick()
+	reviewers := says(map[string][]sdk.Finding{"quick-review": {at(3, "Discount")}})
+	l.script = func(c call) *move {
+		if c.Kind != "validate" {
+			return reviewers(c)
+		}
+		word := map[string]string{"run": "blocker", "repair": " Critical"}[c.Purpose]
+		return judges(c, func(mockmodel.Candidate) obj { return obj{"confidence": 90, "severity": word} })
+	}
+	for keep, want := range map[bool][]sdk.Severity{false: {sdk.Critical, sdk.High}, true: {sdk.High, ""}} {
+		l.config["stages"] = []obj{{"kind": "review"}, {"kind": "validate", "keep_severity": keep}}
+		f := l.complete().Findings[0]
+		l.equal([]sdk.Severity{f.Severity, f.ReviewerSeverity}, want)
+	}
+}

@@ -91,6 +91,9 @@ type Finding struct {
 	RegradedBy string `json:"regraded_by,omitempty" jsonschema:"The last filter stage that changed its severity."`
 
 	OriginalSeverity sdk.Severity `json:"original_severity,omitempty" jsonschema:"Its severity before any filter."`
+
+	ReviewerSeverity sdk.Severity `json:"reviewer_severity,omitempty" jsonschema:"Set if a validator gave another."`
+	Unconfirmed      bool         `json:"unconfirmed,omitempty" jsonschema:"Dropped, but not disproved."`
 }
 
 // Same reports whether two findings, perhaps of different runs, are one. Models reword their

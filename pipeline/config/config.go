@@ -168,12 +168,13 @@ type Stage struct {
 	Name string `json:"name,omitempty"`
 	Kind string `json:"kind,omitempty"`
 	Agent
-	Reviewers   []string `json:"reviewers,omitempty"`
-	Prompt      string   `json:"prompt,omitempty"`
-	PromptFile  string   `json:"prompt_file,omitempty"`
-	SeeFindings bool     `json:"see_findings,omitempty"`
-	Threshold   *int     `json:"threshold,omitempty"`
-	When        *When    `json:"when,omitempty"`
+	Reviewers    []string `json:"reviewers,omitempty"`
+	Prompt       string   `json:"prompt,omitempty"`
+	PromptFile   string   `json:"prompt_file,omitempty"`
+	SeeFindings  bool     `json:"see_findings,omitempty"`
+	Threshold    *int     `json:"threshold,omitempty"`
+	KeepSeverity bool     `json:"keep_severity,omitempty"`
+	When         *When    `json:"when,omitempty"`
 
 	Plugin  string         `json:"plugin,omitempty"`
 	Options map[string]any `json:"options,omitempty"`

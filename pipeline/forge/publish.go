@@ -12,7 +12,7 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// maxThreads is how many findings, from the worst down, may get a comment of their own.
+// maxThreads is how many findings, from the worst down, may get a comment of their own. Low ones get none.
 const maxThreads = 50
 
 // errRefused is a forge's no to comments on lines. Their findings go in the summary.
@@ -157,7 +157,7 @@ func (p *publisher) look(ctx context.Context) error {
 func (p *publisher) drafts() (drafts []draft) {
 	for _, f := range p.result.Findings[:min(len(p.result.Findings), maxThreads)] {
 		_, has := p.own[f.ID]
-		if a, ok := anchorOf(f, p.diff); ok && !has {
+		if a, ok := anchorOf(f, p.diff); ok && !has && f.Severity != sdk.Low {
 			tag := ""
 			if a.whole {
 				tag = p.service.suggestion(a)

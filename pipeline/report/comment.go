@@ -38,7 +38,7 @@ func Comment(f pipeline.Finding, tag string) string {
 }
 
 // Summary is a complete result as Markdown for a pull request's page. It lists every finding, and
-// gives in full those whose id has no comment of its own.
+// gives in full those whose id has no comment of its own. A low one is folded to a line.
 func Summary(r *pipeline.Result, commented map[string]bool) string {
 	head := fmt.Sprintf("## empanel\n\n**%s** This is about commit %.12s.\n\n", Verdict(r), r.Change.HeadCommit)
 	var blocks, whole []string
@@ -46,12 +46,16 @@ func Summary(r *pipeline.Result, commented map[string]bool) string {
 		blocks = append(blocks, "> "+inline(note)+"\n\n")
 	}
 	for _, f := range r.Findings {
-		blocks = append(blocks, fmt.Sprintf("- **%s** %s %s\n", severity(f), codeSpan(place(f)), inline(f.Title)))
+		if !minor(f) || commented[f.ID] {
+			blocks = append(blocks, fmt.Sprintf("- **%s** %s %s\n", severity(f), codeSpan(place(f)), inline(f.Title)))
+		}
 		if !commented[f.ID] {
 			whole = append(whole, markdownFinding(f))
 		}
 	}
 	blocks = append(append(blocks, "\n"), whole...)
+	unconfirmed, _ := setAside(r)
+	blocks = append(blocks, markdownAside(unconfirmedTitle, unconfirmed))
 	if r.Summary != "" {
 		blocks = append(blocks, details("What the change does", paragraphs(r.Summary)))
 	}

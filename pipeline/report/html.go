@@ -34,12 +34,12 @@ type webPage struct {
 	Script template.JS
 	Policy string
 
-	// Cards and DroppedCards are the findings, in the result's order.
-	Cards, DroppedCards []card
-	Severities, Finders []choice
-	Shown               []shownFile
-	DiffLost            bool
-	Timeline            []bar
+	// The cards are the findings, in the result's order.
+	Cards, UnconfirmedCards, DroppedCards []card
+	Severities, Finders                   []choice
+	Shown                                 []shownFile
+	DiffLost                              bool
+	Timeline                              []bar
 }
 
 // choice is a filter's checkbox, with the number of findings that passed.
@@ -61,12 +61,13 @@ func writeHTML(w io.Writer, r *pipeline.Result, options Options) error {
 	}
 	// Printable turns CRLF into LF, as a browser does before it checks the hashes.
 	style, script := Printable(pageStyle), Printable(pageScript)
+	unconfirmed, rejected := setAside(r)
 	p := webPage{
 		Result: r, Style: template.CSS(style), Script: template.JS(script), Timeline: timeline(r),
 		Policy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; base-uri 'none'; form-action 'none'",
 			hashSource(style), hashSource(script)),
-		Cards: cards("finding", r.Findings), DroppedCards: cards("dropped", r.Dropped),
-		DiffLost: options.Diffs == nil && ran(r),
+		Cards: cards("finding", r.Findings), DroppedCards: cards("dropped", rejected),
+		UnconfirmedCards: cards("unconfirmed", unconfirmed), DiffLost: options.Diffs == nil && ran(r),
 	}
 	p.Shown = showFiles(r.Files, options.Diffs, p.Cards)
 	p.Severities = choices(r, func(f pipeline.Finding) []string { return []string{string(f.Severity)} })

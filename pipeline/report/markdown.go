@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"html"
 	"io"
 	"regexp"
 	"strings"
@@ -33,11 +34,9 @@ func writeMarkdown(w io.Writer, r *pipeline.Result, _ Options) error {
 	for _, f := range r.Findings {
 		out.WriteString(markdownFinding(f))
 	}
-	var dropped []string
-	for _, f := range r.Dropped {
-		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", codeSpan(place(f)), inline(f.Title), inline(f.Reason)))
-	}
-	out.WriteString(folded("Dropped: "+count(len(dropped), "finding"), dropped) + markdownSkipped(r))
+	unconfirmed, rejected := setAside(r)
+	out.WriteString(markdownAside(unconfirmedTitle, unconfirmed) + markdownAside("Dropped", rejected))
+	out.WriteString(markdownSkipped(r))
 	if rows := costs(r); len(rows) > 0 {
 		out.WriteString(details("Spent", codeBlock("text", strings.Join(rows, "\n"))))
 	}
@@ -53,8 +52,22 @@ func markdownFinding(f pipeline.Finding) string {
 	for _, line := range f.Excerpt {
 		fmt.Fprintf(&excerpt, "%4d | %s\n", line.Number, line.Text)
 	}
-	return fmt.Sprintf("### %s: %s\n\n%s\n\n%s%s<sub>%s</sub>\n\n", severity(f), inline(f.Title), codeSpan(place(f)),
-		codeBlock("text", excerpt.String()), strings.Join(findingBlocks(f, ""), ""), inline(credit(f, "`")))
+	body := fmt.Sprintf("%s\n\n%s%s<sub>%s</sub>\n\n", codeSpan(place(f)), codeBlock("text", excerpt.String()),
+		strings.Join(findingBlocks(f, ""), ""), inline(credit(f, "`")))
+	if minor(f) {
+		// A forge reads no Markdown in a summary tag, and acts on no mention in a code tag.
+		return details(fmt.Sprintf("<b>%s</b> <code>%s</code>", severity(f),
+			html.EscapeString(Line(place(f)+" "+f.Title))), body)
+	}
+	return fmt.Sprintf("### %s: %s\n\n%s", severity(f), inline(f.Title), body)
+}
+
+func markdownAside(title string, findings []pipeline.Finding) string {
+	var items []string
+	for _, f := range findings {
+		items = append(items, fmt.Sprintf("%s %s (%s)", codeSpan(place(f)), inline(f.Title), inline(f.Reason)))
+	}
+	return folded(title+": "+count(len(items), "finding"), items)
 }
 
 // findingBlocks is all that is said of a finding below its title. The tag is as for [Comment].

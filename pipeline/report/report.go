@@ -17,6 +17,8 @@ type Options struct {
 	Format string
 	// Color allows terminal colours in the text format.
 	Color bool
+	// Unfold gives low findings whole in the text format, which otherwise has a line for each.
+	Unfold bool
 	// Diffs, from [pipeline.LoadDiffs], is for the html format. Without it findings show their excerpts.
 	Diffs map[string]string
 }

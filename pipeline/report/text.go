@@ -70,7 +70,7 @@ func writeText(w io.Writer, r *pipeline.Result, options Options) error {
 	case pipeline.Incomplete:
 		p.WriteString(Failures(r) + "\n")
 	case pipeline.Complete:
-		p.findings(r)
+		p.findings(r, options.Unfold)
 	case pipeline.Empty:
 	}
 	var skipped []string
@@ -111,36 +111,48 @@ func Dropped(w io.Writer, r *pipeline.Result, color bool) error {
 	return err
 }
 
-func (p *page) list(title string, items []string) {
+func (p *page) list(title string, items []string) { p.listUpTo(maxListed, title, items) }
+
+func (p *page) listUpTo(limit int, title string, items []string) {
 	if len(items) == 0 {
 		return
 	}
 	p.line(bold, "", title)
-	for _, item := range items[:min(len(items), maxListed)] {
+	for _, item := range items[:min(len(items), limit)] {
 		p.line("", "  ", item)
 	}
-	if len(items) > maxListed {
-		p.line(faint, "  ", fmt.Sprintf("and %d more; --format json lists them all", len(items)-maxListed))
+	if len(items) > limit {
+		p.line(faint, "  ", fmt.Sprintf("and %d more; --format json lists them all", len(items)-limit))
 	}
 	p.WriteString("\n")
 }
 
-func (p *page) findings(r *pipeline.Result) {
+func (p *page) findings(r *pipeline.Result, unfold bool) {
 	if r.Summary != "" {
 		p.prose("", "  ", r.Summary)
 		p.WriteString("\n")
 	}
+	var low, open, dropped []string
 	for _, f := range r.Findings {
-		p.finding(f)
+		if minor(f) && !unfold {
+			low = append(low, fmt.Sprintf("%s %s (id %s%s)", place(f), f.Title, f.ID, regrading(f, "")))
+		} else {
+			p.finding(f)
+		}
 	}
-	var dropped []string
-	for _, f := range r.Dropped {
+	unconfirmed, rejected := setAside(r)
+	for _, f := range unconfirmed {
+		open = append(open, fmt.Sprintf("%s %s (%s, confidence %d)", place(f), f.Title, f.Severity, f.Confidence))
+	}
+	for _, f := range rejected {
 		why, _, _ := strings.Cut(f.Reason, ": ")
 		if f.FilteredBy != "" {
 			why = fmt.Sprintf("%.120s", f.Reason)
 		}
 		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", place(f), f.Title, why))
 	}
+	p.listUpTo(len(low), "Low (empanel show --unfold says more):", low)
+	p.list(unconfirmedTitle+" (empanel show --dropped says more):", open)
 	p.list("Dropped (empanel show --dropped says more):", dropped)
 }
 
@@ -175,7 +187,9 @@ func (p *page) finding(f pipeline.Finding) {
 	if f.NeedsDecision != "" {
 		p.prose(yellow, "  ", "Your decision: "+f.NeedsDecision)
 	}
-	if f.Reason != "" {
+	if f.Unconfirmed {
+		p.prose(yellow, "  ", unconfirmedTitle+": "+f.Reason)
+	} else if f.Reason != "" {
 		p.prose(yellow, "  ", "Dropped: "+f.Reason)
 	}
 	for _, line := range strings.SplitN(credit(f, ""), "; ", 2) {

@@ -17,6 +17,8 @@ import (
 
 const scriptedNotice = "SCRIPTED: answers in this run came from a script, not from a model."
 
+const unconfirmedTitle = "Neither confirmed nor disproved"
+
 // Line makes text safe for one line of a terminal. Line breaks become spaces, and other control
 // characters, those that reorder text included, are spelt out.
 func Line(text string) string {
@@ -54,6 +56,21 @@ func ran(r *pipeline.Result) bool {
 }
 
 func severity(f pipeline.Finding) string { return strings.ToUpper(string(f.Severity)) }
+
+// minor says that a finding gets one line, where others get their whole text.
+func minor(f pipeline.Finding) bool { return f.Severity == sdk.Low }
+
+// setAside parts the dropped findings that may yet be true from the rest.
+func setAside(r *pipeline.Result) (unconfirmed, rejected []pipeline.Finding) {
+	for _, f := range r.Dropped {
+		if f.Unconfirmed {
+			unconfirmed = append(unconfirmed, f)
+		} else {
+			rejected = append(rejected, f)
+		}
+	}
+	return unconfirmed, rejected
+}
 
 // verdict is the one sentence that says how the run ended.
 func verdict(r *pipeline.Result) string {
@@ -112,10 +129,19 @@ func credit(f pipeline.Finding, quote string) string {
 	if f.Validated {
 		checked = fmt.Sprintf("validated, confidence %d", f.Confidence)
 	}
-	if f.RegradedBy != "" {
-		checked += fmt.Sprintf("; %s before the filter %s", f.OriginalSeverity, quote+f.RegradedBy+quote)
+	return fmt.Sprintf("Found by %s; %s%s; id %s",
+		quote+strings.Join(f.Reviewers, quote+", "+quote)+quote, checked, regrading(f, quote), f.ID)
+}
+
+// regrading says what the severity was, if a validator or a filter has changed it.
+func regrading(f pipeline.Finding, quote string) (text string) {
+	if f.ReviewerSeverity != "" {
+		text = "; raised as " + string(f.ReviewerSeverity)
 	}
-	return fmt.Sprintf("Found by %s; %s; id %s", quote+strings.Join(f.Reviewers, quote+", "+quote)+quote, checked, f.ID)
+	if f.RegradedBy != "" {
+		text += fmt.Sprintf("; %s before the filter %s", f.OriginalSeverity, quote+f.RegradedBy+quote)
+	}
+	return text
 }
 
 // Spent puts usage in a few words, such as "12.3k tokens, $0.04".

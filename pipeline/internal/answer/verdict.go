@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
+
+	"github.com/empanel-dev/empanel/sdk"
 )
 
 // Verdict is a judgement of one candidate.
@@ -11,11 +14,12 @@ type Verdict struct {
 	ID     string `json:"id"`
 	Reason string `json:"reason,omitempty"`
 	// Fixed is a recheck's answer. The other fields are a validator's.
-	Fixed         bool     `json:"fixed,omitempty"`
-	Confidence    int      `json:"confidence,omitempty"`
-	DuplicateOf   string   `json:"duplicate_of,omitempty"`
-	DependsOn     []string `json:"depends_on,omitempty"`
-	NeedsDecision string   `json:"needs_decision,omitempty"`
+	Fixed         bool         `json:"fixed,omitempty"`
+	Confidence    int          `json:"confidence,omitempty"`
+	Severity      sdk.Severity `json:"severity,omitempty"`
+	DuplicateOf   string       `json:"duplicate_of,omitempty"`
+	DependsOn     []string     `json:"depends_on,omitempty"`
+	NeedsDecision string       `json:"needs_decision,omitempty"`
 }
 
 type verdict struct {
@@ -23,6 +27,7 @@ type verdict struct {
 	Reason        string   `json:"reason"`
 	Fixed         scalar   `json:"fixed"`
 	Confidence    scalar   `json:"confidence"`
+	Severity      scalar   `json:"severity"`
 	DuplicateOf   scalar   `json:"duplicate_of"`
 	DependsOn     []string `json:"depends_on"`
 	NeedsDecision scalar   `json:"needs_decision"`
@@ -41,6 +46,12 @@ func Validation(text string, ids []string) ([]Verdict, error) {
 		v.DuplicateOf, v.NeedsDecision = string(w.DuplicateOf), string(w.NeedsDecision)
 		if v.Confidence, err = w.Confidence.confidence(fractions); err != nil {
 			return nil, fmt.Errorf("verdict on %s: %w", w.ID, err)
+		}
+		// Models write "none" for what they have disproved.
+		if word := sdk.Severity(strings.ToLower(string(w.Severity))); word.Rank() > 0 {
+			v.Severity = word
+		} else if word != "" && word != "none" {
+			return nil, fmt.Errorf("verdict on %s: severity %q is not critical, high, medium or low", w.ID, word)
 		}
 		switch v.NeedsDecision {
 		case "false":

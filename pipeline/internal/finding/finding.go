@@ -31,6 +31,9 @@ type Finding struct {
 	FilteredBy       string       `json:"filtered_by,omitempty"`
 	RegradedBy       string       `json:"regraded_by,omitempty"`
 	OriginalSeverity sdk.Severity `json:"original_severity,omitempty"`
+
+	ReviewerSeverity sdk.Severity `json:"reviewer_severity,omitempty"`
+	Unconfirmed      bool         `json:"unconfirmed,omitempty"`
 }
 
 // Line is a line of code near a finding.

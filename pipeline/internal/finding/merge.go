@@ -7,6 +7,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/internal/answer"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
+	"github.com/empanel-dev/empanel/sdk"
 )
 
 // Gather adds a stage's findings to the candidates. Those with the same place and title become one.
@@ -85,6 +86,7 @@ func Judge(candidates []Finding, verdicts []answer.Verdict, threshold int) []Fin
 	for _, v := range verdicts {
 		c := &candidates[index[v.ID]]
 		c.Confidence, c.Validated, c.Validation = v.Confidence, true, v.Reason
+		c.grade(v.Severity)
 		c.DependsOn, c.NeedsDecision = union(c.DependsOn, v.DependsOn), cmp.Or(v.NeedsDecision, c.NeedsDecision)
 	}
 	for _, v := range verdicts {
@@ -117,6 +119,17 @@ func Judge(candidates []Finding, verdicts []answer.Verdict, threshold int) []Fin
 	return judged
 }
 
+// grade takes a validator's severity, if it gave one. What a team's filter has set stands above it.
+func (f *Finding) grade(severity sdk.Severity) {
+	graded := &f.Severity
+	if f.RegradedBy != "" {
+		graded = &f.OriginalSeverity
+	}
+	if severity != "" && severity != *graded {
+		f.ReviewerSeverity, *graded = cmp.Or(f.ReviewerSeverity, *graded), severity
+	}
+}
+
 // Sift parts the findings that pass from those with a Reason not to.
 func Sift(findings []Finding) (kept, dropped []Finding) {
 	for _, f := range findings {
@@ -129,12 +142,16 @@ func Sift(findings []Finding) (kept, dropped []Finding) {
 	return kept, dropped
 }
 
+// undecided is the lowest confidence at which a validator has not come down against a finding.
+const undecided = 50
+
 // Require gives the finding a Reason if its confidence is below the threshold, and it has none yet.
 func Require(f *Finding, threshold int) {
 	if f.Reason == "" && f.Confidence < threshold {
 		if f.Reason = fmt.Sprintf("confidence %d is below %d", f.Confidence, threshold); f.Validation != "" {
 			f.Reason += ": " + f.Validation
 		}
+		f.Unconfirmed = f.Validated && f.Confidence >= undecided
 	}
 }
 
@@ -156,11 +173,14 @@ func Rank(findings []Finding) []Finding {
 		}
 	}
 	slices.SortFunc(findings, func(a, b Finding) int {
-		return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), b.Confidence-a.Confidence,
-			len(b.Reviewers)-len(a.Reviewers), ByPlace(a, b), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), b.support()-a.support(),
+			b.Confidence-a.Confidence, ByPlace(a, b), cmp.Compare(a.ID, b.ID))
 	})
 	return findings
 }
+
+// support orders findings of one severity. Each reviewer who raised it counts for 5 points of confidence.
+func (f Finding) support() int { return f.Confidence + 5*len(f.Reviewers) }
 
 // Unfiltered returns the finding as it was before any filter.
 func Unfiltered(f Finding) Finding {

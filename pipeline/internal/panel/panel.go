@@ -69,9 +69,9 @@ func membersOf(cfg *config.Config, s config.Stage, staff stage.Staff) (members [
 	case stage.Reviewers:
 		for _, name := range s.Reviewers {
 			r := cfg.Reviewers[name]
-			for _, label := range cfg.Labels(name) {
-				exempt := r.Validate != nil && !*r.Validate
-				members = append(members, &stage.Member{Label: label, Reviewer: name, Brief: r.Prompt, Exempt: exempt})
+			for n, label := range cfg.Labels(name) {
+				exempt, brief := r.Validate != nil && !*r.Validate, briefOf(r.Prompt, n, r.Count)
+				members = append(members, &stage.Member{Label: label, Reviewer: name, Brief: brief, Exempt: exempt})
 			}
 		}
 	default:

@@ -47,7 +47,7 @@ type reviewKeys struct {
 }
 
 func planReview(s *Stage, m *Member, state State) []Unit {
-	units := state.summarised(shards(s, m, state))
+	units := state.summarised(shards(s, m, state), true)
 	if keys[reviewKeys](s).SeeFindings {
 		for n, unit := range units {
 			units[n].Findings = slices.DeleteFunc(slices.Clone(state.Candidates), func(f finding.Finding) bool {

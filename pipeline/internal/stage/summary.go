@@ -8,6 +8,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/internal/answer"
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 )
 
@@ -19,11 +20,14 @@ var summary = &Kind{
 		p := prompt.Summary(w.Label, w.material(w.Unit.Pieces), w.Prompt)
 		return Output{Summary: ask(ctx, w.Caller, p, answer.Text)}
 	},
-	Merge: func(_ *Stage, state *State, units []Unit, outputs []Output) error {
+	Merge: func(s *Stage, state *State, units []Unit, outputs []Output) error {
 		state.Summaries = nil
 		var texts []string
 		for i, unit := range units {
 			summary := shardSummary{Text: outputs[i].Summary}
+			if s.Prompt == "" {
+				summary.Purpose = strings.TrimSpace(firstSentence().FindString(summary.Text))
+			}
 			for _, piece := range unit.Pieces {
 				summary.Files = append(summary.Files, piece.File)
 			}
@@ -37,17 +41,27 @@ var summary = &Kind{
 type shardSummary struct {
 	Files []int  `json:"files"`
 	Text  string `json:"text"`
+	// Purpose is the opening of a summary that was written to the built-in brief.
+	Purpose string `json:"purpose,omitempty"`
 }
 
+// firstSentence passes over headings, and stops at 300 characters.
+var firstSentence = lazy.Regexp(`(?m)^[^#\n](?:.{0,300}?(?:[.;](?:\s|$)|$)|.{300})`)
+
 // summarised gives each unit the summaries of its own files and then, while there is room, the others.
-func (s State) summarised(units []Unit) []Unit {
+// A model that sums up a change cannot be kept from naming its defects, so a unit that must form an
+// independent opinion is told only the purpose of its own files.
+func (s State) summarised(units []Unit, independent bool) []Unit {
 	for i, unit := range units {
 		var own, others []string
 		for _, summary := range s.Summaries {
-			if slices.ContainsFunc(summary.Files, unit.shows) {
-				own = append(own, summary.Text)
-			} else {
+			switch {
+			case !slices.ContainsFunc(summary.Files, unit.shows):
 				others = append(others, summary.Text)
+			case independent:
+				own = append(own, cmp.Or(summary.Purpose, summary.Text))
+			default:
+				own = append(own, summary.Text)
 			}
 		}
 		var text strings.Builder

@@ -10,30 +10,36 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 )
 
-// validate has a sceptical agent score the findings, and drops those below its threshold.
+// validate has a sceptical agent say of each finding whether it is true and how much it matters, and
+// drops those below its threshold.
 var validate = &Kind{
-	Name: "validate", Keys: []string{"reviewers", "prompt", "prompt_file", "threshold"},
+	Name: "validate", Keys: []string{"reviewers", "prompt", "prompt_file", "threshold", "keep_severity"},
 	Staff: OneAgent, Needs: Findings, Gives: Scores,
 	Plan: func(s *Stage, _ *Member, state State) []Unit {
 		named, members := keys[validateKeys](s).Reviewers, s.Pipeline.Members()
 		unjudged := func(f finding.Finding) bool { return !judges(named, members, f) }
 		candidates := slices.DeleteFunc(slices.Clone(state.Candidates), unjudged)
-		return state.summarised(Batches(s.Pipeline.Change, candidates, state.Capacity))
+		return state.summarised(Batches(s.Pipeline.Change, candidates, state.Capacity), false)
 	},
 	Run: func(ctx context.Context, w *Work) Output {
 		threshold := keys[validateKeys](w.Stage).Threshold
 		return Output{Verdicts: Score(ctx, w.Caller, w.Unit, w.material(w.Unit.Pieces), w.Prompt, threshold)}
 	},
 	Merge: func(s *Stage, state *State, _ []Unit, outputs []Output) error {
-		state.Candidates = finding.Judge(state.Candidates, verdictsOf(outputs), keys[validateKeys](s).Threshold)
+		own, verdicts := keys[validateKeys](s), verdictsOf(outputs)
+		for i := 0; i < len(verdicts) && own.KeepSeverity; i++ {
+			verdicts[i].Severity = ""
+		}
+		state.Candidates = finding.Judge(state.Candidates, verdicts, own.Threshold)
 		state.drop()
 		return nil
 	},
 }
 
 type validateKeys struct {
-	Reviewers []string
-	Threshold int
+	Reviewers    []string
+	Threshold    int
+	KeepSeverity bool `json:"keep_severity"`
 }
 
 // validates reports whether some stage will score the reviewer's findings.

@@ -22,6 +22,7 @@ import (
 // outputFlags say where the reports and the events go.
 type outputFlags struct {
 	format, file, events string
+	unfold               bool
 	// reports holds each --report as given, and more the same once checked.
 	reports []string
 	more    []destination
@@ -110,6 +111,7 @@ func (f *outputFlags) written() (paths []string) {
 // output is the open files of a run. They are opened before it, so that a bad path costs no call
 // and an earlier run's report cannot be mistaken for this one's.
 type output struct {
+	unfold         bool
 	format         string
 	stateDir       string
 	report, events *os.File
@@ -123,7 +125,7 @@ type output struct {
 func (a *app) progress() func(pipeline.Event) { return progress.Show(os.Stderr, a.log.IsInfo()) }
 
 func (a *app) openOutput(f *outputFlags) (o *output, err error) {
-	o = &output{format: f.format, stateDir: a.stateDir, report: os.Stdout, show: a.progress()}
+	o = &output{unfold: f.unfold, format: f.format, stateDir: a.stateDir, report: os.Stdout, show: a.progress()}
 	if f.file != "" && f.file != "-" {
 		if o.report, err = os.Create(f.file); err != nil {
 			return nil, fmt.Errorf("--output: %w", err)
@@ -158,7 +160,7 @@ func (o *output) event(e pipeline.Event) {
 
 // finish writes the reports and closes the files.
 func (o *output) finish(result *pipeline.Result) error {
-	err := o.write(o.report, result, report.Options{Format: o.format, Color: colorful(o.report)})
+	err := o.write(o.report, result, report.Options{Format: o.format, Color: colorful(o.report), Unfold: o.unfold})
 	for _, d := range o.more {
 		err = errors.Join(err, o.write(d.file, result, report.Options{Format: d.format}), d.file.Close())
 	}

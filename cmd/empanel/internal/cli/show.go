@@ -65,6 +65,7 @@ The exit code is 3 if that run was incomplete.`,
 	cmd.Flags().BoolVar(&calls, "calls", false, "list every execution, with its number")
 	cmd.Flags().IntVar(&call, "call", 0, "show the exact prompt, answer and diagnostics of execution `N`")
 	cmd.Flags().BoolVar(&dropped, "dropped", false, "show the dropped findings whole, each with its reason")
+	cmd.Flags().BoolVar(&f.unfold, "unfold", false, "show low findings whole, and not as one line each")
 	cmd.MarkFlagsMutuallyExclusive("calls", "call", "dropped")
 	return cmd
 }
