@@ -66,3 +66,36 @@ func judge(ctx context.Context, request pipeline.Request, known []Defect, claims
 	}
 	return judgement, nil
 }
+
+// judge marks the findings of all columns on one case together.
+func (o Options) judge(ctx context.Context, i int, trials []trial) []pipeline.Execution {
+	c := o.Cases[i]
+	var claims []*claim
+	var waiting []*trial
+	for n := range trials {
+		t, before := &trials[n], len(claims)
+		for k := range t.claims {
+			if t.problem == nil && len(t.claims[k].defects) > 0 {
+				claims = append(claims, &t.claims[k])
+			}
+		}
+		if len(claims) > before {
+			waiting = append(waiting, t)
+		}
+	}
+	if len(claims) == 0 || o.standIn != "" && c.kind != escaped {
+		return nil
+	}
+	var judgement pipeline.Judgement
+	request, err := o.request(ctx, c)
+	if err == nil {
+		defer request.Snapshot.Close()
+		request.Config = o.Judge
+		judgement, err = judge(ctx, request, c.Expected, claims)
+	}
+	for _, t := range waiting {
+		t.problem = err
+	}
+	o.progress(i, "judge", "complete", err)
+	return judgement.Executions
+}
