@@ -9,6 +9,7 @@ guidelines:
   - REVIEW.md
   - .cursorrules
   - .github/copilot-instructions.md
+  - auto # Contributor guides, style guides and the rules of other review tools, within a size.
 retry: {max_attempts: 2}
 max_concurrent: 16
 max_shard_tokens: 120000

@@ -36,7 +36,7 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	reading.Go(func() { read, readErr = r.readChange(ctx) })
 	if !r.DryRun && len(r.Snapshot.Changed) > 0 {
 		// Made while the plugins start. If it fails, each unit tries again and reports that.
-		reading.Go(func() { _, _ = r.Snapshot.Root(ctx) })
+		reading.Go(func() { _, _ = r.Snapshot.AgentRoot(ctx) })
 	}
 	found := r.finder()
 	p, err := found.Pipeline(ctx, twin[[]finding.Finding](r.Recheck))

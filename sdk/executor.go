@@ -53,6 +53,7 @@ type Setup struct {
 	System string
 	// Root holds the files under review. It is named "repo" and is alone in its parent folder, so
 	// an agent that loads config from its working directory can be started in the parent.
+	// Unless Write is set, its folder .empanel-base holds the changed files as they were, by their old paths.
 	Root string
 	// Scratch is a private folder for the executor's own files. The host removes it.
 	Scratch string

@@ -12,7 +12,7 @@ var descriptions = map[string]string{
 	"plugins":                "Plugin programs by name.",
 	"reviewers":              "Reviewers by name.",
 	"stages":                 "The stages, in order.",
-	"guidelines":             "Names or globs of guideline files, looked for in every folder above a changed file.",
+	"guidelines":             "Names or globs of guideline files, looked for above each changed file. auto finds more.",
 	"instructions":           "Instructions for all reviewers of some paths.",
 	"exclude":                "Globs of files to skip.",
 	"include":                "Globs of generated, vendored or lock files to review after all.",

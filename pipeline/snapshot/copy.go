@@ -30,31 +30,45 @@ const (
 // Root returns a read-only copy of the head, in a folder named "repo" that is alone in its parent.
 // The copy is made on first use and lasts until Close.
 func (s *Snapshot) Root(ctx context.Context) (string, error) {
+	return s.hold(&s.plain, "trees", func(slot string) error { return s.store.fill(ctx, slot, s.Head.id, nil) })
+}
+
+// heldCopy is a slot that a snapshot has locked and filled.
+type heldCopy struct {
+	root string
+	lock *flock.Flock
+}
+
+// hold returns the root of held, which on first use is the first free slot in a folder of the store.
+func (s *Snapshot) hold(held *heldCopy, folder string, fill func(slot string) error) (string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.closed {
 		return "", errClosed
 	}
 	// A slot is kept between runs and held by one at a time, so a run writes only the files that differ.
-	for n := 0; s.root == ""; n++ {
-		slot := filepath.Join(s.store.home, "trees", strconv.Itoa(n))
+	for n := 0; held.root == ""; n++ {
+		slot := filepath.Join(s.store.home, folder, strconv.Itoa(n))
+		if err := os.MkdirAll(filepath.Dir(slot), 0o700); err != nil {
+			return "", err
+		}
 		lock := flock.New(slot + ".lock")
 		if free, err := lock.TryLock(); err != nil {
 			return "", err
 		} else if !free {
 			continue
 		}
-		if err := s.store.fill(ctx, slot, s.Head.id); err != nil {
+		if err := fill(slot); err != nil {
 			_ = lock.Close()
 			return "", fmt.Errorf("cannot copy the snapshot to the state folder: %w", err)
 		}
-		s.root, s.slot = filepath.Join(slot, "repo"), lock
+		*held = heldCopy{filepath.Join(slot, "repo"), lock}
 	}
-	return s.root, nil
+	return held.root, nil
 }
 
 // fill makes slot hold tree. The marker is absent while files change, so a crash leads to a rebuild.
-func (s *store) fill(ctx context.Context, slot, tree string) error {
+func (s *store) fill(ctx context.Context, slot, tree string, rename func(string) string) error {
 	dir, marker := filepath.Join(slot, "repo"), slot+".tree"
 	data, _ := os.ReadFile(marker)
 	held, reusable := strings.CutPrefix(string(data), markerPrefix)
@@ -71,7 +85,7 @@ func (s *store) fill(ctx context.Context, slot, tree string) error {
 	var err error
 	if reusable {
 		// This fails if git has since collected the tree that the slot held.
-		complete, err = s.sync(ctx, dir, held, tree, readOnly)
+		complete, err = s.sync(ctx, dir, held, tree, readOnly, rename)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -80,7 +94,7 @@ func (s *store) fill(ctx context.Context, slot, tree string) error {
 		if err := os.RemoveAll(slot); err != nil {
 			return err
 		}
-		complete, err = s.sync(ctx, dir, s.emptyTree, tree, readOnly)
+		complete, err = s.sync(ctx, dir, s.emptyTree, tree, readOnly, rename)
 	}
 	if err != nil || !complete {
 		return err
@@ -120,7 +134,10 @@ func (s *Snapshot) worktreeIsHead(ctx context.Context) bool {
 
 // sync turns dir, which holds the tree from, into the tree to. It writes blobs as they are, so no
 // filter runs and no symlink is made. It is not complete if a partial clone lacks some of them.
-func (s *store) sync(ctx context.Context, dir, from, to string, perm fs.FileMode) (complete bool, err error) {
+// Unless rename is nil, it says where each path goes.
+func (s *store) sync(
+	ctx context.Context, dir, from, to string, perm fs.FileMode, rename func(string) string,
+) (complete bool, err error) {
 	changes, err := s.changes(ctx, from, to, "--no-renames")
 	if err != nil {
 		return false, err
@@ -134,6 +151,9 @@ func (s *store) sync(ctx context.Context, dir, from, to string, perm fs.FileMode
 	}
 	defer func() { _ = root.Close() }()
 
+	for i := 0; rename != nil && i < len(changes); i++ {
+		changes[i].path = rename(changes[i].path)
+	}
 	changes = slices.DeleteFunc(changes, func(c change) bool { return !copyable(c.path) })
 	for _, c := range changes {
 		if c.before.exists() {

@@ -75,6 +75,7 @@ func (s *Snapshot) list(ctx context.Context, withheld []change) error {
 		s.Changed = append(s.Changed, c.path, c.basePath())
 	}
 	s.manifest = slices.Collect(maps.Values(byPath))
+	s.whole = s.manifest
 	slices.Sort(s.Changed)
 	s.Changed = slices.Compact(s.Changed)
 	return nil

@@ -10,8 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-
-	"github.com/gofrs/flock"
 )
 
 // The limits are listed in docs/changes.md.
@@ -90,11 +88,11 @@ type Snapshot struct {
 	store    *store
 	ignore   []string // relative to Dir
 	manifest []change
+	whole    []change // the manifest before Target.Paths narrowed it
 
-	mu     sync.Mutex
-	root   string
-	slot   *flock.Flock
-	closed bool
+	mu            sync.Mutex
+	plain, agents heldCopy
+	closed        bool
 }
 
 // Take resolves the target and lists the changed files. It makes no diff and no copy.
@@ -160,8 +158,10 @@ func (s *Snapshot) Close() error {
 	}
 	s.closed = true
 	var err error
-	if s.slot != nil {
-		err = s.slot.Close()
+	for _, held := range []heldCopy{s.plain, s.agents} {
+		if held.lock != nil {
+			err = errors.Join(err, held.lock.Close())
+		}
 	}
 	return errors.Join(err, s.store.close())
 }

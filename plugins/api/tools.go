@@ -113,6 +113,9 @@ func (t toolbox) confine(name string) (string, error) {
 	return name, nil
 }
 
+// isBase knows the folder of old files, which shows only when it is asked for. A fixer has none.
+func (t toolbox) isBase(name string) bool { return name == ".empanel-base" && !t.write }
+
 // isGit also knows the spellings that Windows and macOS take for .git.
 func isGit(name string) bool {
 	name, _, _ = strings.Cut(name, ":")
@@ -165,7 +168,7 @@ func (t toolbox) search(ctx context.Context, a arguments) (string, error) {
 		switch {
 		case ctx.Err() != nil || err != nil && name == a.Path:
 			return cmp.Or(ctx.Err(), err)
-		case isGit(path.Base(name)) && entry.IsDir():
+		case isGit(path.Base(name)) && entry.IsDir(), t.isBase(name) && name != a.Path && entry.IsDir():
 			return fs.SkipDir
 		case isGit(path.Base(name)):
 			return nil
@@ -194,7 +197,7 @@ func (t toolbox) list(name string) (string, error) {
 		switch {
 		case out.Len() >= maxOutput:
 			return out.String() + fmt.Sprintf("(%d more)", len(entries)-i), nil
-		case isGit(entry.Name()):
+		case isGit(entry.Name()), t.isBase(path.Join(name, entry.Name())):
 		case entry.IsDir():
 			out.WriteString(entry.Name() + "/\n")
 		default:

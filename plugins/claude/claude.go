@@ -128,6 +128,9 @@ func hiding(root string) (found string) {
 		return ""
 	}
 	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, _ fs.DirEntry, _ error) error {
+		if name == ".empanel-base" { // An ignore file among the old files hides nothing of the head.
+			return fs.SkipDir
+		}
 		if base := strings.ToLower(filepath.Base(name)); base == ".ignore" || base == ".rgignore" {
 			found = name
 			return fs.SkipAll

@@ -23,7 +23,7 @@ const outside = "That path is outside the repository. Give one relative to the r
 export default function guard(pi) {
   const { EMPANEL_PI_ROOT: root, EMPANEL_PI_STATE: state } = process.env;
   if (!root || !state) throw new Error("EMPANEL_PI_ROOT and EMPANEL_PI_STATE must be set");
-  searchEverything();
+  searchEverything(root);
 
   pi.on("tool_call", ({ toolName, input }) => {
     try {
@@ -46,13 +46,22 @@ export default function guard(pi) {
 
 /**
  * Keeps a change's .ignore or .gitignore from hiding files from grep and find. Pi has no setting for
- * this, and fd reads none, so the flag is added as rg or fd starts.
+ * this, and fd reads none, so the flag is added as rg or fd starts. A search from the root leaves out
+ * the old files, which are there for a search that names their folder.
+ * @param {string} root
  */
-function searchEverything() {
+function searchEverything(root) {
   const processes = /** @type {{spawn(options: {file: string, args: string[]}): unknown}} */ (/** @type {unknown} */ (ChildProcess.prototype));
   const { spawn } = processes;
   processes.spawn = function (options) {
-    if (["rg", "fd", "fdfind"].includes(path.basename(options.file, ".exe"))) options.args.splice(1, 0, "--no-ignore");
+    const { args } = options;
+    const program = path.basename(options.file, ".exe");
+    if (["rg", "fd", "fdfind"].includes(program)) {
+      // Pi gives the folder last. The last glob wins, and rg starts it at the working directory, fd at that folder.
+      const skip = program === "rg" ? `--glob=!/${path.basename(root)}/.empanel-base` : "--exclude=/.empanel-base";
+      if (path.relative(root, args.at(-1) ?? "") === "") args.splice(Math.max(1, args.indexOf("--")), 0, skip);
+      args.splice(1, 0, "--no-ignore");
+    }
     return spawn.call(this, options);
   };
 }

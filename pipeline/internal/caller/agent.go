@@ -84,7 +84,7 @@ func (h *Host) Open(a Agent) *Session {
 
 func (s *Session) open(ctx context.Context, h *Host, a Agent) (err error) {
 	if a.Root == "" {
-		if a.Root, err = h.Snapshot.Root(ctx); err != nil {
+		if a.Root, err = h.Snapshot.AgentRoot(ctx); err != nil {
 			return err
 		}
 	}

@@ -60,15 +60,15 @@ func (c *Change) Slice(piece shard.Piece) sdk.File {
 func (c *Change) Split(files []int, capacity int) ([][]shard.Piece, error) {
 	items := make([]shard.Item, len(files))
 	for n, i := range files {
-		items[n] = shard.Item{Index: i, File: c.Files[i].File, Shared: c.RuleSizes(i)}
+		items[n] = shard.Item{Index: i, File: c.Files[i].File, Shared: c.RuleSizes(i, capacity)}
 	}
 	return shard.Split(items, capacity)
 }
 
-// RuleSizes gives the room that each of a file's rules takes, by title.
-func (c *Change) RuleSizes(file int) map[string]int {
+// RuleSizes gives the room that each of a file's rules takes in a call of the capacity, by title.
+func (c *Change) RuleSizes(file, capacity int) map[string]int {
 	sizes := map[string]int{}
-	for _, block := range c.Rules[file] {
+	for _, block := range slices.Concat(c.Rules[file], c.Found([]shard.Piece{{File: file}}, capacity)) {
 		sizes[block.Title] += block.Size()
 	}
 	return sizes

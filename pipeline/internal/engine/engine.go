@@ -30,6 +30,9 @@ type Engine struct {
 // are all that the first release had, so that workflows which began under it can tell their own.
 func (e *Engine) Digest() string {
 	outline, content := []any{e.Config, e.Change.Context}, []any{e.Change.Snapshot.ID, e.Change.Rules}
+	for i := range e.Change.Files {
+		content = append(content, e.Change.FoundDigests(i)...)
+	}
 	for _, m := range e.Members() {
 		outline = append(outline, m.Label, m.Agent.Executor)
 	}
@@ -52,6 +55,7 @@ func (e *Engine) Plan(state stage.State) (units []stage.Unit) {
 		own := s.Kind.Plan(s, m, state)
 		for i, unit := range own {
 			unit.Stage, unit.Label, unit.Shard, unit.Shards = state.Next, m.Label, i+1, len(own)
+			unit.Capacity = state.Capacity
 			if unit.Margin = change.Margin(state.Capacity); m.Agent.Model == "" {
 				unit.DefaultModel = state.Models[m.Agent.ID()].String()
 			}

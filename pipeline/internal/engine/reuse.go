@@ -43,7 +43,8 @@ func (e *Engine) fingerprint(state *stage.State) {
 				body.WriteString(row)
 			}
 		}
-		digest := store.Digest(f.Path, f.OldPath, f.Change, f.Type, body.String(), e.Change.Rules[i])
+		own := []any{f.Path, f.OldPath, f.Change, f.Type, body.String(), e.Change.Rules[i]}
+		digest := store.Digest(append(own, e.Change.FoundDigests(i)...)...)
 		state.Result.Files[i].Fingerprint = digest[:16]
 	}
 }

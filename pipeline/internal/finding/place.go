@@ -1,6 +1,7 @@
 package finding
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"path"
@@ -39,6 +40,26 @@ func (p *Placer) Exists(name string) bool {
 // Resolve turns a path as written into the snapshot's. A path that exists is never taken for
 // another, so real folders named "a", "b" or "repo" are safe.
 func (p *Placer) Resolve(written string) (string, bool) {
+	f, found := p.Locate(sdk.Finding{Path: written})
+	return f.Path, found
+}
+
+// Locate resolves a finding's path. One in the agents' copy of the base means the old side of that file.
+func (p *Placer) Locate(f sdk.Finding) (_ sdk.Finding, found bool) {
+	f.Path, found = p.resolve(f.Path)
+	name := lineSuffix().ReplaceAllString(strings.ReplaceAll(strings.TrimSpace(f.Path), `\`, "/"), "")
+	if _, old, ok := strings.Cut("/"+name, "/"+snapshot.BaseFolder+"/"); ok && !found {
+		for _, file := range p.change.Files {
+			if file.Change != "added" && cmp.Or(file.OldPath, file.Path) == old {
+				f.Path, f.Side = file.Path, "old"
+				return f, true
+			}
+		}
+	}
+	return f, found
+}
+
+func (p *Placer) resolve(written string) (string, bool) {
 	if p.Exists(written) {
 		return written, true
 	}
@@ -57,6 +78,9 @@ func (p *Placer) Resolve(written string) (string, bool) {
 		if rest, ok := strings.CutPrefix(name, prefix); ok && p.Exists(rest) {
 			return rest, true
 		}
+	}
+	if strings.Contains(name, snapshot.BaseFolder+"/") {
+		return written, false // Its end would pass for the file of the head.
 	}
 	var meant []string
 	for _, file := range p.change.Files {
@@ -87,7 +111,7 @@ func (p *Placer) Place(written sdk.Finding) (Finding, error) {
 		}
 	}
 	var found bool
-	if f.Path, found = p.Resolve(f.Path); !found {
+	if f.Finding, found = p.Locate(f.Finding); !found {
 		f.Reason = "its file is not in the snapshot"
 	}
 	i, changed := p.change.Index(f.Path)

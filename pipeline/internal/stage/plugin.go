@@ -3,8 +3,11 @@ package stage
 import (
 	"context"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -18,7 +21,7 @@ func askPlugin[T any](ctx context.Context, w *Work, request stageRequest[T]) (va
 		in.Files = append(in.Files, w.Pipeline.Change.Files[i].File)
 	}
 	plugin.Do(ctx, func(ctx context.Context, process *launch.Plugin) (err error) {
-		in.Root, err = snap.Root(ctx)
+		in.Root, err = w.root(ctx)
 		switch {
 		case err != nil, !w.Plugin.Capabilities.Checkout:
 		case w.Pipeline.Gate:
@@ -37,6 +40,17 @@ func askPlugin[T any](ctx context.Context, w *Work, request stageRequest[T]) (va
 		return err
 	})
 	return value
+}
+
+// root returns the copy that the unit's plugin reads. A program may walk it, so it must hold the head alone. Built-in
+// plugins that start none open only the files that they are given, and share the agents' copy to spare a second.
+func (w *Work) root(ctx context.Context) (string, error) {
+	c := w.Pipeline.Change
+	moved := func(f snapshot.File) bool { return strings.Contains(strings.ToLower(f.Path), snapshot.BaseFolder) }
+	if w.Plugin.BuiltIn && !w.Plugin.Capabilities.Checkout && !slices.ContainsFunc(c.Files, moved) {
+		return c.Snapshot.AgentRoot(ctx)
+	}
+	return c.Snapshot.Root(ctx)
 }
 
 // stageRequest has the form of a method expression of the client.

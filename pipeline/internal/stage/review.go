@@ -77,7 +77,7 @@ func step(ctx context.Context, w *Work, plugin *caller.Plugin) (_ []finding.Find
 		in.Earlier = append(in.Earlier, f.Finding)
 	}
 	snap := w.Pipeline.Change.Snapshot
-	if in.Root, err = snap.Root(ctx); err != nil {
+	if in.Root, err = w.root(ctx); err != nil {
 		return nil, err
 	}
 	if w.Plugin.Capabilities.Checkout {
@@ -149,10 +149,14 @@ func answerAll(ctx context.Context, w *Work, in sdk.Input, calls []sdk.Call) ([]
 			return nil, broke("asked about %q, which is not one of its files", call.Files[i])
 		}
 	}
+	root, err := w.Pipeline.Change.Snapshot.AgentRoot(ctx)
+	if err != nil {
+		return nil, err
+	}
 	answers, executions := make([]sdk.Answer, len(calls)), make([][]record.Execution, len(calls))
 	var calling sync.WaitGroup
 	for i, call := range calls {
-		calling.Go(func() { answers[i], executions[i] = answerOne(ctx, w, in.Root, call) })
+		calling.Go(func() { answers[i], executions[i] = answerOne(ctx, w, root, call) })
 	}
 	calling.Wait()
 	for _, of := range executions {
@@ -186,7 +190,7 @@ func answerOne(ctx context.Context, w *Work, root string, call sdk.Call) (got sd
 			got.Covered[i], _ = places.Resolve(path)
 		}
 		for i, f := range got.Findings {
-			got.Findings[i].Path, _ = places.Resolve(f.Path)
+			got.Findings[i], _ = places.Locate(f)
 		}
 		return answer.Coverage(p.Task.Files, got.Covered)
 	})

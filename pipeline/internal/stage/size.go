@@ -42,6 +42,10 @@ func (p *Pipeline) Size(state *State) error {
 	if _, err := p.Change.Split(slices.Compact(slices.Sorted(slices.Values(files))), state.Capacity); err != nil {
 		return fmt.Errorf("%w: %s", err, advice)
 	}
+	note := p.Change.CutNote(state.Capacity)
+	if note != "" && len(files) > 0 && !slices.Contains(state.Result.Notes, note) {
+		state.Result.Notes = append(slices.Clip(state.Result.Notes), note)
+	}
 	return nil
 }
 

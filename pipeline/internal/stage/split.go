@@ -48,7 +48,7 @@ func Batches(c *change.Change, candidates []finding.Finding, capacity int) (unit
 			n := len(prompt.Candidate{ID: f.ID, Finding: f.Finding}.String()) + len(f.Path) + len(f.Title) + 60
 			if shown && !slices.Contains(in.Pieces, piece) {
 				n += shard.Size(c.Slice(piece))
-				for title, ruleSize := range c.RuleSizes(piece.File) {
+				for title, ruleSize := range c.RuleSizes(piece.File, capacity) {
 					n += ruleSize - rules[title]
 				}
 			}
@@ -63,7 +63,7 @@ func Batches(c *change.Change, candidates []finding.Finding, capacity int) (unit
 		unit.Findings = append(unit.Findings, f)
 		if shown && !slices.Contains(unit.Pieces, piece) {
 			unit.Pieces = append(unit.Pieces, piece)
-			maps.Copy(rules, c.RuleSizes(piece.File))
+			maps.Copy(rules, c.RuleSizes(piece.File, capacity))
 		}
 	}
 	return units

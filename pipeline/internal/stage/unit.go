@@ -54,6 +54,8 @@ type Unit struct {
 	Share  budget.Limit `json:"share"`
 	// Margin is the room in a prompt for naming the other changed files.
 	Margin int `json:"margin"`
+	// Capacity is the state's, which decides how much of the found rules a call is shown.
+	Capacity int `json:"capacity,omitempty"`
 	// DefaultModel is what the agent resolved at the start, when config names no model.
 	DefaultModel string `json:"default_model"`
 	// Context is the state's, for a member that makes calls.
@@ -98,6 +100,7 @@ type Work struct {
 // material is what a call on some of the unit's pieces is shown.
 func (w *Work) material(pieces []shard.Piece) prompt.Material {
 	m := w.Pipeline.Change.Material(pieces, w.Unit.Margin)
+	m.Guidelines = append(m.Guidelines, w.Pipeline.Change.Found(pieces, w.Unit.Capacity)...)
 	m.Context, m.Summary = slices.Concat(m.Context, w.Unit.Context), w.Unit.Summary
 	return m
 }

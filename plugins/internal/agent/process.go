@@ -48,7 +48,11 @@ type Process struct {
 
 // Start starts the agent, with command.Env added to the environment. The caller must call Close.
 func Start(ctx context.Context, title string, setup sdk.Setup, command proc.Command) (*Process, error) {
-	if err := os.WriteFile(RipgrepConfig(setup), []byte("--no-ignore\n"), 0o600); err != nil {
+	flags := "--no-ignore\n"
+	if _, err := os.Stat(filepath.Join(setup.Root, ".empanel-base")); err == nil && !setup.Write {
+		flags += "--glob=!/.empanel-base\n" // The old files are searched only when their folder is named.
+	}
+	if err := os.WriteFile(RipgrepConfig(setup), []byte(flags), 0o600); err != nil {
 		return nil, fmt.Errorf("write ripgrep's settings: %w", err)
 	}
 	command.Env = append(environment(), append(command.Env, "RIPGREP_CONFIG_PATH="+RipgrepConfig(setup))...)
