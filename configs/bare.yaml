@@ -2,6 +2,7 @@
 version: 1
 extends: none
 guidelines: []
+related_code: 0
 reviewers:
   bare-review: {prompt: Review this change for bugs.}
 stages:

@@ -12,5 +12,6 @@ guidelines:
 retry: {max_attempts: 2}
 max_concurrent: 16
 max_shard_tokens: 120000
+related_code: 25
 state: {max_age: 720h, max_mb: 4096}
 loop: {pipeline: team, max_attempts: 3, max_fixers: 5, min_severity: medium}

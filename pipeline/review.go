@@ -51,6 +51,11 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	if err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(p.Members(), func(m *stage.Member) bool { return m.Calls() && len(m.Files) > 0 }) {
+		if err := read.ReadRelated(ctx, *r.Config.RelatedCode); err != nil {
+			return nil, err
+		}
+	}
 	return &Review{&engine.Engine{
 		Pipeline: p, Config: r.Config, Host: r.host(found), Incremental: r.Incremental && !r.Fresh, DryRun: r.DryRun,
 		Notes: slices.Concat(r.Notes, r.Config.Notes, found.Notes(), read.Notes, notes, leftOut),

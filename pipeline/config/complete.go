@@ -24,6 +24,7 @@ func (c *Config) Complete() (*Config, error) {
 	fill(&done.Retry, defaults().Retry)
 	fill(&done.MaxConcurrent, defaults().MaxConcurrent)
 	fill(&done.MaxShardTokens, defaults().MaxShardTokens)
+	fill(&done.RelatedCode, new(*defaults().RelatedCode))
 	fill(&done.State.MaxAge, defaults().State.MaxAge)
 	fill(&done.State.MaxMB, defaults().State.MaxMB)
 	l := &loader{config: &done, absent: map[string]bool{}}

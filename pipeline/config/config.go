@@ -31,6 +31,7 @@ type Config struct {
 	Budget         Budget `json:"budget,omitzero"`
 	MaxConcurrent  int    `json:"max_concurrent,omitempty"`
 	MaxShardTokens int    `json:"max_shard_tokens,omitempty"`
+	RelatedCode    *int   `json:"related_code,omitempty"`
 	State          State  `json:"state,omitzero"`
 	Loop           Loop   `json:"loop,omitzero"`
 

@@ -175,19 +175,23 @@ func (j judge) sniff(e entry) (content string, generated bool, err error) {
 		return "", false, nil
 	}
 	data, err := j.objects.read(e.id, maxFileBytes)
-	switch {
-	case errors.Is(err, ErrTooLarge):
+	if errors.Is(err, ErrTooLarge) {
 		return skipTooLarge, false, nil
-	case err != nil:
-		return "", false, err
+	}
+	content, generated = sniffData(data)
+	return content, generated, err
+}
+
+func sniffData(data []byte) (content string, generated bool) {
+	switch {
 	case isBinary(data):
-		return skipBinary, false, nil
+		return skipBinary, false
 	case len(data) < 1024 && bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/v1")) &&
 		bytes.Contains(data, []byte("\noid sha256:")):
-		return skipLFS, false, nil
+		return skipLFS, false
 	}
 	top := bytes.TrimPrefix(data[:min(len(data), 2048)], []byte("\uFEFF"))
-	return "", bytes.Contains(bytes.ToLower(top), []byte("generated")) && generatedHeader.Match(top), nil
+	return "", bytes.Contains(bytes.ToLower(top), []byte("generated")) && generatedHeader.Match(top)
 }
 
 // isBinary wants a NUL and a share of control bytes, where git takes one NUL as proof: a NUL in a

@@ -26,6 +26,9 @@ type Change struct {
 	Notes   []string
 	// Secrets are hidden in all that is quoted from the change.
 	Secrets redact.Secrets
+
+	skip    snapshot.Rules
+	related *relatedCode
 }
 
 // Options are the settings that decide what is shown.
@@ -54,6 +57,7 @@ func Read(ctx context.Context, snap *snapshot.Snapshot, o Options) (*Change, err
 	}
 	messages := prompt.Block{Title: "Commit messages", Text: strings.Join(snap.Messages, "\n---\n")}
 	c := &Change{Snapshot: snap, Files: files, Context: append(o.Context, messages), Notes: o.ownRules(snap.Changed)}
+	c.skip = o.Rules
 	var paths []string
 	for _, file := range files {
 		if file.Skip == "" {

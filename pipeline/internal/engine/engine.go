@@ -56,7 +56,7 @@ func (e *Engine) Plan(state stage.State) (units []stage.Unit) {
 				unit.DefaultModel = state.Models[m.Agent.ID()].String()
 			}
 			if m.Calls() {
-				unit.Context = state.Context
+				unit.Context, unit.Capacity = state.Context, state.Capacity
 			}
 			units = append(units, unit)
 		}
@@ -95,7 +95,7 @@ func (e *Engine) promptSize(unit stage.Unit) int {
 	if !m.Calls() {
 		return 0
 	}
-	size := s.FixedSize(m, unit.Context)
+	size := s.FixedSize(m, unit.Context) + len(s.Related(unit, unit.Pieces))
 	for _, piece := range unit.Pieces {
 		size += shard.Size(e.Change.Slice(piece))
 	}

@@ -18,11 +18,12 @@ import (
 // recentRuns is how many saved runs are searched.
 const recentRuns = 100
 
-// fingerprint records what decided the review of the panel as a whole, and of each file.
+// fingerprint records what decided the review of the panel as a whole, and of each file. Related
+// code counts only by its setting, or an edit to one file would bring back all that use it.
 func (e *Engine) fingerprint(state *stage.State) {
 	cfg, none := e.Config, prompt.Material{}
 	parts := []any{
-		cfg.Stages, cfg.RequireVerifiedModel, prompt.System(false),
+		cfg.Stages, cfg.RequireVerifiedModel, cfg.RelatedCode, prompt.System(false),
 		prompt.Review("", none, "", true).String(), prompt.Validate("", none, "", 0, nil).String(),
 	}
 	for _, m := range e.Members() {

@@ -45,7 +45,7 @@ func Batches(c *change.Change, candidates []finding.Finding, capacity int) (unit
 		f.Excerpt = nil
 		piece, shown := c.Around(f.Finding, max(512, min(nearby, capacity/3)))
 		cost := func(in Unit) int {
-			n := len(prompt.Candidate{ID: f.ID, Finding: f.Finding}.String()) + len(f.Path) + len(f.Title) + 60
+			n := candidateSize(f)
 			if shown && !slices.Contains(in.Pieces, piece) {
 				n += shard.Size(c.Slice(piece))
 				for title, ruleSize := range c.RuleSizes(piece.File) {
@@ -67,6 +67,11 @@ func Batches(c *change.Change, candidates []finding.Finding, capacity int) (unit
 		}
 	}
 	return units
+}
+
+// candidateSize is the room that a candidate takes in a prompt, with its entry in the task block.
+func candidateSize(f finding.Finding) int {
+	return len(prompt.Candidate{ID: f.ID, Finding: f.Finding}.String()) + len(f.Path) + len(f.Title) + 60
 }
 
 // candidates returns a batch's findings as a prompt takes them, and their ids.

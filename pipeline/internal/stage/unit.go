@@ -54,6 +54,8 @@ type Unit struct {
 	Share  budget.Limit `json:"share"`
 	// Margin is the room in a prompt for naming the other changed files.
 	Margin int `json:"margin"`
+	// Capacity is the state's. Related code gets part of what the unit leaves of it.
+	Capacity int `json:"capacity,omitempty"`
 	// DefaultModel is what the agent resolved at the start, when config names no model.
 	DefaultModel string `json:"default_model"`
 	// Context is the state's, for a member that makes calls.
@@ -99,7 +101,21 @@ type Work struct {
 func (w *Work) material(pieces []shard.Piece) prompt.Material {
 	m := w.Pipeline.Change.Material(pieces, w.Unit.Margin)
 	m.Context, m.Summary = slices.Concat(m.Context, w.Unit.Context), w.Unit.Summary
+	m.Related = w.Related(w.Unit, pieces)
 	return m
+}
+
+// Related returns the related code for a call on some of the unit's pieces.
+func (s *Stage) Related(u Unit, pieces []shard.Piece) string {
+	var candidates []sdk.Finding
+	taken := 0
+	// The reviewers of a shard share a prefix, so the earlier findings that some see must not shape it.
+	if s.Kind.Staff != Reviewers {
+		for _, f := range u.Findings {
+			candidates, taken = append(candidates, f.Finding), taken+candidateSize(f)
+		}
+	}
+	return s.Pipeline.Change.Related(pieces, candidates, u.Capacity, taken)
 }
 
 // ask makes a call and puts it on record. The value counts only if the call succeeded.
