@@ -1,9 +1,12 @@
 package snapshot
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/glob"
@@ -19,48 +22,76 @@ const (
 // Sources returns, by path, the texts of files of the head that a model may be shown: those that the
 // rules would not skip and that do not look like secrets. Choose is given every path, in no order, and
 // returns those to read. They are read in its order until 32 MiB have been; a file over 1 MiB is left out.
+// A text need not be valid UTF-8.
 func (s *Snapshot) Sources(ctx context.Context, r Rules, choose func([]string) []string) (map[string]string, error) {
 	ids, paths, err := s.Head.regularFiles(ctx)
 	if err != nil {
 		return nil, err
 	}
 	j := judge{rules: r, objects: s.store.objects, attributes: newAttributes(s.Base)}
-	texts, total := map[string]string{}, 0
+	var wanted []source
+	var request bytes.Buffer
 	for _, name := range choose(paths) {
-		if total >= maxSourcesBytes || ctx.Err() != nil {
-			break
+		file, err := j.byName(name)
+		if err != nil && !errors.Is(err, errMissing) {
+			return nil, fmt.Errorf("cannot read the attributes of %q: %w", name, err)
 		}
-		data, err := j.source(name, ids[name])
-		if err != nil && !errors.Is(err, errMissing) { // What a partial clone lacks is not in its copy either.
-			return nil, fmt.Errorf("cannot read %q: %w", name, err)
-		}
-		if total += len(data); len(data) > 0 {
-			texts[name] = text(data)
+		included := glob.Match(r.Include, name)
+		if err == nil && (file.label == "" || included) && !looksSecret(name) && !glob.Match(r.Exclude, name) {
+			wanted = append(wanted, source{name, included || file.handwritten})
+			request.WriteString(ids[name] + "\n")
 		}
 	}
-	return texts, ctx.Err()
+	texts := map[string]string{}
+	if len(wanted) == 0 {
+		return texts, nil
+	}
+	// One stream is several times as fast as asking for thousands of files in turn.
+	read := func(out *bufio.Reader) error { return readSources(out, wanted, texts) }
+	err = s.store.Stream(ctx, request.Bytes(), read, "cat-file", "--batch", "--buffer")
+	if err != nil && !errors.Is(err, errEnough) {
+		return nil, err
+	}
+	return texts, nil
 }
 
-// source returns a file's content, or nothing if it is kept from a model.
-func (j judge) source(name, id string) ([]byte, error) {
-	if looksSecret(name) || glob.Match(j.rules.Exclude, name) {
-		return nil, nil
+// source is a file to read. One that is vouched for is taken even with a generated-code header.
+type source struct {
+	path    string
+	vouched bool
+}
+
+var errEnough = errors.New("enough has been read")
+
+func readSources(out *bufio.Reader, wanted []source, texts map[string]string) error {
+	var data bytes.Buffer
+	var total int64
+	for _, file := range wanted {
+		size, err := readHeader(out)
+		if errors.Is(err, errMissing) { // What a partial clone lacks is not in its copy either.
+			continue
+		} else if err != nil {
+			return err
+		}
+		var into io.Writer = &data
+		if data.Reset(); size > maxSourceBytes {
+			into = io.Discard
+		}
+		if _, err := io.CopyN(into, out, size+1); err != nil {
+			return fmt.Errorf("cannot read %q: %w", file.path, err)
+		}
+		if size > maxSourceBytes {
+			continue
+		}
+		data.Truncate(int(size))
+		if content, generated := sniffData(data.Bytes()); content == "" && (!generated || file.vouched) {
+			texts[file.path] = data.String()
+		}
+		if total += size; total >= maxSourcesBytes {
+			return errEnough
+		}
 	}
-	file, err := j.byName(name)
-	included := glob.Match(j.rules.Include, name)
-	if err != nil || file.label != "" && !included {
-		return nil, err
-	}
-	data, err := j.objects.read(id, maxSourceBytes)
-	if errors.Is(err, ErrTooLarge) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	if file.add(sniffData(data)); file.content != "" || file.label != "" && !included {
-		return nil, nil
-	}
-	return data, nil
+	return nil
 }
 
 // regularFiles lists the tree level by level, as far as the level at which it has too many names.

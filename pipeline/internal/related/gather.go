@@ -17,8 +17,10 @@ const (
 	rankDefinition = 60
 	rankUser       = 60
 	rankFieldUser  = 38
-	// These are taken off for a name that is only near the change, for each further user, and for a test.
-	lessNearby, lessPerUser, lessTest = 25, 5, 45
+	// These are taken off for a name that is only near the change, and for each further user.
+	lessNearby, lessPerUser = 25, 5
+	// testDivisor puts a changed test behind what the changed source uses.
+	testDivisor = 3
 
 	// nearby is how many lines round a change count as near it.
 	nearby   = 8
@@ -57,7 +59,7 @@ type gatherer struct {
 
 func (g *gatherer) add(e excerpt) {
 	if e.in.test || isTest(g.cause) {
-		e.rank -= lessTest
+		e.rank /= testDivisor
 	}
 	key := seen{e.of, e.about}
 	if earlier := g.seen[key]; earlier != nil && e.of != nil {
@@ -121,12 +123,13 @@ func (g *gatherer) file(f sdk.File, lookups int) {
 	g.cause = f.Path
 	var uses, near []use
 	var touched, gone []*definition
+	// A line is false in edited if only its comment is.
 	edited, last := map[int]bool{}, 0
 	for line := range f.Lines() {
 		switch last = cmp.Or(line.New, last); {
 		case line.Old == 0 && line.New < len(head.code):
-			uses, edited[line.New] = append(uses, head.usesOn(line.New)...), true
-			if d := innermost(head, line.New); d != nil && head.code[line.New] != "" {
+			uses, edited[line.New] = append(uses, head.usesOn(line.New)...), head.code[line.New] != ""
+			if d := innermost(head, line.New); d != nil && edited[line.New] {
 				touched = append(touched, d)
 			}
 		case line.New == 0 && line.Old < len(g.before(f.Path).code):
@@ -135,7 +138,7 @@ func (g *gatherer) file(f sdk.File, lookups int) {
 			if d := innermost(base, line.Old); d != nil && len(head.byName[d.name]) == 0 {
 				gone = append(gone, d)
 			} else if now := innermost(head, last); d != nil && now != nil && now.name == d.name {
-				if edited[last] = true; base.code[line.Old] != "" {
+				if edited[last] = edited[last] || base.code[line.Old] != ""; edited[last] {
 					touched = append(touched, now)
 				}
 			}
@@ -143,8 +146,14 @@ func (g *gatherer) file(f sdk.File, lookups int) {
 	}
 	next := 1
 	for _, n := range slices.Sorted(maps.Keys(edited)) {
-		g.surround(head, n, ", which is changed", rankChanged)
-		if d := head.enclosing(n); d != nil && d.kind == function {
+		d := head.enclosing(n)
+		inFunction := d != nil && d.kind == function
+		if edited[n] {
+			g.surround(head, n, ", which is changed", rankChanged)
+		} else if inFunction {
+			g.surround(head, n, ", which is changed", rankDefinition)
+		}
+		if edited[n] && inFunction {
 			for next = max(next, d.head, n-nearby); next <= min(d.end, n+nearby); next++ {
 				near = append(near, head.usesOn(next)...)
 			}
@@ -200,7 +209,7 @@ func (g *gatherer) rarest(uses []use, n int) []use {
 // define adds the definitions that the use means, and returns them.
 func (g *gatherer) define(u use, why string, rank int) []*definition {
 	defs, fit := g.resolve(u)
-	if len(defs) > maxMeanings {
+	if len(defs) > maxMeanings || len(defs) > 1 && rank < rankDefinition {
 		return nil
 	}
 	rank += fit + 8 - 2*bits.Len(uint(len(g.files[u.name]))) - 6*(len(defs)-1)
@@ -227,6 +236,9 @@ func (g *gatherer) users(d *definition, why string, rank int) {
 	name, removed := d.name, g.head[d.in.path] != d.in
 	if d.parent != nil && d.parent.kind == class && among(name, " __init__ constructor initialize __construct ") {
 		d, name = d.parent, d.parent.name
+	}
+	if removed && d.member && len(g.definitionsOf(name, d.in)) > 0 {
+		return // Its uses cannot be told from those of the namesake that is left.
 	}
 	type user struct {
 		use

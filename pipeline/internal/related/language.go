@@ -53,15 +53,18 @@ func isTest(name string) bool {
 	dir, base := path.Split(name)
 	stem := strings.TrimSuffix(base, path.Ext(base))
 	ends := func(suffix string) bool { return strings.HasSuffix(stem, suffix) }
-	forTests := func(folder string) bool { return among(folder, " test tests __tests__ spec testdata fixtures ") }
+	forTests := func(folder string) bool {
+		return among(folder, " test tests __tests__ spec testdata testing benches fixtures ")
+	}
 	return strings.HasPrefix(stem, "test_") || among(stem, " test tests conftest ") ||
 		slices.ContainsFunc([]string{"_test", "_spec", ".test", ".spec", "Test", "Tests"}, ends) ||
 		slices.ContainsFunc(strings.Split(dir, "/"), forTests)
 }
 
-func isWord(b byte) bool {
-	return b|0x20 >= 'a' && b|0x20 <= 'z' || b >= '0' && b <= '9' || b == '_' || b >= 0x80
-}
+// wordBytes has a bit for each byte that can be in a name: digits, letters, the underscore and all past ASCII.
+var wordBytes = [4]uint64{0x03ff_0000_0000_0000, 0x07ff_fffe_87ff_fffe, 1<<64 - 1, 1<<64 - 1}
+
+func isWord(b byte) bool { return wordBytes[b>>6]>>(b&63)&1 != 0 }
 
 // wordAt returns the name or number that starts at i, if any.
 func wordAt(text string, i int) string {
@@ -100,14 +103,13 @@ func (l language) blank(text string) string {
 		if c := text[i]; c != '/' && c != '#' && c != '"' && c != '\'' && c != '`' && c != '\\' {
 			continue
 		}
-		for end := i + l.prose(text, i); i < end; i++ {
-			if code[i] != '\n' {
-				code[i] = ' '
-			}
-			if i == end-1 {
-				break
+		end := i + l.prose(text, i)
+		for n := i; n < end; n++ {
+			if code[n] != '\n' {
+				code[n] = ' '
 			}
 		}
+		i = max(i, end-1)
 	}
 	return string(code)
 }

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 )
 
 const (
@@ -84,9 +82,11 @@ func leftOut(left []*excerpt, room int) string {
 	}
 	text := "Left out for lack of room:"
 	for i, e := range left {
-		line := e.cut(0)[0]
+		var line int
 		if len(e.at) > 0 {
 			line = e.at[0]
+		} else {
+			line = e.of.head
 		}
 		item := fmt.Sprintf(" %s (%s:%d);", e.name, quoted(e.in.path), line)
 		if len(text)+len(item)+len(" 100000 more.\n") > room {
@@ -118,6 +118,13 @@ func (e *excerpt) cut(n int) (lines []int) {
 		add(d.head, signature)
 	}
 	switch {
+	case len(e.at) == 0 && n == 0 && d.kind == value && d.parent != nil && d.parent.kind >= class:
+		// A field or a constant reads best among its neighbours, whose order may give it its value.
+		from, to = d.parent.head, d.parent.end
+		if add(from, from); to-from < 16 {
+			add(from, to)
+		}
+		add(d.start, min(d.end, d.head+90))
 	case len(e.at) == 0:
 		add(d.head-[cuts]int{15, 15, 6, 2}[n], d.head+[cuts]int{90, 45, 20, 6}[n])
 	case e.whole:
@@ -139,9 +146,11 @@ func lastByte(text string) string { return text[max(0, len(text)-1):] }
 
 // adds reports whether the lines hold anything that the prompt lacks.
 func (p *page) adds(e *excerpt, lines []int) bool {
-	// A use that is in sight needs nothing round it.
+	// A use or a definition that is in sight needs nothing round it.
 	if e.use {
 		lines = e.at
+	} else if len(e.at) == 0 {
+		lines = slices.DeleteFunc(slices.Clone(lines), func(n int) bool { return n < e.of.start || n > e.of.end })
 	}
 	return slices.ContainsFunc(lines, func(n int) bool {
 		return p.printed[place{e.in.path, n}] == "" && len(strings.TrimSpace(e.in.lines[n])) > 1
@@ -187,9 +196,10 @@ func (p *page) text(e *excerpt, lines []int) string {
 			i += run - 1
 			continue
 		}
-		line := strings.ToValidUTF8(strings.TrimRight(e.in.lines[n], " \t\r"), "\uFFFD")
+		line := strings.TrimRight(e.in.lines[n], " \t\r")
 		if len(line) > maxLine {
-			line = redact.Clip(line, maxLine)
+			// Half of a secret would not be masked where the prompt is saved.
+			line = line[:strings.LastIndexAny(line[:maxLine], " \t\"'`")+1] + "..."
 		}
 		out.WriteString(strconv.Itoa(n) + "  " + line + "\n")
 	}

@@ -7,6 +7,7 @@ package related
 import (
 	"cmp"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -24,7 +25,7 @@ type Code struct {
 	// mu guards what is worked out on first use, in each source too.
 	mu          sync.Mutex
 	base        map[string]*source
-	definitions map[place][]*definition
+	definitions map[lookup][]*definition
 }
 
 type place struct {
@@ -61,8 +62,8 @@ func Reads(f sdk.File) bool { return languageOf(f.Path) != unknown && f.Diff != 
 // New takes the texts of the head by path, and the changed files with their whole diffs.
 func New(texts map[string]string, changed []sdk.File) *Code {
 	c := &Code{
-		head: map[string]*source{}, changed: map[string]sdk.File{}, files: map[string][]*source{},
-		base: map[string]*source{}, definitions: map[place][]*definition{},
+		head: map[string]*source{}, changed: map[string]sdk.File{},
+		base: map[string]*source{}, definitions: map[lookup][]*definition{},
 	}
 	var sources []*source
 	for name, text := range texts {
@@ -70,9 +71,11 @@ func New(texts map[string]string, changed []sdk.File) *Code {
 		sources = append(sources, c.head[name])
 	}
 	slices.SortFunc(sources, func(a, b *source) int { return cmp.Compare(a.path, b.path) })
+	wanted := map[string]int{}
+	var names []string
 	want := func(_ int, name string) {
-		if len(name) > 2 {
-			c.files[name] = nil
+		if _, known := wanted[name]; !known && len(name) >= minName {
+			wanted[name], names = len(names), append(names, name)
 		}
 	}
 	for _, f := range changed {
@@ -80,17 +83,44 @@ func New(texts map[string]string, changed []sdk.File) *Code {
 		words(f.Diff, want)
 		words(texts[f.Path], want)
 	}
-	for _, s := range sources {
-		words(s.text, func(_ int, name string) {
-			if len(name) <= 2 {
-				return
-			}
-			if holders, wanted := c.files[name]; wanted && (holders == nil || holders[len(holders)-1] != s) {
-				c.files[name] = append(holders, s)
+	holders := make([][]*source, len(names))
+	for i, held := range scan(sources, wanted) {
+		for _, id := range held {
+			holders[id] = append(holders[id], sources[i])
+		}
+	}
+	c.files = make(map[string][]*source, len(names))
+	for id, name := range names {
+		c.files[name] = holders[id]
+	}
+	return c
+}
+
+// minName is the length of the shortest name that is looked up.
+const minName = 3
+
+// scan returns the numbers of the wanted names that each source holds. It reads every byte, so it uses every core.
+func scan(sources []*source, wanted map[string]int) [][]int {
+	held := make([][]int, len(sources))
+	var scanning sync.WaitGroup
+	workers := min(runtime.GOMAXPROCS(0), 8)
+	for worker := range workers {
+		scanning.Go(func() {
+			lastIn := make([]*source, len(wanted))
+			for i := worker; i < len(sources); i += workers {
+				words(sources[i].text, func(_ int, name string) {
+					if len(name) < minName {
+						return
+					}
+					if id, ok := wanted[name]; ok && lastIn[id] != sources[i] {
+						lastIn[id], held[i] = sources[i], append(held[i], id)
+					}
+				})
 			}
 		})
 	}
-	return c
+	scanning.Wait()
+	return held
 }
 
 // before returns a changed file as it was, by undoing its diff.

@@ -87,7 +87,7 @@ func fit(u use, d *definition) int {
 	case from.language == golang:
 		return fitInGo(u, d, near)
 	case near != fitsFile && from.language == clang && !strings.Contains(path.Ext(to.path), "h") &&
-		(d.kind != function || strings.HasPrefix(to.code[d.head], "static")):
+		(d.kind != function || slices.ContainsFunc(to.code[d.start:d.head+1], isStatic)):
 		return noFit
 	case u.selected && u.qualifier != "" && (u.qualifier == d.owner || !d.member && u.qualifier == module(to.path)):
 		return fitsOwner
@@ -105,6 +105,8 @@ func fit(u use, d *definition) int {
 	}
 	return when(d.kind != value || distinctive(u.name) || u.name[0] <= 'Z', near)
 }
+
+func isStatic(line string) bool { return strings.HasPrefix(line, "static") }
 
 func fitInGo(u use, d *definition, near int) int {
 	if pkg := u.in.imports[u.qualifier]; pkg != "" {
@@ -128,7 +130,7 @@ func fitOfMember(u use, d *definition, near int) int {
 		if self && within.owner == d.owner && near >= fitsFolder {
 			return fitsOwner
 		}
-		// In a method, or a file, that names the type, a plain name may well be its member.
+		// A plain name on oneself is another type's only by inheritance, which would name that type.
 		if self && !distinctive(u.name) && indexWord(u.in.text, d.owner) < 0 {
 			return noFit
 		}
@@ -164,29 +166,64 @@ const (
 
 // holders returns the files in which to look for a name that is used or defined in a folder.
 func (c *Code) holders(name string, from *source) []*source {
-	all := c.files[name]
-	return slices.DeleteFunc(slices.Clone(all), func(s *source) bool {
-		return s.language != from.language || len(all) > maxHolders && s.dir != from.dir && !distinctive(name)
+	common := c.common(name)
+	return slices.DeleteFunc(slices.Clone(c.files[name]), func(s *source) bool {
+		return s.language != from.language || common && s.dir != from.dir
 	})
+}
+
+func (c *Code) common(name string) bool { return len(c.files[name]) > maxHolders && !distinctive(name) }
+
+type lookup struct {
+	name, dir string
+	language  language
+}
+
+func (c *Code) definitionsOf(name string, from *source) []*definition {
+	key := lookup{name: name, language: from.language}
+	if c.common(name) {
+		key.dir = from.dir
+	}
+	defs, known := c.definitions[key]
+	if !known {
+		for _, s := range c.holders(name, from) {
+			defs = append(defs, s.parse().byName[name]...)
+		}
+		c.definitions[key] = defs
+	}
+	return defs
+}
+
+// shadowed reports whether the name is a parameter or a variable of the function that uses it.
+func (u use) shadowed(within *definition) bool {
+	if u.selected || within == nil || within.kind != function || within.name == u.name {
+		return false
+	}
+	for n := within.head; n <= min(u.line, within.head+longFunction); n++ {
+		line := u.in.code[n]
+		if at := indexWord(line, u.name); at >= 0 {
+			before, after := strings.TrimSpace(line[:at]), line[at+len(u.name):]
+			listed := n == within.head && strings.ContainsAny(lastByte(before), "(,")
+			return listed && u.name[0] > 'Z' && u.in.language != clang ||
+				strings.HasPrefix(after, " :=") || among(lastWord(before), " let const var ")
+		}
+	}
+	return false
 }
 
 // resolve returns the definitions that the use most likely means, and how well they fit.
 func (c *Code) resolve(u use) (best []*definition, bestFit int) {
-	key := place{u.name, int(u.in.language)}
-	if len(c.files[u.name]) > maxHolders && !distinctive(u.name) {
-		key.path += " " + u.in.dir
-	}
-	defs, known := c.definitions[key]
-	if !known {
-		for _, s := range c.holders(u.name, u.in) {
-			defs = append(defs, s.parse().byName[u.name]...)
-		}
-		c.definitions[key] = defs
-	}
-	if len(defs) > maxHolders {
+	defs := c.definitionsOf(u.name, u.in)
+	if len(defs) == 0 || len(defs) > maxHolders {
 		return nil, noFit
 	}
+	within := u.in.enclosing(u.line)
+	shadowed := u.shadowed(within)
 	for _, d := range defs {
+		// A method that calls its own name on something else is a wrapper.
+		if d == within && u.selected || shadowed && !d.local {
+			continue
+		}
 		if n := fit(u, d); n > bestFit {
 			best, bestFit = []*definition{d}, n
 		} else if n == bestFit && n != noFit {
