@@ -55,7 +55,6 @@ func (e *Engine) Plan(state stage.State) (units []stage.Unit) {
 		own := s.Kind.Plan(s, m, state)
 		for i, unit := range own {
 			unit.Stage, unit.Label, unit.Shard, unit.Shards = state.Next, m.Label, i+1, len(own)
-			unit.Capacity = state.Capacity
 			if unit.Margin = change.Margin(state.Capacity); m.Agent.Model == "" {
 				unit.DefaultModel = state.Models[m.Agent.ID()].String()
 			}
