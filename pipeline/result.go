@@ -53,9 +53,9 @@ type Result struct {
 	Fingerprint string `json:"fingerprint" jsonschema:"Of the panel, prompts and models, for incremental reviews."`
 }
 
-// Reaches reports whether a finding is at or above the severity.
+// Reaches reports whether a finding that is not advisory is at or above the severity.
 func (r *Result) Reaches(severity sdk.Severity) bool {
-	reaches := func(f Finding) bool { return f.Severity.Rank() >= severity.Rank() }
+	reaches := func(f Finding) bool { return !f.Advisory && f.Severity.Rank() >= severity.Rank() }
 	return slices.ContainsFunc(r.Findings, reaches)
 }
 
@@ -94,6 +94,9 @@ type Finding struct {
 
 	ReviewerSeverity sdk.Severity `json:"reviewer_severity,omitempty" jsonschema:"Set if a validator gave another."`
 	Unconfirmed      bool         `json:"unconfirmed,omitempty" jsonschema:"Dropped, but not disproved."`
+
+	Proof    *Proof `json:"proof,omitempty" jsonschema:"Set by a prove stage."`
+	Advisory bool   `json:"advisory,omitempty" jsonschema:"It fails no gate, as only reproduced findings do."`
 }
 
 // Same reports whether two findings, perhaps of different runs, are one. Models reword their
@@ -101,6 +104,9 @@ type Finding struct {
 func (f Finding) Same(other Finding) bool {
 	return twin[finding.Finding](f).Same(twin[finding.Finding](other))
 }
+
+// Reproduced reports whether the host has seen the defect on the head, and not on the base.
+func (f Finding) Reproduced() bool { return f.Proof != nil && f.Proof.State == Reproduced }
 
 // Stage accounts for one stage.
 type Stage struct {
@@ -115,6 +121,7 @@ type (
 	Pack      record.Pack      // Pack is a git repository of shared config, at the commit that was used.
 	File      record.File      // File accounts for one changed file.
 	Line      finding.Line     // Line is a line of code near a finding.
+	Proof     finding.Proof    // Proof is a reproduction that a model wrote, and what the host saw when it ran it.
 	Recheck   record.Recheck   // Recheck says whether an earlier finding is fixed.
 	Tally     record.Tally     // Tally counts the reviewers that had files to review.
 	Member    record.Member    // Member is a reviewer instance, or whoever works in a stage of another kind.
@@ -127,6 +134,8 @@ const (
 	Reviewed, Reused, Skipped, Pending = record.Reviewed, record.Reused, record.Skipped, record.Pending
 	// The states of a [Member], besides Pending.
 	Completed, Failed, NotNeeded = record.Completed, record.Failed, record.NotNeeded
+	// The states of a [Proof].
+	Reproduced, NotReproduced, NotTried = finding.Reproduced, finding.NotReproduced, finding.NotTried
 	// The reasons for which the host fails an execution, besides those of package sdk.
 	StopBudget, StopModelMismatch   = record.StopBudget, record.StopModelMismatch
 	StopInvalidOutput, StopCoverage = record.StopInvalidOutput, record.StopCoverage

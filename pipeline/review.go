@@ -46,7 +46,7 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	if err := cmp.Or(readErr, dismissedErr, err); err != nil {
 		return nil, err
 	}
-	p.Change, p.Dismissed, p.Gate, read.Secrets = read, dismissed, r.Gate, found.Secrets()
+	p.Change, p.Dismissed, p.Gate, p.StateDir, read.Secrets = read, dismissed, r.Gate, r.StateDir, found.Secrets()
 	leftOut, err := panel.Assign(p, r.Config)
 	if err != nil {
 		return nil, err
@@ -101,5 +101,8 @@ func (r *Review) Merge(state State, results []UnitResult) State {
 // stages left is incomplete.
 func (r *Review) Finish(state State) *Result { return twin[*Result](r.engine.Finish(state.whole())) }
 
-// Close ends the agents that were started ahead and never used.
-func (r *Review) Close() { r.engine.Host.Close() }
+// Close ends the agents that were started ahead and never used, and removes the trees that proofs ran in.
+func (r *Review) Close() {
+	r.engine.Host.Close()
+	r.engine.Close()
+}

@@ -160,6 +160,7 @@ const (
 	Summary   = "summary"
 	Review    = "review"
 	Validate  = "validate"
+	Prove     = "prove"
 	Filter    = "filter"
 	Aggregate = "aggregate"
 )
@@ -182,6 +183,22 @@ type Stage struct {
 	Env     []string       `json:"env,omitempty"`
 	// Dir is the folder of the file that lists the stage, if it has a Plugin.
 	Dir string `json:"-"`
+
+	Proofs
+}
+
+// Proofs holds the keys of a prove stage. Zero means the default.
+type Proofs struct {
+	MinSeverity    string `json:"min_severity,omitempty"`
+	MaxProofs      int    `json:"max_proofs,omitempty"`
+	Tries          int    `json:"tries,omitempty"`
+	OnlyReproduced bool   `json:"only_reproduced,omitempty"`
+
+	ProofTimeout Duration `json:"proof_timeout,omitempty"`
+	Setup        string   `json:"setup,omitempty"`
+	Sandbox      []string `json:"sandbox,omitempty"`
+	Mounts       []string `json:"mounts,omitempty"`
+	MemoryMB     int      `json:"memory_mb,omitempty"`
 }
 
 // When says on which changes a stage or a reviewer runs. All that is set must hold.

@@ -31,12 +31,14 @@ func (y *layer) where(key ...string) string {
 	return printable(strings.TrimSuffix(y.name+": "+dotted(key), ": "))
 }
 
-var presets = []string{"bare", "checks", "default", "quick", "team"}
+var presets = []string{"bare", "checks", "deep", "default", "quick", "team"}
 
 const (
 	// none is the pipeline that has nothing but base.yaml.
 	none           = "none"
 	pipelineFolder = ".empanel"
+	// provingPreset is the one preset that runs a model's code.
+	provingPreset = "deep"
 )
 
 // open reads a file as a layer. It returns an error only when the file is missing.

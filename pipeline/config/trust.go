@@ -13,11 +13,14 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
 
 // UntrustedError is Load's answer to a repository's config that could start a program or send code
@@ -122,10 +125,24 @@ func sensitive(data map[string]any) [][]string {
 	}
 	stages, _ := data["stages"].([]any)
 	for i := range stages {
+		if stage.Named(textAt(data, stageKey(i, "kind")...)).Sandboxed {
+			keys = append(keys, stageKey(i))
+		}
 		for _, field := range []string{"plugin", "options", "env"} {
 			if key := stageKey(i, field); at(data, key...) != nil {
 				keys = append(keys, key)
 			}
+		}
+	}
+	// A preset is trusted, but not the choice of one that runs code.
+	extends, _ := data["extends"].([]any)
+	choices := [][]string{{"extends"}, {"loop", "pipeline"}}
+	for i := range extends {
+		choices = append(choices, []string{"extends", strconv.Itoa(i)})
+	}
+	for _, key := range choices {
+		if strings.EqualFold(textAt(data, key...), provingPreset) {
+			keys = append(keys, key)
 		}
 	}
 	if at(data, "loop", "verify") != nil {

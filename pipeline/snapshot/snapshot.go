@@ -149,6 +149,10 @@ func (s *Snapshot) take(ctx context.Context, target Target) error {
 	return s.narrow(target.Paths, target.Whole)
 }
 
+// CacheDir names a folder for this repository's builds. It outlives the snapshot, and is pruned with
+// the rest of the state folder. It may not exist yet.
+func (s *Snapshot) CacheDir() string { return filepath.Join(s.store.home, "builds") }
+
 // Close frees the copies and ends the snapshot's git process. It may be called more than once.
 func (s *Snapshot) Close() error {
 	s.mu.Lock()

@@ -14,7 +14,7 @@ import (
 
 var (
 	objectStart  = lazy.Regexp(`\{\s*"`)
-	secondAnswer = lazy.Regexp(`(?i)["'{,]\s*(findings|verdicts|reviewed_files)["']?\s*:|\{\s*$`)
+	secondAnswer = lazy.Regexp(`(?i)["'{,]\s*(findings|verdicts|proofs|reviewed_files)["']?\s*:|\{\s*$`)
 	errCut       = errors.New("the JSON breaks off before its end")
 )
 

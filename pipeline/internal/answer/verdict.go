@@ -92,13 +92,18 @@ func verdicts(text string, ids []string) ([]verdict, error) {
 	for _, v := range raw.Verdicts {
 		got = append(got, string(v.ID))
 	}
+	return raw.Verdicts, oneEach("verdict", ids, got)
+}
+
+// oneEach holds an answer to exactly one entry for each candidate.
+func oneEach(entry string, ids, got []string) error {
 	switch missing, unknown := without(ids, got), without(got, ids); {
 	case len(missing) > 0:
-		return nil, fmt.Errorf("there is no verdict for %q", missing)
+		return fmt.Errorf("there is no %s for %q", entry, missing)
 	case len(unknown) > 0:
-		return nil, fmt.Errorf("there is no candidate %q", unknown)
+		return fmt.Errorf("there is no candidate %q", unknown)
 	case len(got) != len(ids):
-		return nil, fmt.Errorf("there are %d verdicts for %d candidates", len(got), len(ids))
+		return fmt.Errorf("there are %d %ss for %d candidates", len(got), entry, len(ids))
 	}
-	return raw.Verdicts, nil
+	return nil
 }

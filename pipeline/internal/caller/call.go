@@ -28,7 +28,7 @@ type SavedCall struct {
 // the last execution is OK.
 func (c *Caller) Call(ctx context.Context, p prompt.Prompt, read Reader) []record.Execution {
 	host := c.Host
-	key := store.Digest(host.Snapshot.ID, c.Stage, prompt.System(false), p.String(), c.Agent.Identity(c.DefaultModel))
+	key := store.Digest(host.Snapshot.ID, c.Stage, prompt.System(false), p.Key(), c.Agent.Identity(c.DefaultModel))
 	if unlock, err := host.Store.Lock(ctx, key); err == nil {
 		defer unlock()
 	} else if ctx.Err() == nil {

@@ -37,6 +37,14 @@ func (c *Caller) fail(e *record.Execution, f sdk.Failure) {
 	e.Error, e.PartialText, e.LastText = clip(f.Message, 4<<10), clip(f.PartialText, 16<<10), clip(f.LastText, 16<<10)
 }
 
+// Fail puts on record a failure of the host's own work for the unit.
+func (c *Caller) Fail(ctx context.Context, err error) {
+	e := c.execution("run", 1)
+	e.Title = "empanel"
+	c.fail(&e, failureOf(ctx, err))
+	c.Record(e)
+}
+
 func (c *Caller) recoverable(e record.Execution) bool {
 	passing := e.StopReason == sdk.StopError || e.StopReason == sdk.StopTerminated
 	return passing && !e.Permanent && e.Attempt < c.Host.MaxAttempts

@@ -34,6 +34,9 @@ type Finding struct {
 
 	ReviewerSeverity sdk.Severity `json:"reviewer_severity,omitempty"`
 	Unconfirmed      bool         `json:"unconfirmed,omitempty"`
+
+	Proof    *Proof `json:"proof,omitempty"`
+	Advisory bool   `json:"advisory,omitempty"`
 }
 
 // Line is a line of code near a finding.

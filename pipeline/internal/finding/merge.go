@@ -50,6 +50,9 @@ func (f *Finding) absorb(duplicate Finding) {
 	f.RelatedFiles = union(f.RelatedFiles, duplicate.RelatedFiles)
 	f.DependsOn = union(f.DependsOn, duplicate.DependsOn)
 	f.NeedsDecision = cmp.Or(f.NeedsDecision, duplicate.NeedsDecision)
+	if duplicate.Reproduced() && !f.Reproduced() {
+		f.Proof, f.Advisory = duplicate.Proof, false
+	}
 	if duplicate.Severity.Rank() > f.Severity.Rank() {
 		f.Severity = duplicate.Severity
 	}
@@ -101,7 +104,7 @@ func Judge(candidates []Finding, verdicts []answer.Verdict, threshold int) []Fin
 	var judged []Finding
 	for i, c := range candidates {
 		if keeper := &candidates[lead(i)]; lead(i) != i {
-			if c.Confidence < threshold {
+			if c.Confidence < threshold && !c.Reproduced() {
 				c.Severity, c.Suggestion = "", "" // What did not pass earns its reviewer credit, and no say.
 			}
 			keeper.absorb(c)
@@ -146,8 +149,9 @@ func Sift(findings []Finding) (kept, dropped []Finding) {
 const undecided = 50
 
 // Require gives the finding a Reason if its confidence is below the threshold, and it has none yet.
+// One that was reproduced needs no model's confidence.
 func Require(f *Finding, threshold int) {
-	if f.Reason == "" && f.Confidence < threshold {
+	if f.Reason == "" && f.Confidence < threshold && !f.Reproduced() {
 		if f.Reason = fmt.Sprintf("confidence %d is below %d", f.Confidence, threshold); f.Validation != "" {
 			f.Reason += ": " + f.Validation
 		}
@@ -179,8 +183,15 @@ func Rank(findings []Finding) []Finding {
 	return findings
 }
 
-// support orders findings of one severity. Each reviewer who raised it counts for 5 points of confidence.
-func (f Finding) support() int { return f.Confidence + 5*len(f.Reviewers) }
+// support orders findings of one severity. Each reviewer who raised it counts for 5 points of
+// confidence, and a reproduction for more than any number of them.
+func (f Finding) support() int {
+	points := f.Confidence + 5*len(f.Reviewers)
+	if f.Reproduced() {
+		points += 1 << 20
+	}
+	return points
+}
 
 // Unfiltered returns the finding as it was before any filter.
 func Unfiltered(f Finding) Finding {

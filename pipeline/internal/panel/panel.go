@@ -28,6 +28,17 @@ func (f *Finder) Pipeline(ctx context.Context, recheck []finding.Finding) (*stag
 		p.Stages = append(p.Stages, &stage.Stage{
 			Pipeline: p, Kind: kind, Name: s.Name, Prompt: s.Prompt, Config: keys, Members: members,
 		})
+		if added := p.Stages[len(p.Stages)-1]; kind.Sandboxed ||
+			kind == stage.Recheck && slices.ContainsFunc(recheck, finding.Finding.Reproduced) {
+			jobs = append(jobs, func() error {
+				_, err := added.FindSandbox(ctx)
+				if err != nil && f.Lenient {
+					f.note("A real run would be refused: %v", err)
+					return nil
+				}
+				return err
+			})
+		}
 		for _, m := range members {
 			jobs = append(jobs, func() error { return f.equip(ctx, m, s, kind) })
 		}
@@ -35,8 +46,10 @@ func (f *Finder) Pipeline(ctx context.Context, recheck []finding.Finding) (*stag
 	if len(recheck) > 0 {
 		first := config.Stage{Name: stage.Recheck.Name}
 		for _, s := range cfg.Stages {
-			if stage.Named(s.Kind).Gives == stage.Scores {
+			if kind := stage.Named(s.Kind); kind.Gives == stage.Scores {
 				first.Agent = s.Agent // The last validator makes the recheck.
+			} else if kind.Sandboxed {
+				first.Proofs = s.Proofs
 			}
 		}
 		add(first, stage.Recheck)

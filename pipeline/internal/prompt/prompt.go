@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/empanel-dev/empanel/configs"
 	"github.com/empanel-dev/empanel/sdk"
@@ -65,7 +66,12 @@ type Prompt struct {
 	// Shared is the length of the start that a shard's summary and all its reviews have in common.
 	Shared int
 	body   string
+	// varying is a part of the body that differs from run to run, and does not decide the answer.
+	varying string
 }
+
+// Key returns the text that a saved answer is found by.
+func (p Prompt) Key() string { return strings.Replace(p.String(), p.varying, "", 1) }
 
 // String returns the text to send. The encoder escapes "<", so no title can end the task block.
 func (p Prompt) String() string {
@@ -105,6 +111,20 @@ func Validate(label string, m Material, brief string, threshold int, candidates 
 // Recheck asks whether each candidate is fixed.
 func Recheck(label string, m Material, candidates []Candidate) Prompt {
 	return compose("recheck", label, m, candidates, section("Your task", file("recheck")))
+}
+
+// Prove asks for a reproduction of each candidate. A brief adds to the built-in one.
+func Prove(label string, m Material, brief, tools string, limit time.Duration, candidates []Candidate) Prompt {
+	task := strings.NewReplacer("{limit}", limit.String(), "{tools}", strings.TrimSpace(tools)).Replace(file("prove"))
+	return compose("prove", label, m, candidates, section("Your task", task+"\n"+brief))
+}
+
+// ProveAgain adds the proofs that did not count, and what they printed. That holds times and
+// addresses, so it is left out of the key: a rerun that fails in the same ways pays for no call.
+func (p Prompt) ProveAgain(proofs, output string) Prompt {
+	p.varying = fenced("What they printed", "output", output)
+	p.body += fenced("Your earlier proofs", "proofs", proofs) + p.varying + section("Try again", file("prove-again"))
+	return p
 }
 
 // Fix asks for edits to the files.

@@ -8,7 +8,7 @@ import (
 )
 
 // Kinds lists those that a config can name.
-var Kinds = []*Kind{contextKind, summary, review, validate, filter, aggregate}
+var Kinds = []*Kind{contextKind, summary, review, validate, prove, filter, aggregate}
 
 // Kind says what a stage does. Plan and Merge are pure, so any driver can call them, anywhere.
 type Kind struct {
@@ -18,6 +18,8 @@ type Kind struct {
 	Staff Staff
 	// Needs must have been given by an earlier stage. A pipeline's order is checked from these two.
 	Needs, Gives Product
+	// Sandboxed says that it runs a model's code, so it needs a sandbox, and trust in a repository's config.
+	Sandboxed bool
 
 	// Plan returns a member's units, which may be none.
 	Plan func(s *Stage, m *Member, state State) []Unit

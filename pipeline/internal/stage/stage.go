@@ -21,6 +21,8 @@ type Pipeline struct {
 	MaxShardTokens     int
 	// Gate says that the change must have no say in its review.
 	Gate bool
+	// StateDir is hidden from all that runs in a sandbox.
+	StateDir string
 }
 
 // Members returns those of every stage.
@@ -41,6 +43,8 @@ type Stage struct {
 	Members []*Member
 	// LeftOut says that its `when` does not hold.
 	LeftOut bool
+
+	benches benches
 }
 
 func keys[T any](s *Stage) (own T) {

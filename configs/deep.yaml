@@ -1,0 +1,14 @@
+# The default panel, and then a reproduction of each finding, which the host runs in a sandbox.
+version: 1
+extends: none
+reviewers:
+  guideline-review: {prompt_file: reviewers/guideline-review.md}
+  bug-review: {prompt_file: reviewers/bug-review.md, count: 2}
+  security-review: {prompt_file: reviewers/security-review.md}
+  regression-review: {prompt_file: reviewers/regression-review.md}
+stages:
+  - {name: summary, kind: summary}
+  - {name: independent review, kind: review}
+  - {name: validation, kind: validate}
+  - {name: proof, kind: prove}
+  - {name: aggregation, kind: aggregate, threshold: 80}

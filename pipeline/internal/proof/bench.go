@@ -1,0 +1,108 @@
+// Package proof runs a reproduction on the head and on the base, and says what that showed.
+package proof
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/redact"
+	"github.com/empanel-dev/empanel/pipeline/internal/sandbox"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+// running bounds the builds and runs of this process, so that one does not use up another's time.
+var running = semaphore.NewWeighted(int64(max(1, runtime.NumCPU()/2)))
+
+// Bench holds the two trees of a snapshot, each built when it is first needed. Close it.
+type Bench struct {
+	Sandbox  *sandbox.Sandbox
+	Snapshot *snapshot.Snapshot
+	Project  sandbox.Project
+	Limit    time.Duration
+	Secrets  redact.Secrets
+	// Without names files that are left out of the head, so that a proof's own can take their place.
+	Without []string
+
+	head, base side
+}
+
+type side struct {
+	mu   sync.Mutex
+	tree *sandbox.Tree
+}
+
+// Build gets both trees ready. A run does so itself if it must.
+func (b *Bench) Build(ctx context.Context) error {
+	if _, err := b.tree(ctx, &b.head); err != nil {
+		return err
+	}
+	_, err := b.tree(ctx, &b.base)
+	return err
+}
+
+func (b *Bench) tree(ctx context.Context, s *side) (_ *sandbox.Tree, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.tree != nil {
+		return s.tree, nil
+	}
+	if err := running.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer running.Release(1)
+	name, export := "head", func(dir string) error { return b.exportHead(ctx, dir) }
+	if s == &b.base {
+		name, export = "base", func(dir string) error { return b.Snapshot.Base.Export(ctx, dir) }
+	}
+	if s.tree, err = b.Sandbox.Prepare(ctx, b.Project, export); err != nil {
+		return nil, fmt.Errorf("the %s could not be set up in the sandbox: %w", name, err)
+	}
+	return s.tree, nil
+}
+
+func (b *Bench) exportHead(ctx context.Context, dir string) error {
+	if err := b.Snapshot.Head.Export(ctx, dir); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = root.Close() }()
+	for _, path := range b.Without {
+		_ = root.Remove(path) // If it stays, the run refuses to replace it.
+	}
+	return nil
+}
+
+func (b *Bench) run(ctx context.Context, s *side, files map[string]string, command string) (sandbox.Run, error) {
+	tree, err := b.tree(ctx, s)
+	if err != nil {
+		return sandbox.Run{}, err
+	}
+	if err := running.Acquire(ctx, 1); err != nil {
+		return sandbox.Run{}, err
+	}
+	defer running.Release(1)
+	run, err := tree.Run(ctx, files, command, b.Limit)
+	run.Output = b.Secrets.Mask(run.Output)
+	return run, err
+}
+
+// Close removes the trees.
+func (b *Bench) Close() {
+	for _, s := range []*side{&b.head, &b.base} {
+		s.mu.Lock()
+		if s.tree != nil {
+			s.tree.Close()
+			s.tree = nil
+		}
+		s.mu.Unlock()
+	}
+}
