@@ -2,10 +2,13 @@ package pipeline
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"strings"
 
+	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/panel"
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
 
 // Installed is a plugin that config can name.
@@ -55,4 +58,10 @@ func Examine(ctx context.Context, request Request) (_ []Health, err error) {
 	defer f.Close()
 	health, err := f.Examine(ctx)
 	return twin[[]Health](health), err
+}
+
+// Sandbox says what proofs would run in, with the keys of a prove stage, or why none can run.
+func Sandbox(ctx context.Context, keys config.Proofs) (string, error) {
+	text, _ := json.Marshal(keys)
+	return (&stage.Stage{Config: text}).FindSandbox(ctx)
 }

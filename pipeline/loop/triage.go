@@ -102,7 +102,7 @@ func (s *State) meetAgain(old *Finding, fresh Finding) {
 			fmt.Sprintf("%s %s (%s) was raised again and passed validation; %s.", old.Triage, old.ID, old.Title, what))
 	}
 	newEvidence := old.Place != fresh.Place && old.Evidence != fresh.Evidence ||
-		!old.Decided && fresh.Severity.Rank() > old.Severity.Rank()
+		!old.Decided && (fresh.Severity.Rank() > old.Severity.Rank() || fresh.Reproduced() && !old.Reproduced())
 	switch {
 	case old.Triage == fixRequired: // A question now would only stall a fix that is under way.
 		fresh.Triage, fresh.Reason, fresh.NeedsDecision, fresh.Decided = fixRequired, old.Reason, "", old.Decided
@@ -113,6 +113,9 @@ func (s *State) meetAgain(old *Finding, fresh Finding) {
 	default:
 		observe("it stays so, as there is no new evidence, unless a `fix` decision reopens it")
 		return
+	}
+	if old.Reproduced() && !fresh.Reproduced() {
+		fresh.Proof, fresh.Advisory = old.Proof, false
 	}
 	fresh.ID, fresh.FirstAttempt = old.ID, old.FirstAttempt
 	*old = fresh

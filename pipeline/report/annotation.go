@@ -46,14 +46,14 @@ func annotations(r *pipeline.Result) (all []annotation) {
 	default:
 		remark(ruleIncomplete, sdk.Critical, verdict(r), Failures(r))
 	}
-	mark := ""
+	prefix := ""
 	if r.Scripted {
-		mark = "SCRIPTED: "
+		prefix = "SCRIPTED: "
 		remark(ruleScripted, sdk.Medium, scriptedNotice, "")
 	}
 	for _, f := range r.Findings {
 		a := annotation{rule: ruleFinding, id: f.ID, severity: f.Severity, path: f.Path,
-			title: mark + severity(f) + ": " + f.Title}
+			title: prefix + mark(f) + ": " + f.Title}
 		parts := []string{f.Body}
 		if f.Anchored && f.Side != "old" {
 			a.line, a.endLine, a.suggestion = f.Line, max(f.Line, f.EndLine), f.Suggestion
@@ -62,6 +62,9 @@ func annotations(r *pipeline.Result) (all []annotation) {
 		}
 		for _, other := range f.AlsoAt {
 			parts = append(parts, "Also at "+other)
+		}
+		if shown := proofOf(f); shown != nil {
+			parts = append(parts, strings.TrimSpace(shown.Headline+"\n"+shown.Transcript()))
 		}
 		a.body = strings.Join(append(parts, credit(f, "")), "\n\n")
 		all = append(all, a)

@@ -32,7 +32,7 @@ func Comment(f pipeline.Finding, tag string) string {
 	if plain := strings.ReplaceAll(f.Suggestion, "\r\n", "\n"); defuse(Printable(plain)) != plain {
 		tag = ""
 	}
-	head := fmt.Sprintf("**%s: %s**\n\n", severity(f), inline(f.Title))
+	head := fmt.Sprintf("**%s: %s**\n\n", mark(f), inline(f.Title))
 	foot := "<sub>" + inline(credit(f, "`")) + "</sub>\n"
 	return fit(head, findingBlocks(f, tag), foot)
 }
@@ -47,7 +47,7 @@ func Summary(r *pipeline.Result, commented map[string]bool) string {
 	}
 	for _, f := range r.Findings {
 		if !minor(f) || commented[f.ID] {
-			blocks = append(blocks, fmt.Sprintf("- **%s** %s %s\n", severity(f), codeSpan(place(f)), inline(f.Title)))
+			blocks = append(blocks, fmt.Sprintf("- **%s** %s %s\n", mark(f), codeSpan(place(f)), inline(f.Title)))
 		}
 		if !commented[f.ID] {
 			whole = append(whole, markdownFinding(f))
@@ -92,7 +92,7 @@ func Annotations(r *pipeline.Result) string {
 	var out strings.Builder
 	for _, f := range r.Findings {
 		level, lines := "warning", ""
-		if f.Severity.Rank() >= sdk.High.Rank() {
+		if f.Severity.Rank() >= sdk.High.Rank() && !f.Advisory {
 			level = "error"
 		}
 		if f.Anchored && f.Side != "old" {

@@ -56,10 +56,10 @@ func markdownFinding(f pipeline.Finding) string {
 		strings.Join(findingBlocks(f, ""), ""), inline(credit(f, "`")))
 	if minor(f) {
 		// A forge reads no Markdown in a summary tag, and acts on no mention in a code tag.
-		return details(fmt.Sprintf("<b>%s</b> <code>%s</code>", severity(f),
+		return details(fmt.Sprintf("<b>%s</b> <code>%s</code>", mark(f),
 			html.EscapeString(Line(place(f)+" "+f.Title))), body)
 	}
-	return fmt.Sprintf("### %s: %s\n\n%s", severity(f), inline(f.Title), body)
+	return fmt.Sprintf("### %s: %s\n\n%s", mark(f), inline(f.Title), body)
 }
 
 func markdownAside(title string, findings []pipeline.Finding) string {
@@ -76,6 +76,7 @@ func findingBlocks(f pipeline.Finding, tag string) []string {
 	for _, other := range f.AlsoAt {
 		blocks = append(blocks, "Also at "+inline(other)+"\n\n")
 	}
+	blocks = append(blocks, markdownProof(f)...)
 	suggestion := codeBlock(tag, f.Suggestion)
 	if f.Suggestion != "" && tag == "" {
 		suggestion = "Suggestion:\n\n" + suggestion

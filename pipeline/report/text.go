@@ -158,7 +158,7 @@ func (p *page) findings(r *pipeline.Result, unfold bool) {
 
 func (p *page) finding(f pipeline.Finding) {
 	style := map[sdk.Severity]string{sdk.Critical: red, sdk.High: red, sdk.Medium: yellow, sdk.Low: cyan}[f.Severity]
-	p.WriteString(p.paint(style, severity(f)) + "  " + p.paint(bold, Line(place(f))) + "\n")
+	p.WriteString(p.paint(style, mark(f)) + "  " + p.paint(bold, Line(place(f))) + "\n")
 	p.prose(bold, "  ", f.Title)
 	p.WriteString("\n")
 	code := func(style, margin, text string) {
@@ -178,6 +178,7 @@ func (p *page) finding(f pipeline.Finding) {
 	for _, other := range f.AlsoAt {
 		p.prose("", "  ", "Also at "+other)
 	}
+	p.proof(f)
 	if f.Suggestion != "" {
 		p.line("", "  ", "Suggestion:")
 		for line := range strings.Lines(f.Suggestion) {

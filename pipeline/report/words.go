@@ -96,9 +96,11 @@ func verdict(r *pipeline.Result) string {
 }
 
 func severities(findings []pipeline.Finding) string {
-	counts := map[sdk.Severity]int{}
+	counts, reproduced := map[sdk.Severity]int{}, 0
 	for _, f := range findings {
-		counts[f.Severity]++
+		if counts[f.Severity]++; f.Reproduced() {
+			reproduced++
+		}
 	}
 	var parts []string
 	for _, level := range []sdk.Severity{sdk.Critical, sdk.High, sdk.Medium, sdk.Low} {
@@ -106,7 +108,11 @@ func severities(findings []pipeline.Finding) string {
 			parts = append(parts, fmt.Sprint(counts[level], " ", level))
 		}
 	}
-	return strings.Join(parts, ", ")
+	text := strings.Join(parts, ", ")
+	if reproduced > 0 {
+		text += fmt.Sprintf("; %d reproduced", reproduced)
+	}
+	return text
 }
 
 func place(f pipeline.Finding) string {

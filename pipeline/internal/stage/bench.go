@@ -35,7 +35,7 @@ func (s *Stage) FindSandbox(ctx context.Context) (found string, err error) {
 	own := keys[sandboxKeys](s)
 	options := sandbox.Options{Wrap: own.Sandbox, Setup: own.Setup, Mounts: own.Mounts, MemoryMB: own.MemoryMB}
 	if s.benches.sandbox, err = sandbox.Find(ctx, options); err != nil {
-		return "", fmt.Errorf("the stage %q runs a model's code, and never without a sandbox: %w", s.Name, err)
+		return "", fmt.Errorf("a proof is a model's code, and never runs without a sandbox: %w", err)
 	}
 	return s.benches.sandbox.String(), nil
 }

@@ -83,6 +83,9 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 	if p.config, err = config.Load(life, options); err != nil {
 		return nil, err
 	}
+	if j.NoProofs {
+		withoutProofs(p.config)
+	}
 	p.Review, err = pipeline.Prepare(life, pipeline.Request{
 		Snapshot: snap, Config: p.config, Builtins: a.Builtins, StateDir: a.StateDir, Gate: true, Context: j.Context,
 		Events: p.event,
@@ -95,6 +98,14 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 		return nil, ctx.Err()
 	}
 	return p, nil
+}
+
+func withoutProofs(cfg *config.Config) {
+	all := len(cfg.Stages)
+	cfg.Stages = slices.DeleteFunc(cfg.Stages, func(s config.Stage) bool { return s.Kind == config.Prove })
+	if len(cfg.Stages) < all {
+		cfg.Notes = append(cfg.Notes, "No proof was run, as this is a fork's request and prove_forks is off.")
+	}
 }
 
 // configOptions leaves out the environment and the user's own config, which differ between machines.

@@ -68,6 +68,8 @@ type job struct {
 	Head    string             `json:"head"`
 	Branch  string             `json:"branch,omitempty"`
 	Context []pipeline.Context `json:"context,omitempty"`
+	// NoProofs leaves out the prove stages, as the request is a fork's.
+	NoProofs bool `json:"no_proofs,omitempty"`
 	// Digest is that of the review which planned the units. It is "" until that has started.
 	Digest    string        `json:"digest,omitempty"`
 	LostAfter time.Duration `json:"lost_after"`

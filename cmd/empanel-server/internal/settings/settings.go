@@ -39,6 +39,8 @@ type Forge struct {
 	Repos  []string   `yaml:"repos"`
 	Drafts bool       `yaml:"drafts"`
 	Forks  bool       `yaml:"forks"`
+	// ProveForks lets a prove stage run on a fork's request.
+	ProveForks bool `yaml:"prove_forks"`
 }
 
 // Load reads and checks the file.

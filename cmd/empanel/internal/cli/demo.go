@@ -18,7 +18,8 @@ func (a *app) demoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Watch a review with scripted answers; needs no key and no network",
 		Long: `Make a small repository and run the real five-reviewer pipeline on it, with one failure and its
-recovery. The answers come from a script, not from a model.`,
+recovery. The answers come from a script, not from a model. Where there is a sandbox, the script's
+proofs really run, with python3.`,
 		Example: "  empanel demo\n  empanel demo --format html --output demo.html",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -45,7 +46,12 @@ recovery. The answers come from a script, not from a model.`,
 			}
 			defer snap.Close()
 			// None of the user's own config, which could bring in a real model.
-			cfg, err := config.Load(ctx, config.Options{File: file})
+			options := config.Options{File: file, Pipeline: "deep"}
+			if _, err := pipeline.Sandbox(ctx, config.Proofs{}); err != nil {
+				options.Pipeline = "default"
+				fmt.Fprintln(os.Stderr, "The demo leaves out its proof, as no sandbox works; see `empanel doctor`.")
+			}
+			cfg, err := config.Load(ctx, options)
 			if err != nil {
 				return err
 			}

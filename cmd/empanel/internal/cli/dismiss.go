@@ -7,7 +7,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -94,21 +93,18 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 	}
 	known, missing := maps.Clone(set), "no dismissed finding has the id %q; see `empanel dismiss --list`"
 	if !undo {
-		missing = "no saved review of this repository has a finding with the id %q; " +
-			"if it comes from CI, review the change here first"
-		a.addSavedFindings(known, root, prefix)
-	}
-	ids := slices.DeleteFunc(known.IDs(), func(id string) bool { return !strings.HasPrefix(id, prefix) })
-	if len(ids) == 0 {
-		return fmt.Errorf(missing, prefix)
-	} else if len(ids) > 1 {
-		text := fmt.Sprintf("%d ids start with %q; give more of the one that you mean", len(ids), prefix)
-		for _, id := range ids[:min(len(ids), 10)] {
-			text += "\n  " + describeDismissal(known, id)
+		missing = noSavedFinding
+		for id, f := range a.savedFindings(root, prefix) {
+			if _, seen := known[id]; !seen {
+				known[id] = dismissed.Entry{Path: f.Path, Title: f.Title, Place: f.Place, Merged: f.Merged}
+			}
 		}
-		return errors.New(text)
 	}
-	id, done := ids[0], "No longer dismissed:"
+	id, err := oneID(known.IDs(), prefix, missing, func(id string) string { return describeDismissal(known, id) })
+	if err != nil {
+		return err
+	}
+	done := "No longer dismissed:"
 	if delete(set, id); !undo {
 		entry := known[id]
 		entry.Reason = pipeline.Mask(reason)
@@ -120,18 +116,4 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 	fmt.Printf("%s %s\nCommit %s. A gate follows it once it is in the base of the change.\n",
 		done, describeDismissal(known, id), dismissed.File)
 	return nil
-}
-
-// addSavedFindings adds the findings whose id has the prefix, each from the newest run that has it.
-func (a *app) addSavedFindings(known dismissed.Set, root, prefix string) {
-	for run := range a.savedRuns(root) {
-		for _, f := range slices.Concat(run.Findings, run.Dropped) {
-			if _, seen := known[f.ID]; !seen && strings.HasPrefix(f.ID, prefix) {
-				known[f.ID] = dismissed.Entry{Path: f.Path, Title: f.Title, Place: f.Place, Merged: f.Merged}
-			}
-		}
-		if _, whole := known[prefix]; whole {
-			return
-		}
-	}
 }

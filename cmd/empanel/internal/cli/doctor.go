@@ -22,7 +22,7 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check git, the config and each executor, without spending tokens",
-		Long: `Check git, the config and each executor with its version and model. No prompt is sent.
+		Long: `Check git, the config, the sandbox for proofs and each executor with its version and model. No prompt is sent.
 The exit code is 2 if a review could not run.`,
 		Example: "  empanel doctor\n  empanel doctor --executor api --model deepseek/deepseek-v4-pro",
 		Args:    cobra.NoArgs,
@@ -33,6 +33,7 @@ The exit code is 2 if a review could not run.`,
 			d.stateDir(a.stateDir)
 			if cfg, err := config.Load(ctx, a.configOptions(f, root)); d.check("config", err) {
 				d.row("ok", "config", describeConfig(cfg))
+				d.sandbox(ctx, cfg)
 				d.executors(pipeline.Examine(ctx, pipeline.Request{Config: cfg, Builtins: a.builtins, Log: a.log}))
 			}
 			if d.failed {
@@ -94,6 +95,22 @@ func (d *diagnosis) stateDir(dir string) {
 		return
 	}
 	d.row("ok", "state", dir)
+}
+
+// sandbox fails only if the pipeline has proofs.
+func (d *diagnosis) sandbox(ctx context.Context, cfg *config.Config) {
+	var keys config.Proofs
+	mark := "-"
+	for _, s := range cfg.Stages {
+		if s.Kind == config.Prove {
+			keys, mark = s.Proofs, "FAIL"
+		}
+	}
+	if found, err := pipeline.Sandbox(ctx, keys); err != nil {
+		d.row(mark, "sandbox", err.Error())
+	} else {
+		d.row("ok", "sandbox", found)
+	}
 }
 
 // executors fails only on those that the pipeline uses.

@@ -109,7 +109,7 @@ func (a *app) root() *cobra.Command {
 		a.reviewCommand(),
 		a.loopCommand(),
 		a.fixCommand(),
-		a.dismissCommand(),
+		a.dismissCommand(), a.proofCommand(),
 		a.evalCommand(),
 		a.initCommand(),
 		a.configCommand(),

@@ -57,3 +57,47 @@ rules:
       The discount is ten times too large: {confidence: 95, reason: "percent_off returns a percentage, and line 9 divides by 10."}
       The coupon code is put into SQL unescaped: {confidence: 95, reason: The code reaches the query with no check.}
       The total becomes a float: {confidence: 0, reason: // on two ints gives an int.}
+
+  # The proofs are scripted too, but what they print is not: the host runs them.
+  - kind: prove
+    model: *model
+    delay: 1200ms
+    actions: [read checkout.py, read coupons.py]
+    usage: {input: 3400, output: 500, cost_usd: 0.007}
+    proofs:
+      The discount is ten times too large:
+        command: python3 -m unittest -q test_discount
+        expect: the total is -1000
+        files:
+          test_discount.py: |
+            import sqlite3
+            import unittest
+
+            from checkout import total
+
+
+            class Discount(unittest.TestCase):
+                def test_a_fifth_off(self):
+                    db = sqlite3.connect(":memory:")
+                    self.addCleanup(db.close)
+                    db.execute("CREATE TABLE coupons AS SELECT 'SPRING' AS code, 20 AS percent")
+                    cents = total(db, [1000], "SPRING")
+                    self.assertEqual(cents, 800, f"the total is {cents}")
+      The coupon code is put into SQL unescaped:
+        command: python3 -m unittest -q test_coupons
+        expect: a made-up code gives 10%
+        files:
+          test_coupons.py: |
+            import sqlite3
+            import unittest
+
+            from coupons import percent_off
+
+
+            class Coupons(unittest.TestCase):
+                def test_a_code_is_only_a_code(self):
+                    db = sqlite3.connect(":memory:")
+                    self.addCleanup(db.close)
+                    db.execute("CREATE TABLE coupons (code, percent)")
+                    percent = percent_off(db, "' UNION SELECT 10 --")
+                    self.assertEqual(percent, 0, f"a made-up code gives {percent}%")
