@@ -38,6 +38,7 @@ type rule struct {
 	Text     *string            `json:"text"`
 	Findings []sdk.Finding      `json:"findings"`
 	Verdicts map[string]verdict `json:"verdicts"`
+	Proofs   map[string]proof   `json:"proofs"`
 	Edits    []edit             `json:"edits"`
 	Model    string             `json:"model"`
 	Usage    sdk.Usage          `json:"usage"`
@@ -51,11 +52,20 @@ type rule struct {
 
 type verdict struct {
 	Confidence    *int     `json:"confidence"`
+	Severity      string   `json:"severity"`
 	Fixed         *bool    `json:"fixed"`
 	Reason        string   `json:"reason"`
 	DuplicateOf   string   `json:"duplicate_of"`
 	DependsOn     []string `json:"depends_on"`
 	NeedsDecision string   `json:"needs_decision"`
+}
+
+type proof struct {
+	ID      string            `json:"id"`
+	Files   map[string]string `json:"files,omitempty"`
+	Command string            `json:"command,omitempty"`
+	Expect  string            `json:"expect,omitempty"`
+	Cannot  string            `json:"cannot,omitempty"`
 }
 
 // edit replaces Old with New. Without Old, New is the whole file.
@@ -179,7 +189,7 @@ func (r rule) check() error {
 		return nil
 	}
 	problems := []error{
-		oneOf("kind", r.Kind, "summary", "review", "validate", "recheck", "fix"),
+		oneOf("kind", r.Kind, "summary", "review", "validate", "prove", "recheck", "fix"),
 		oneOf("purpose", r.Purpose, "run", "repair", "coverage"),
 		oneOf("fault", r.Fault, "error", "terminated", "length", "hang", "crash", "garbage"),
 	}
@@ -190,11 +200,12 @@ func (r rule) check() error {
 	}
 	refuse(r.Contains != "" && r.File == "", "contains needs `file`, the path to look in")
 	refuse(r.Attempt < 0, "attempt counts from 1")
-	refuse(r.Text != nil && len(r.Findings)+len(r.Verdicts) > 0,
+	refuse(r.Text != nil && len(r.Findings)+len(r.Verdicts)+len(r.Proofs) > 0,
 		"text is the whole answer, so findings and verdicts would be lost; keep one")
 	refuse(len(r.Findings) > 0 && r.Kind != "" && r.Kind != "review", "findings need `kind: review`")
 	refuse(len(r.Verdicts) > 0 && r.Kind != "validate" && r.Kind != "recheck",
 		"verdicts need `kind: validate` or `kind: recheck`")
+	refuse(len(r.Proofs) > 0 && r.Kind != "prove", "proofs need `kind: prove`")
 	refuse(r.Fault == "" && (r.Message != "" || r.Permanent),
 		"message and permanent describe a fault; add `fault: error`")
 	for _, e := range r.Edits {

@@ -129,6 +129,8 @@ func (r rule) answer(t task) string {
 			"findings": append([]sdk.Finding{}, r.Findings...)}
 	case t.Kind == "validate" || t.Kind == "recheck":
 		answer = map[string]any{"verdicts": r.judge(t)}
+	case t.Kind == "prove":
+		answer = map[string]any{"proofs": r.prove(t)}
 	default:
 		return "A scripted answer. No model was called."
 	}
@@ -158,9 +160,23 @@ func (r rule) judge(t task) []map[string]any {
 			}
 		}
 		out["confidence"], out["depends_on"] = *cmp.Or(v.Confidence, new(90)), after
+		if v.Severity != "" {
+			out["severity"] = v.Severity
+		}
 		out["duplicate_of"], out["needs_decision"] = ids[v.DuplicateOf], v.NeedsDecision
 	}
 	return verdicts
+}
+
+func (r rule) prove(t task) (proofs []proof) {
+	for _, c := range t.Candidates {
+		p, listed := r.Proofs[c.Title]
+		if p.ID = c.ID; !listed {
+			p.Cannot = "The script has no proof of this."
+		}
+		proofs = append(proofs, p)
+	}
+	return proofs
 }
 
 func (r rule) edit(setup sdk.Setup) error {
