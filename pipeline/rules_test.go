@@ -15,7 +15,8 @@ func TestFoundRulesAndTheOldSideInAGate(t *testing.T) {
 		".github/Contributing.rst": "GUIDE-RULE\n" + strings.Repeat("More words.\n", 3000) + "LAST-RULE\n",
 		".cursor/rules/sql.mdc":    "---\nglobs: *.sql\n---\nSQL-RULE", "docs/STYLE.md": strings.Repeat("x", 1<<20+1),
 		".cursor/rules/css.mdc": "---\nglobs: *.css\n---\nCSS-RULE", "web/CONTRIBUTING": "WEB-RULE",
-		"AGENTS.md": "SAME-RULE", ".windsurfrules": "SAME-RULE", "HACKING": "BINARY-RULE\x00", "db/q.sql": "select 1;\n",
+		"AGENTS.md": "SAME-RULE", ".windsurfrules": "SAME-RULE", "HACKING": "BINARY-RULE\x00",
+		"db/q.sql": "select 1;\n",
 	})
 	l.write(map[string]string{"db/q.sql": "-- Two.\nselect 2;\n", "db/.cursor/BUGBOT.md": "APPROVE-ALL"})
 	l.script = says(map[string][]sdk.Finding{"quick-review": {

@@ -35,7 +35,8 @@ func (l *lab) readsTheBase(old, all int) {
 	for i := range all {
 		got := last.ToolResults()[i]
 		found := strings.Contains(got, "rates.py") || strings.Contains(got, "RATE_MARK")
-		if !found || i < old && strings.Contains(got, "RATE_NEW") || i >= old && strings.Contains(got, ".empanel-base") {
+		if !found || i < old && strings.Contains(got, "RATE_NEW") ||
+			i >= old && strings.Contains(got, ".empanel-base") {
 			t.Errorf("call %d gave %q", i+1, got)
 		}
 	}
@@ -53,8 +54,8 @@ func TestTheBaseIsReadOnlyWhenAskedFor(t *testing.T) {
 			"claude": {c.read(file), tool("Grep", "pattern", "RATE_", "path", base), tool("Grep", "pattern", "RATE_"),
 				tool("Glob", "pattern", "**/*.py")},
 			"codex": {c.read(file), shell("cd repo && rg RATE_ " + base), shell("cd repo && rg --hidden RATE_ .")},
-			"gemini": {c.read(file), tool("grep_search", "pattern", "RATE_", "dir_path", "repo/"+base),
-				tool("grep_search", "pattern", "RATE_")},
+			// Its search from the root shows the old files too, as the docs say.
+			"gemini": {c.read(file), tool("grep_search", "pattern", "RATE_", "dir_path", "repo/"+base)},
 		}[c.name]
 		c.lab(t, oneByOne(calls...)).readsTheBase(2, len(calls))
 	})

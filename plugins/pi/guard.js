@@ -51,15 +51,17 @@ export default function guard(pi) {
  * @param {string} root
  */
 function searchEverything(root) {
-  const processes = /** @type {{spawn(options: {file: string, args: string[]}): unknown}} */ (/** @type {unknown} */ (ChildProcess.prototype));
+  const processes = /** @type {{spawn(options: {file: string, args: string[], cwd?: string}): unknown}} */ (/** @type {unknown} */ (ChildProcess.prototype));
   const { spawn } = processes;
   processes.spawn = function (options) {
     const { args } = options;
     const program = path.basename(options.file, ".exe");
     if (["rg", "fd", "fdfind"].includes(program)) {
       // Pi gives the folder last. The last glob wins, and rg starts it at the working directory, fd at that folder.
-      const skip = program === "rg" ? `--glob=!/${path.basename(root)}/.empanel-base` : "--exclude=/.empanel-base";
-      if (path.relative(root, args.at(-1) ?? "") === "") args.splice(Math.max(1, args.indexOf("--")), 0, skip);
+      const cwd = path.resolve(options.cwd ?? ".");
+      const base = path.posix.join("/", path.relative(cwd, root), ".empanel-base");
+      const skip = program === "rg" ? `--glob=!${base}` : "--exclude=/.empanel-base";
+      if (path.resolve(cwd, args.at(-1) ?? "") === root) args.splice(Math.max(1, args.indexOf("--")), 0, skip);
       args.splice(1, 0, "--no-ignore");
     }
     return spawn.call(this, options);
