@@ -31,6 +31,7 @@ type Config struct {
 	Budget         Budget `json:"budget,omitzero"`
 	MaxConcurrent  int    `json:"max_concurrent,omitempty"`
 	MaxShardTokens int    `json:"max_shard_tokens,omitempty"`
+	RelatedCode    *int   `json:"related_code,omitempty"`
 	State          State  `json:"state,omitzero"`
 	Loop           Loop   `json:"loop,omitzero"`
 
@@ -168,12 +169,13 @@ type Stage struct {
 	Name string `json:"name,omitempty"`
 	Kind string `json:"kind,omitempty"`
 	Agent
-	Reviewers   []string `json:"reviewers,omitempty"`
-	Prompt      string   `json:"prompt,omitempty"`
-	PromptFile  string   `json:"prompt_file,omitempty"`
-	SeeFindings bool     `json:"see_findings,omitempty"`
-	Threshold   *int     `json:"threshold,omitempty"`
-	When        *When    `json:"when,omitempty"`
+	Reviewers    []string `json:"reviewers,omitempty"`
+	Prompt       string   `json:"prompt,omitempty"`
+	PromptFile   string   `json:"prompt_file,omitempty"`
+	SeeFindings  bool     `json:"see_findings,omitempty"`
+	Threshold    *int     `json:"threshold,omitempty"`
+	KeepSeverity bool     `json:"keep_severity,omitempty"`
+	When         *When    `json:"when,omitempty"`
 
 	Plugin  string         `json:"plugin,omitempty"`
 	Options map[string]any `json:"options,omitempty"`

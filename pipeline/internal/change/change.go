@@ -24,7 +24,9 @@ type Change struct {
 	// Secrets are hidden in all that is quoted from the change.
 	Secrets redact.Secrets
 
-	found foundRules
+	found   foundRules
+	skip    snapshot.Rules
+	related *relatedCode
 }
 
 // Options are the settings that decide what is shown.
@@ -52,7 +54,7 @@ func Read(ctx context.Context, snap *snapshot.Snapshot, o Options) (*Change, err
 		return nil, err
 	}
 	messages := prompt.Block{Title: "Commit messages", Text: strings.Join(snap.Messages, "\n---\n")}
-	c := &Change{Snapshot: snap, Files: files, Context: append(o.Context, messages)}
+	c := &Change{Snapshot: snap, Files: files, Context: append(o.Context, messages), skip: o.Rules}
 	return c, c.readRules(o)
 }
 

@@ -55,12 +55,11 @@ func (e *Engine) Plan(state stage.State) (units []stage.Unit) {
 		own := s.Kind.Plan(s, m, state)
 		for i, unit := range own {
 			unit.Stage, unit.Label, unit.Shard, unit.Shards = state.Next, m.Label, i+1, len(own)
-			unit.Capacity = state.Capacity
 			if unit.Margin = change.Margin(state.Capacity); m.Agent.Model == "" {
 				unit.DefaultModel = state.Models[m.Agent.ID()].String()
 			}
 			if m.Calls() {
-				unit.Context = state.Context
+				unit.Context, unit.Capacity = state.Context, state.Capacity
 			}
 			units = append(units, unit)
 		}
@@ -99,7 +98,7 @@ func (e *Engine) promptSize(unit stage.Unit) int {
 	if !m.Calls() {
 		return 0
 	}
-	size := s.FixedSize(m, unit.Context)
+	size := s.FixedSize(m, unit.Context) + len(s.Related(unit, unit.Pieces))
 	for _, piece := range unit.Pieces {
 		size += shard.Size(e.Change.Slice(piece))
 	}
