@@ -4,14 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/empanel-dev/empanel/pipeline/config"
-	"github.com/empanel-dev/empanel/pipeline/internal/budget"
-	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
-	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
 
@@ -46,18 +42,12 @@ func Score(ctx context.Context, request Request, findings []Finding) (map[string
 }
 
 func judge(ctx context.Context, r Request, s config.Stage, findings []Finding, diff bool) (j Judgement, err error) {
-	if r.Snapshot == nil {
-		return j, errIncomplete
-	}
-	if err := r.completeForCalls(); err != nil {
+	c, err := r.caller(ctx, s)
+	if err != nil {
 		return j, err
 	}
-	found := r.finder()
-	agent, err := found.Agent(ctx, s.Over(r.Config.Agent), "executor")
-	if found.Close(); err != nil {
-		return j, err
-	}
-	if j.Scripted = agent.Program.Capabilities.Scripted; len(findings) == 0 {
+	defer c.Host.Close()
+	if j.Scripted = c.Agent.Program.Capabilities.Scripted; len(findings) == 0 {
 		return j, nil
 	}
 	shown, err := r.readChange(ctx)
@@ -67,20 +57,13 @@ func judge(ctx context.Context, r Request, s config.Stage, findings []Finding, d
 	for i := 0; i < len(shown.Files) && !diff; i++ {
 		shown.Files[i].Skip = "not shown"
 	}
-	c := &caller.Caller{
-		Host: r.host(found), Agent: agent, Ledger: budget.New(budget.Limit(r.Config.Budget)),
-		Stage: s.Name, Label: s.Name, Lifecycle: record.OfUnit,
-	}
-	defer c.Host.Close()
-	resolved := c.Host.Probe(ctx, agent)[agent.ID()]
-	c.DefaultModel = resolved.String()
-	room, _ := stage.Room(agent, resolved, len(s.Prompt))
-	capacity, confidence := min(r.Config.MaxShardTokens*stage.BytesPerToken, room), map[string]int{}
+	capacity, _ := r.probe(ctx, c, len(s.Prompt))
+	confidence := map[string]int{}
 	for _, batch := range stage.Batches(shown, twin[[]finding.Finding](findings), capacity) {
 		material := shown.Material(batch.Pieces, change.Margin(capacity))
 		verdicts := stage.Score(ctx, c, batch, material, s.Prompt, *cmp.Or(s.Threshold, new(stage.DefaultThreshold)))
 		if j.Executions = twin[[]Execution](c.Executions); c.Failure != nil {
-			return j, fmt.Errorf("%s failed (%s): %s", s.Name, c.Failure.StopReason, c.Failure.Error)
+			return j, failure(c)
 		}
 		for _, v := range verdicts {
 			confidence[v.ID] = v.Confidence

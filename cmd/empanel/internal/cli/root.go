@@ -105,12 +105,14 @@ func (a *app) root() *cobra.Command {
 	root.PersistentFlags().StringArrayVarP(&dirs, "directory", "C", nil, "run as if started in `DIR`")
 	root.PersistentFlags().StringVar(&level, "log-level", "warn",
 		"log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
+	eval := a.evalCommand()
+	eval.AddCommand(a.mineCommand())
 	root.AddCommand(
 		a.reviewCommand(),
 		a.loopCommand(),
 		a.fixCommand(),
 		a.dismissCommand(),
-		a.evalCommand(),
+		eval,
 		a.initCommand(),
 		a.configCommand(),
 		a.doctorCommand(),
