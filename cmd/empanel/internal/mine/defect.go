@@ -34,7 +34,10 @@ type Result struct {
 // Word asks the request's agent what each cause's defect is, with up to jobs calls at once, and tells
 // progress of each. A dry run only estimates the calls. An error means that no model was called.
 func (p *Plan) Word(ctx context.Context, request pipeline.Request, jobs int, progress func(string)) (*Result, error) {
-	if err := p.checkAgent(ctx, request); err != nil {
+	err := p.checkAgent(ctx, request)
+	if _, none := errors.AsType[*pipeline.NoAgentError](err); none && request.DryRun {
+		return &Result{dryRun: true, calls: len(p.candidates)}, nil // The links are worth seeing before any set-up.
+	} else if err != nil {
 		return nil, err
 	}
 	if request.Config.Budget != (config.Budget{}) {

@@ -162,7 +162,8 @@ func (h *history) find(r ref) []*commit {
 		r.project = ""
 		return h.byName[r]
 	}
-	from, _ := slices.BinarySearchFunc(h.byID, r.id, func(c *commit, id string) int { return strings.Compare(c.id, id) })
+	compare := func(c *commit, id string) int { return strings.Compare(c.id, id) }
+	from, _ := slices.BinarySearchFunc(h.byID, r.id, compare)
 	to := from
 	for to < len(h.byID) && strings.HasPrefix(h.byID[to].id, r.id) {
 		to++
@@ -233,6 +234,14 @@ func (h *history) suspects(since time.Time, lost func(c *commit, why string)) (a
 		}
 		if problem != "" && !c.blames {
 			lost(c, problem)
+		}
+	}
+	// A pull request and a commit in it that are mended together are one defect. The commit is the nearer cause.
+	for c, own := range fixes {
+		if c.landing != c && fixes[c.landing] != nil {
+			fixes[c.landing] = slices.DeleteFunc(fixes[c.landing], func(f fix) bool {
+				return slices.ContainsFunc(own, func(other fix) bool { return other.landing == f.landing })
+			})
 		}
 	}
 	for _, c := range h.commits {

@@ -10,6 +10,7 @@ import (
 type role int
 
 const (
+	// prose is docs, and also lock files, which no one writes.
 	prose role = iota
 	test
 	// support is what is in no known language: build files, config and data.
@@ -33,6 +34,7 @@ func roleOf(file string) role {
 		strings.HasPrefix(stem, "test_"), stem == "test", stem == "tests", stem == "conftest":
 		return test
 	case under("doc", "docs", "documentation"), name == strings.ToUpper(stem),
+		endsIn(name, ".lock", "-lock.json", "-lock.yaml", "go.sum"),
 		endsIn(name, ".md", ".mdx", ".rst", ".adoc", ".txt") && name != "CMakeLists.txt":
 		return prose
 	case language(file) == "", under("vendor", "third_party", "node_modules"):

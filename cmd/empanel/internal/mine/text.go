@@ -48,8 +48,10 @@ func (p *Plan) Summary(r *Result) (lines []string) {
 	}
 	ordinary := count(len(p.drawn), "ordinary commit")
 	if r.dryRun {
-		say("A run would draw %s and make about %s: %s, and what the agent reads. No model was called.",
-			ordinary, count(r.calls, "call"), cost)
+		if cost += ", and what the agent reads"; r.calls > 0 && r.usage.Tokens() == 0 {
+			cost = "their cost is unknown until an agent is set up (see `empanel doctor`)"
+		}
+		say("A run would draw %s and make about %s: %s. No model was called.", ordinary, count(r.calls, "call"), cost)
 		return lines
 	}
 	say("Made %s with a defect and %s, in %s (%d saved): %s.",

@@ -47,20 +47,39 @@ func (r repository) trace(ctx context.Context, cause *commit, caused []file, fix
 		if strings.Contains(f.text, "\n-Subproject commit ") {
 			continue // A submodule has no lines to blame.
 		}
-		// With the cause as the boundary, git stops there and numbers the lines as they then were.
-		blame, err := r.git(ctx, "", "blame", "--line-porcelain", "-w", "--no-textconv", "--no-ignore-revs-file",
-			cause.id+".."+fix.base().id, "--", f.oldPath)
+		// Blame is slow, and a file that the cause left alone matters only if it has since been renamed.
+		if !slices.ContainsFunc(caused, func(c file) bool { return c.path == f.oldPath }) {
+			if _, err := r.git(ctx, "", "cat-file", "-e", cause.id+":"+f.oldPath); err == nil || cause == fix.base() {
+				continue
+			}
+		}
+		origins, err := r.origins(ctx, cause, fix.base(), f.oldPath)
 		if err != nil {
 			return best, fmt.Errorf("tracing %s back from %s: %w", f.oldPath, fix.short(), err)
 		}
-		if p := locate(f, parseBlame(blame, cause.id), caused); p.compare(best) < 0 {
+		if p := locate(f, origins, caused); p.compare(best) < 0 {
 			best = p
 		}
 	}
 	return best, nil
 }
 
-// parseBlame returns, by the number that each line has now, its place in the commit id if it was there.
+// origins returns, by the number that each line of a file has later, its place in the cause's head if it was there.
+func (r repository) origins(ctx context.Context, cause, later *commit, path string) (map[int]place, error) {
+	if cause == later { // Given an empty range, git would blame the worktree.
+		text, err := r.git(ctx, "", "cat-file", "blob", cause.id+":"+path)
+		places := map[int]place{}
+		for i, line := range strings.Split(text, "\n") {
+			places[i+1] = place{path: path, line: i + 1, text: strings.TrimSpace(line)}
+		}
+		return places, err
+	}
+	// With the cause as the boundary, git stops there and numbers the lines as they then were.
+	blame, err := r.git(ctx, "", "blame", "--line-porcelain", "-w", "--no-textconv", "--no-ignore-revs-file",
+		cause.id+".."+later.id, "--", path)
+	return parseBlame(blame, cause.id), err
+}
+
 func parseBlame(blame, id string) map[int]place {
 	places := map[int]place{}
 	var header []string
