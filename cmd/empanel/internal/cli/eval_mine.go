@@ -61,12 +61,13 @@ Exit codes: 0 done; 2 wrong usage or config; 3 a call failed, and the other case
 }
 
 func (f *mineFlags) check(ctx context.Context) (err error) {
+	existing, _ := os.Stat(f.output)
 	switch {
 	case min(f.Limit, f.MaxLines, f.Ordinary) < 0:
 		return errors.New("--limit, --max-lines and --ordinary must be 0 or more")
 	case f.jobs < 1:
 		return errors.New("--jobs must be 1 or more")
-	case f.output != "" && filepath.Ext(f.output) != ".jsonl" &&
+	case existing != nil && existing.Mode().IsRegular() && filepath.Ext(f.output) != ".jsonl" &&
 		askGit(ctx, "--literal-pathspecs", "ls-files", "--", f.output) != "":
 		return fmt.Errorf("%s is tracked by git, and would be written over; name another file", f.output)
 	}
