@@ -43,7 +43,7 @@ func (b *Bench) Try(ctx context.Context, written answer.Proof) (finding.Proof, e
 	if err == nil && whyNot(head, p.Expect) == "" {
 		base, err = b.run(ctx, &b.base, p.Files, p.Command)
 	}
-	if errors.Is(err, sandbox.ErrExists) {
+	if errors.Is(err, sandbox.ErrExists) || errors.Is(err, sandbox.ErrPath) {
 		return refused(err), nil
 	}
 	return judged(p, head, base), err
@@ -93,8 +93,6 @@ func whyNot(run sandbox.Run, expect string) string {
 	switch {
 	case run.Stopped != "":
 		return "it reached the limit of " + run.Stopped
-	case len(run.Edited) > 0:
-		return "it edits the project's own " + run.Edited[0]
 	case run.Exit == 0:
 		return "it passes"
 	case !strings.Contains(run.Output, expect):

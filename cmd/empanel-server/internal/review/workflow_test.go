@@ -223,6 +223,32 @@ func TestAForkIsSkipped(t *testing.T) {
 	equal(t, []any{l.GetWorkflowError(), l.forge()}, []any{nil, "0"})
 }
 
+func TestProofsRunForAForkOnlyIfTheOperatorSaysSo(t *testing.T) {
+	for allowed, want := range map[bool]string{false: "prove_forks is off", true: pipeline.Reproduced} {
+		t.Run(want, func(t *testing.T) {
+			l := newLab(t, "", func(r mockmodel.Request) mockmodel.Reply {
+				if r.Task.Kind != "prove" {
+					return finds(r)
+				}
+				const proof = `{"proofs": [{"id": %q, "command": "cat a.py; false", "expect": "total = 2"}]}`
+				return mockmodel.Reply{Text: fmt.Sprintf(proof, r.Task.Candidates[0].ID)}
+			})
+			l.github.Set(func(s *forgetest.State) { s.Fork = true })
+			hub := l.Settings.Forges["hub"]
+			hub.Forks, hub.ProveForks = true, allowed
+			l.Settings.Forges["hub"] = hub
+			const stages = "stages: [{kind: review}, {kind: prove, min_severity: low, sandbox: [env]}]\n"
+			must(0, os.WriteFile(l.Settings.Config, append(must(os.ReadFile(l.Settings.Config)), stages...), 0o600))
+			result := must(l.run())
+			got := strings.Join(result.Notes, " ")
+			if proof := result.Findings[0].Proof; proof != nil {
+				got = proof.State
+			}
+			equal(t, strings.Contains(got, want), true)
+		})
+	}
+}
+
 func TestAWorkerWithAnotherConfigRunsNoUnit(t *testing.T) {
 	l := newLab(t, "", finds)
 	l.cache.spare = 0 // Each activity reads the config anew, as another worker would.
