@@ -20,7 +20,7 @@ var descriptions = map[string]string{
 	"budget":                 "The most that one run may spend.",
 	"max_concurrent":         "The most units that run at once.",
 	"max_shard_tokens":       "The most diff that one call gets, however large the model's context.",
-	"related_code":           "The most of a shard, in percent, that code related to the diff may fill. 0 turns it off.",
+	"related_code":           "The most of a shard, in percent, that related code may fill. 0 turns it off.",
 	"state":                  "How much the state folder keeps.",
 	"loop":                   "The review loop.",
 

@@ -104,7 +104,9 @@ func (s *source) extent(head, limit int) int {
 			continue
 		}
 		// A line that starts with the end of a long string has the string's indentation.
-		if own := indent(s.lines[n]); own <= depth && (own == indent(s.code[n]) || !strings.ContainsAny(line[:1], "),.;+")) {
+		own := indent(s.lines[n])
+		afterString := own != indent(s.code[n]) && strings.ContainsAny(line[:1], "),.;+")
+		if own <= depth && !afterString {
 			goesOn := strings.ContainsAny(line[:1], "{})]>") || among(wordAt(line, 0), " end where rescue ensure ")
 			if own < depth || !goesOn {
 				break

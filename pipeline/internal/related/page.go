@@ -188,7 +188,8 @@ func (p *page) text(e *excerpt, lines []int) string {
 			out.WriteString("...\n")
 		}
 		where, run := p.printed[place{e.in.path, n}], 1
-		for where != "" && i+run < len(lines) && lines[i+run] == n+run && p.printed[place{e.in.path, n + run}] == where {
+		for where != "" && i+run < len(lines) && lines[i+run] == n+run &&
+			p.printed[place{e.in.path, n + run}] == where {
 			run++
 		}
 		if run > maxRepeat {

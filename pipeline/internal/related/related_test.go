@@ -69,7 +69,7 @@ var cases = map[string]map[string]string{
 		"b.py": "def rate(\n    n,\n):\n    YES3\nfee = NO\n",
 	},
 	"TypeScript": {
-		"a.ts": "import { rate } from './b'\nexport class Cart {\n  async netPrice() {\n    YES1\n+    rate()\n  }\n}\n",
+		"a.ts": "import { rate } from './b'\nclass Cart {\n  async netPrice() {\n    YES1\n+    rate()\n  }\n}\n",
 		"b.ts": "export const rate = (n) => {\n  YES2\n}\ntest('x', () => {\n  cart.netPrice(YES3)\n})\n",
 	},
 	"Java, Kotlin and C#": {
@@ -105,7 +105,8 @@ func TestWhatIsShown(t *testing.T) {
 		text := code.For(changed, nil, 8000)
 		for _, content := range files {
 			words(content, func(_ int, word string) {
-				if shown := indexWord(text, word) >= 0; word == "NO" && shown || strings.HasPrefix(word, "YES") && !shown {
+				shown := indexWord(text, word) >= 0
+				if word == "NO" && shown || strings.HasPrefix(word, "YES") && !shown {
 					t.Errorf("%s: %s is wrong in\n%s", name, word, text)
 				}
 			})
