@@ -68,7 +68,7 @@ func (c *Change) Related(pieces []shard.Piece, candidates []sdk.Finding, capacit
 		for _, piece := range pieces {
 			shown = append(shown, c.Slice(piece))
 			diff += shard.Size(shown[len(shown)-1])
-			maps.Copy(rules, c.RuleSizes(piece.File))
+			maps.Copy(rules, c.RuleSizes(piece.File, capacity))
 		}
 		free := capacity - taken - diff
 		for _, size := range rules {
