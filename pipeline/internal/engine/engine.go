@@ -60,7 +60,7 @@ func (e *Engine) Plan(state stage.State) (units []stage.Unit) {
 				unit.DefaultModel = state.Models[m.Agent.ID()].String()
 			}
 			if m.Calls() {
-				unit.Context, unit.Capacity = state.Context, state.Capacity
+				unit.Context = state.Context
 			}
 			units = append(units, unit)
 		}
