@@ -54,7 +54,7 @@ type Unit struct {
 	Share  budget.Limit `json:"share"`
 	// Margin is the room in a prompt for naming the other changed files.
 	Margin int `json:"margin"`
-	// Capacity is the state's, which decides how much of the found rules and of related code a call is shown.
+	// Capacity is the state's. Found rules and related code get part of what the unit leaves of it.
 	Capacity int `json:"capacity,omitempty"`
 	// DefaultModel is what the agent resolved at the start, when config names no model.
 	DefaultModel string `json:"default_model"`
