@@ -59,7 +59,7 @@ func (e *Engine) Plan(state stage.State) (units []stage.Unit) {
 				unit.DefaultModel = state.Models[m.Agent.ID()].String()
 			}
 			if m.Calls() {
-				unit.Context = state.Context
+				unit.Context, unit.Capacity = state.Context, state.Capacity
 			}
 			units = append(units, unit)
 		}
