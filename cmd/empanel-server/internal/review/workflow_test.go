@@ -88,7 +88,7 @@ type lab struct {
 func finds(r mockmodel.Request) mockmodel.Reply {
 	if r.Task.Kind == "review" {
 		return mockmodel.Review(r, sdk.Finding{Path: "a.py", Line: 1, Evidence: "total = 2", Title: "Wrong total",
-			Body: "Scripted.", Severity: sdk.Low, Confidence: 90})
+			Body: "Scripted.", Severity: sdk.Medium, Confidence: 90})
 	}
 	return mockmodel.Agree(r)
 }
