@@ -93,7 +93,7 @@ func throughput(b *testing.B, workers int) float64 {
 		reply := mockmodel.Agree(r)
 		if r.Task.Kind == "review" {
 			reply = mockmodel.Review(r, sdk.Finding{Path: "shop.py", Line: 1, Evidence: "total",
-				Title: "The total is wrong", Body: "Scripted.", Severity: sdk.Low, Confidence: 90})
+				Title: "The total is wrong", Body: "Scripted.", Severity: sdk.Medium, Confidence: 90})
 		}
 		reply.Delay = time.Second
 		return reply

@@ -328,7 +328,7 @@ func TestAReviewOf2000FilesFitsTemporalsLimits(t *testing.T) {
 		for range 2 {
 			path := r.Task.Files[random.IntN(len(r.Task.Files))]
 			found = append(found, sdk.Finding{Path: path, Line: 5, Evidence: strings.Split(files[path], "\n")[4],
-				Title: prose(random, 60), Body: prose(random, 700), Severity: sdk.Low, Confidence: 90})
+				Title: prose(random, 60), Body: prose(random, 700), Severity: sdk.Medium, Confidence: 90})
 		}
 		return mockmodel.Review(r, found...)
 	})

@@ -38,7 +38,7 @@ func TestPresets(t *testing.T) {
 			t.Errorf("%q: %+v", name, c)
 		}
 		for label, r := range c.Reviewers {
-			if (r.Plugin == "prompt") != (r.Prompt != "") || len(r.Prompt) > 1600 || !filepath.IsAbs(r.Dir) {
+			if (r.Plugin == "prompt") != (r.Prompt != "") || len(r.Prompt) > 2500 || !filepath.IsAbs(r.Dir) {
 				t.Errorf("%s: %+v", label, r)
 			}
 			if (r.Count == 2) != (name == "" && label == "bug-review") {

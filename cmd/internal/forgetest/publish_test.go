@@ -107,6 +107,16 @@ func (l *lab) has(text string, words ...string) {
 	}
 }
 
+func TestALowFindingIsALineOfTheSummaryAndKeepsAThreadThatItHas(t *testing.T) {
+	each(t, func(l *lab) {
+		lowered, slight := finding("lowered", 5), finding("slight", 6)
+		l.publish(l.result(lowered), forge.Published{Posted: 1})
+		lowered.Severity, slight.Severity = sdk.Low, sdk.Low
+		state := l.publish(l.result(lowered, slight), forge.Published{Kept: 1, InSummary: 1})
+		l.has(state.Notes()[0].Body, "<summary><b>LOW</b> <code>a.go:6 slight</code></summary>", "About slight")
+	})
+}
+
 func TestEveryKindOfLineIsAnchoredOrSummarized(t *testing.T) {
 	each(t, func(l *lab) {
 		span, across, removed, deleted, unsure := finding("span", 5), finding("across", 8), finding("removed", 30),
