@@ -4,7 +4,7 @@ LINT := $(TOOLS)/lint/bin
 JS := PATH="$(TOOLS)/node/bin:$$PATH" $(TOOLS)/js/bin
 
 # Build tags of the tests that run real tools. Each has a target test-TAG, and is linted.
-TAGS := browser cifiles agents examples forges cases cluster
+TAGS := browser cifiles agents examples forges cases cluster sandbox
 
 .PHONY: models compatible fuzz bench-cluster try-server lint-api record-api release soak soak-mutants bench build cross generate lint lint-go lint-proto lint-shell lint-js lint-python python-stubs test test-tools test-ci-files $(TAGS:%=test-%)
 
@@ -127,6 +127,10 @@ test-forges:
 test-cases:
 	.ci/tools node python
 	PATH="$(TOOLS)/node/bin:$(TOOLS)/python/bin:$$PATH" go test -tags cases -count=1 -run TestProofs ./cmd/empanel/internal/eval
+
+test-sandbox:
+	.ci/tools bwrap node python
+	PATH="$(TOOLS)/bwrap/bin:$(TOOLS)/node/bin:$(TOOLS)/python/bin:$$PATH" go test -tags sandbox -count=1 $(FLAGS) ./pipeline/internal/sandbox
 
 CLUSTER := EMPANEL_BIN=$(CURDIR)/bin EMPANEL_TOOLS=$(TOOLS) go test -tags cluster -count=1 -v ./cmd/empanel-server
 

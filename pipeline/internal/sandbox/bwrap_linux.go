@@ -84,7 +84,7 @@ func (b bwrap) arguments(j job) (args []string, script string, places []place) {
 	args = []string{
 		"--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try",
 		"--uid", "1000", "--gid", "1000", "--hostname", "proof", "--cap-drop", "ALL", "--new-session",
-		"--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--symlink", "/tmp", "/var/tmp",
+		"--die-with-parent", "--proc", "/proc", "--dev", "/dev",
 	}
 	tmpfs := func(dir string) {
 		if b.sized { // Behind the watcher, which can name the limit.
@@ -92,7 +92,7 @@ func (b bwrap) arguments(j job) (args []string, script string, places []place) {
 		}
 		args, places = append(args, "--tmpfs", dir), append(places, place{dir: dir})
 	}
-	for _, dir := range []string{"/tmp", "/dev/shm", toolchain.Home} {
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm", toolchain.Home} {
 		tmpfs(dir)
 	}
 	counted := false

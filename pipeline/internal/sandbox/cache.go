@@ -25,7 +25,7 @@ func (t *Tree) findCaches() error {
 		{from: filepath.Join(t.scratch.dir, "go"), to: toolchain.GoCache},
 		{from: filepath.Join(t.scratch.dir, "target"), to: toolchain.CargoTarget},
 	}
-	if t.tools.GoBuild(t.dir, t.project.Paths, false) != "" {
+	if _, err := os.Lstat(t.dir + "/go.mod"); err == nil || t.tools.GoBuild(t.dir, t.project.Paths, false) != "" {
 		t.caches[0].from = filepath.Join(cache, "go")
 	}
 	if t.tools.CargoBuild(t.dir, t.project.Paths) != "" {

@@ -76,6 +76,8 @@ func (t *Tree) plan() (view, error) {
 		folders = append(folders, toolchain.Folder{From: dir, To: dir})
 	}
 	systemFolders, systemLinks := system()
+	// Nothing is put where a link of the system's could lead it elsewhere.
+	aliases := append(slices.Collect(maps.Keys(systemLinks)), "/proc", "/dev/fd")
 	var shown, mounts []mount
 	for _, dir := range systemFolders {
 		shown = append(shown, mount{toolchain.Real(dir), dir})
@@ -95,7 +97,7 @@ func (t *Tree) plan() (view, error) {
 	byPath := func(a, b mount) int { return strings.Compare(a.to, b.to) }
 	slices.SortStableFunc(mounts, byPath)
 	mounts = slices.DeleteFunc(mounts, func(m mount) bool {
-		if underAny(m.to, slices.Collect(maps.Keys(systemLinks))) || slices.ContainsFunc(shown, func(above mount) bool {
+		if underAny(m.to, aliases) || slices.ContainsFunc(shown, func(above mount) bool {
 			return toolchain.Under(m.to, above.to) && !slices.ContainsFunc(private, func(p string) bool {
 				return p != above.from && toolchain.Under(p, above.from) && toolchain.Under(m.from, p)
 			})
@@ -145,7 +147,7 @@ func (t *Tree) plan() (view, error) {
 		}
 	}
 	for _, path := range slices.Sorted(maps.Keys(t.tools.Links)) {
-		if !underAny(path, slices.Collect(maps.Keys(systemLinks))) &&
+		if !underAny(path, aliases) &&
 			!slices.ContainsFunc(shown, func(m mount) bool { return toolchain.Under(path, m.to) }) {
 			v = append(v, "--symlink", t.tools.Links[path], path)
 		}

@@ -19,6 +19,7 @@ func (s *Set) findNode(ctx context.Context) {
 			s.Links[bin+"/"+name] = beside
 		}
 	}
+	s.scripts = append(s.scripts, filepath.Dir(Real(got[0])))
 	s.env = append(s.env, "npm_config_offline=true", "npm_config_update_notifier=false")
 	s.findModules(".", 4)
 	runners := []string{"node --test"}

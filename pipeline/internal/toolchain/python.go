@@ -27,6 +27,7 @@ func (s *Set) findPython(ctx context.Context) {
 		return
 	}
 	s.Links[bin+"/python"] = Real(got[0])
+	s.scripts = append(s.scripts, filepath.Dir(Real(got[0])))
 	s.packages = strings.Split(got[4], ":")
 	if isDir(got[3]) {
 		s.show(got[3])

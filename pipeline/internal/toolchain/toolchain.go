@@ -41,6 +41,7 @@ type Set struct {
 
 	worktree, home string
 	path, env      []string
+	scripts        []string // where the interpreters keep commands such as pytest and pnpm
 	lines          []string
 	golang, cargo  bool
 	packages       []string // Python's site-packages
@@ -74,7 +75,7 @@ func (s *Set) String() string { return strings.Join(s.lines, "\n") }
 
 // Env gives the variables for a run in a copy of the tree. The paths are files of interest in it.
 func (s *Set) Env(tree string, paths []string) []string {
-	path := slices.Concat(s.path, []string{bin, "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"})
+	path := slices.Concat(s.path, []string{bin}, s.scripts, []string{"/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"})
 	if len(s.modules) > 0 {
 		path = append(path, Repo+"/node_modules/.bin")
 	}
@@ -112,11 +113,14 @@ func LookPath(name, skip string) string {
 	return ""
 }
 
-func (s *Set) lookPath(name string) string {
+func (s *Set) lookPath(name string) string { return LookPath(name, s.checkout()) }
+
+// checkout is the folder that no toolchain is taken from.
+func (s *Set) checkout() string {
 	if Under(s.home, s.worktree) { // A repository of dotfiles holds all that the user has installed.
-		return LookPath(name, "")
+		return ""
 	}
-	return LookPath(name, s.worktree)
+	return s.worktree
 }
 
 // ask runs a program of the user's for its lines of output, which sees through any version manager's shim.
@@ -150,8 +154,12 @@ func (s *Set) showAt(f Folder) {
 // showPrefix shows the parts of an installation that programs need. Its settings and records, as in conda's etc and
 // conda-meta, may hold tokens.
 func (s *Set) showPrefix(prefix string) {
-	parts := []string{"bin", "lib", "lib64", "libexec", "include", "share"}
-	if manager, _, ok := strings.Cut(prefix, "/Cellar/"); ok { // Homebrew's packages link to each other.
+	parts := []string{"bin", "lib", "lib64", "libexec", "include", "share", "x86_64-conda-linux-gnu",
+		"aarch64-conda-linux-gnu"}
+	if Under(Real(prefix), s.checkout()) {
+		return
+	}
+	if manager, _, ok := strings.Cut(Real(prefix), "/Cellar/"); ok { // Homebrew's packages link to each other.
 		for _, part := range []string{"Cellar", "opt", "lib"} {
 			s.showAt(Folder{From: filepath.Join(manager, part), To: filepath.Join(manager, part), Sources: true})
 		}
@@ -170,10 +178,6 @@ func (s *Set) showPrefix(prefix string) {
 		if Under(Real(filepath.Join(prefix, part)), Real(prefix)) {
 			s.show(filepath.Join(prefix, part))
 		}
-	}
-	sysroots, _ := filepath.Glob(filepath.Join(prefix, "*-conda-linux-gnu"))
-	for _, dir := range sysroots {
-		s.show(dir)
 	}
 }
 
