@@ -29,7 +29,7 @@ type bwrap struct {
 	overlay       bool
 }
 
-const orWrap = "or give the prove stage a wrapper command, such as a container"
+const orWrap = "or set the prove stage's `sandbox` to a wrapper command, such as a container"
 
 func (s *Sandbox) findBwrap(ctx context.Context) error {
 	b := &s.bwrap
@@ -54,7 +54,8 @@ func (s *Sandbox) findBwrap(ctx context.Context) error {
 	j.limits.time = time.Minute
 	run, err := b.run(ctx, j)
 	if err == nil && run.Exit != 7 {
-		err = fmt.Errorf("a trial in the sandbox ended with %d %s; check that it has enough memory", run.Exit, run.Stopped)
+		err = fmt.Errorf("a trial in the sandbox ended with %d %s; check that it has enough memory",
+			run.Exit, run.Stopped)
 	} else if err != nil {
 		err = fmt.Errorf("%w; %s, %s", err, advice(func(name string) string {
 			value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(name, ".", "/"))
@@ -126,6 +127,7 @@ func (b bwrap) arguments(j job) (args []string, script string, places []place) {
 	args = append(args, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", toolchain.Repo)
 	for _, pair := range append([]string{
 		"PATH=/usr/bin:/bin", "HOME=" + toolchain.Home, "TMPDIR=/tmp", "USER=proof", "LANG=C.UTF-8", "TZ=UTC",
+		"NO_COLOR=1",
 	}, j.env...) {
 		name, value, _ := strings.Cut(pair, "=")
 		args = append(args, "--setenv", name, value)
@@ -266,7 +268,7 @@ func (b bwrap) start(parent context.Context, j job) (Run, error) {
 	case stopped:
 		return Run{Exit: -1, Output: out.String(), Stopped: string(limit)}, nil
 	case !cmd.ProcessState.Exited(): // bubblewrap gives a command's death by a signal as an exit code.
-		return Run{}, fmt.Errorf("the sandbox was ended from outside (%w); check that the machine has memory to spare", err)
+		return Run{}, fmt.Errorf("the sandbox was ended from outside (%w); check that memory is not short", err)
 	}
 	return Run{Exit: cmd.ProcessState.ExitCode(), Output: out.String()}, nil
 }

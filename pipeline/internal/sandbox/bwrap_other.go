@@ -9,8 +9,8 @@ import (
 
 type bwrap struct{ version string }
 
-var errLinux = errors.New("proofs need a sandbox, and bubblewrap runs only on Linux; give the prove stage a wrapper " +
-	"command, such as a container")
+var errLinux = errors.New("proofs need a sandbox, and bubblewrap runs only on Linux; set the prove stage's " +
+	"`sandbox` to a wrapper command, such as a container")
 
 func (*Sandbox) findBwrap(context.Context) error { return errLinux }
 

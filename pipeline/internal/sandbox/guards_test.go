@@ -126,9 +126,11 @@ func TestGuardsOfTheHost(t *testing.T) {
 		"secret files":       {"grep -rsI SECRET /tmp /proof link " + shared + "; cat " + shared + "/data", "shown"},
 		"the environment":    {"grep -ls SECRE[T] /proc/[0-9]*/environ; echo $HOME", "/proof/home"},
 		"open files":         {"ls -l /proc/[0-9]*/fd/ 2>&1 | grep -c note", "0"},
-		"etc":                {"ls -d /etc/shadow /etc/ssh /etc/ssl/private /run /sys 2>/dev/null; wc -l </etc/passwd", "1"},
-		"writing":            {"touch " + shared + "/new " + shared + "/state/new 2>&1 | grep -c Read-only", "2"},
-		"the system":         {self + " probe writable / /usr /etc /proc /proc/sys /dev /tmp", "[/tmp]"},
+		"etc": {
+			"ls -d /etc/shadow /etc/ssh /etc/ssl/private /run /sys 2>/dev/null; wc -l </etc/passwd", "1",
+		},
+		"writing":    {"touch " + shared + "/new " + shared + "/state/new 2>&1 | grep -c Read-only", "2"},
+		"the system": {self + " probe writable / /usr /etc /proc /proc/sys /dev /tmp", "[/tmp]"},
 		"privileges": {
 			`grep -cE '^(Cap(Inh|Prm|Eff|Amb):.0+|NoNewPrivs:.1)$' /proc/self/status; id -u`, "5\n1000",
 		},
@@ -204,7 +206,8 @@ func TestGuardsOfResources(t *testing.T) {
 			}
 			run, err := tree.Run(t.Context(), nil, strings.ReplaceAll(c[1], "NAP", nap), limit)
 			if err != nil || run.Stopped != c[0] || len(run.Output) > 1<<20+100 {
-				t.Errorf("%s: stopped by %q, %v, with %d bytes: %.200s", c[1], run.Stopped, err, len(run.Output), run.Output)
+				t.Errorf("%s: stopped by %q, %v, with %d bytes: %.200s",
+					c[1], run.Stopped, err, len(run.Output), run.Output)
 			}
 			eventually(t, "no process is left of "+c[1], func() bool { return running(nap) == 0 })
 		}

@@ -37,8 +37,9 @@ func TestAProofOnlyAddsFiles(t *testing.T) {
 	tree := write(t, t.TempDir(), map[string]string{"src/a.go": "", "out": "-> " + outside, "gone": "-> nowhere"})
 	for name, want := range map[string]error{
 		"src/a_test.go": nil, "./new/deep/b.py": nil,
-		"src/a.go": ErrExists, "src/../src/a.go": ErrExists, "src": ErrExists, "gone": ErrExists, "x/../other": ErrExists,
-		"out/x": ErrPath, "src/a.go/x": ErrPath, "other/x": ErrPath, "../x": ErrPath, outside + "/x": ErrPath,
+		"src/a.go": ErrExists, "src/../src/a.go": ErrExists, "src": ErrExists, "gone": ErrExists,
+		"x/../other": ErrExists,
+		"out/x":      ErrPath, "src/a.go/x": ErrPath, "other/x": ErrPath, "../x": ErrPath, outside + "/x": ErrPath,
 		"": ErrPath, ".": ErrPath, "new/": ErrPath, "a\x00b": ErrPath, "new/" + strings.Repeat("a", 256): ErrPath,
 	} {
 		if err := addFiles(tree, t.TempDir(), map[string]string{name: "", "other": ""}); !errors.Is(err, want) {

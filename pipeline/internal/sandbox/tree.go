@@ -104,7 +104,8 @@ func (t *Tree) setup(ctx context.Context) error {
 	case err != nil:
 		return err
 	case run.Stopped != "":
-		return fmt.Errorf("the set-up command reached the sandbox's limit on %s; have it do less:\n%s", run.Stopped, output)
+		return fmt.Errorf("the set-up command reached the sandbox's limit on %s; have it do less:\n%s",
+			run.Stopped, output)
 	case run.Exit != 0:
 		return fmt.Errorf("the set-up command exited with %d; the sandbox has no network, so fetch dependencies "+
 			"before the review:\n%s", run.Exit, output)

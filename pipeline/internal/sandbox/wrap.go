@@ -56,7 +56,8 @@ func (s *Sandbox) runWrapped(parent context.Context, j job) (Run, error) {
 	// A relative name would be taken from the copy, where the change chooses what it is.
 	program, err := exec.LookPath(args[0])
 	if err != nil || !filepath.IsAbs(program) {
-		return Run{}, fmt.Errorf("the sandbox's wrapper %q was not found; put it on PATH or give its absolute path", args[0])
+		return Run{}, fmt.Errorf("the sandbox's wrapper %q was not found; put it on PATH or give its absolute path",
+			args[0])
 	}
 	// The marks tell the command's exit from the wrapper's own, before the command and during it.
 	mark := rand.Text()

@@ -80,7 +80,8 @@ func (s *Set) GoBuild(tree string, paths []string, race bool) string {
 	script := "PATH=" + bin + ":/usr/local/bin:/usr/bin:/bin\n"
 	for _, module := range slices.Sorted(maps.Keys(packages)) {
 		slices.Sort(packages[module])
-		script += "cd " + Quote(Repo+"/"+module) + " && " + test + strings.Join(slices.Compact(packages[module]), " ") + "\n"
+		dirs := strings.Join(slices.Compact(packages[module]), " ")
+		script += "cd " + Quote(Repo+"/"+module) + " && " + test + dirs + "\n"
 	}
 	return script
 }

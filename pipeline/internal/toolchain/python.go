@@ -111,8 +111,8 @@ func pythonPath(tree string, paths []string) string {
 			projects = append(projects, dir)
 		}
 		outermost := "."
-		for dir := nearest(tree, path, "__init__.py"); dir != "" && dir != "."; dir = nearest(tree, dir, "__init__.py") {
-			outermost = dir
+		for dir := nearest(tree, path, "__init__.py"); dir != "" && dir != "."; {
+			outermost, dir = dir, nearest(tree, dir, "__init__.py")
 		}
 		roots = append(roots, filepath.Dir(outermost))
 	}

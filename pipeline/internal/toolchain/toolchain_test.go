@@ -64,7 +64,8 @@ source.mirror.registry = "sparse+https://mirror.example/"
 registries.a = {index = "https://a.example/", token = "SECRET"}
 registries.b.index = "sparse+https://me:SECRET@b.example/"
 env.KEY = "SECRET"`)
-	if strings.Contains(got, "SECRET") || strings.Count(got, ".example") != 2 || !strings.Contains(got, "replace-with") {
+	if strings.Contains(got, "SECRET") || strings.Count(got, ".example") != 2 ||
+		!strings.Contains(got, "replace-with") {
 		t.Error(got)
 	}
 }
