@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -180,6 +181,36 @@ func closeInherited(extra []*os.File) []*os.File {
 	return extra
 }
 
+// guardedGroup starts a process group that is killed when this process dies. If bubblewrap ends while it sets up,
+// the sandbox's first process is still in its group, and would wait for ever.
+func guardedGroup() (id int, kill func(), err error) {
+	guard := exec.Command("/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0")
+	guard.Dir, guard.Env, guard.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
+	if _, err = guard.StdinPipe(); err == nil {
+		err = guard.Start()
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return guard.Process.Pid, sync.OnceFunc(func() {
+		_ = syscall.Kill(-guard.Process.Pid, syscall.SIGKILL)
+		_ = guard.Wait()
+	}), nil
+}
+
+// awaitReaper waits until the sandbox's first process sleeps. It starts the shell first, then asks to die with
+// bubblewrap, and then waits for its children. A command that began in between could outlive the run.
+func awaitReaper(ctx context.Context, pid int) error {
+	for ctx.Err() == nil {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		if err != nil || bytes.Contains(status, []byte("\nState:\tS")) {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return ctx.Err()
+}
+
 var errStart = errors.New("the sandbox did not start")
 
 func (b bwrap) start(parent context.Context, j job) (Run, error) {
@@ -209,9 +240,12 @@ func (b bwrap) start(parent context.Context, j job) (Run, error) {
 		"/bin/sh", "-c", script, "sh", j.command)
 	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{}, closeInherited(theirs[:])
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = out, out, 10*time.Second
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	// Until it is set up, the sandbox's first process does not die with bubblewrap, but is still in its group.
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	group, killGroup, err := guardedGroup()
+	if err != nil {
+		return Run{}, fmt.Errorf("start the sandbox's guard: %w", err)
+	}
+	defer killGroup()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 	proceed, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -222,7 +256,7 @@ func (b bwrap) start(parent context.Context, j job) (Run, error) {
 	for _, file := range theirs {
 		file.Close()
 	}
-	defer context.AfterFunc(ctx, func() { proceed.Close(); ready.Close(); info.Close() })()
+	defer context.AfterFunc(ctx, func() { killGroup(); proceed.Close(); ready.Close(); info.Close() })()
 	clock := time.AfterFunc(5*time.Minute, func() { end(stop("time")) })
 	defer clock.Stop()
 
@@ -239,6 +273,9 @@ func (b bwrap) start(parent context.Context, j job) (Run, error) {
 	err = json.NewDecoder(info).Decode(&child)
 	if err == nil {
 		_, err = ready.Read(make([]byte, 1))
+	}
+	if err == nil {
+		err = awaitReaper(ctx, child.Pid)
 	}
 	var w *watcher
 	if err == nil {

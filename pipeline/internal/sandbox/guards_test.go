@@ -211,7 +211,7 @@ func TestGuardsOfResources(t *testing.T) {
 			}
 			eventually(t, "no process is left of "+c[1], func() bool { return running(nap) == 0 })
 		}
-		for wait := time.Duration(0); wait < 40*time.Millisecond; wait += 2 * time.Millisecond {
+		for wait := time.Duration(0); wait < 100*time.Millisecond; wait += wait/8 + 100*time.Microsecond {
 			ctx, cancel := context.WithTimeout(t.Context(), wait)
 			if _, err := tree.Run(ctx, nil, "sleep "+nap, time.Minute); !errors.Is(err, context.DeadlineExceeded) {
 				t.Errorf("cancelled after %v: got %v", wait, err)
