@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -29,7 +30,7 @@ type bwrap struct {
 	overlay       bool
 }
 
-const orWrap = "or give the prove stage a wrapper command, such as a container"
+const orWrap = "or set the prove stage's `sandbox` to a wrapper command, such as a container"
 
 func (s *Sandbox) findBwrap(ctx context.Context) error {
 	b := &s.bwrap
@@ -54,7 +55,8 @@ func (s *Sandbox) findBwrap(ctx context.Context) error {
 	j.limits.time = time.Minute
 	run, err := b.run(ctx, j)
 	if err == nil && run.Exit != 7 {
-		err = fmt.Errorf("a trial in the sandbox ended with %d %s; check that it has enough memory", run.Exit, run.Stopped)
+		err = fmt.Errorf("a trial in the sandbox ended with %d %s; check that it has enough memory",
+			run.Exit, run.Stopped)
 	} else if err != nil {
 		err = fmt.Errorf("%w; %s, %s", err, advice(func(name string) string {
 			value, _ := os.ReadFile("/proc/sys/" + strings.ReplaceAll(name, ".", "/"))
@@ -84,7 +86,7 @@ func (b bwrap) arguments(j job) (args []string, script string, places []place) {
 	args = []string{
 		"--unshare-user", "--unshare-ipc", "--unshare-pid", "--unshare-net", "--unshare-uts", "--unshare-cgroup-try",
 		"--uid", "1000", "--gid", "1000", "--hostname", "proof", "--cap-drop", "ALL", "--new-session",
-		"--die-with-parent", "--proc", "/proc", "--dev", "/dev", "--symlink", "/tmp", "/var/tmp",
+		"--die-with-parent", "--proc", "/proc", "--dev", "/dev",
 	}
 	tmpfs := func(dir string) {
 		if b.sized { // Behind the watcher, which can name the limit.
@@ -92,7 +94,7 @@ func (b bwrap) arguments(j job) (args []string, script string, places []place) {
 		}
 		args, places = append(args, "--tmpfs", dir), append(places, place{dir: dir})
 	}
-	for _, dir := range []string{"/tmp", "/dev/shm", toolchain.Home} {
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm", toolchain.Home} {
 		tmpfs(dir)
 	}
 	counted := false
@@ -126,6 +128,7 @@ func (b bwrap) arguments(j job) (args []string, script string, places []place) {
 	args = append(args, "--remount-ro", "/proc", "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", toolchain.Repo)
 	for _, pair := range append([]string{
 		"PATH=/usr/bin:/bin", "HOME=" + toolchain.Home, "TMPDIR=/tmp", "USER=proof", "LANG=C.UTF-8", "TZ=UTC",
+		"NO_COLOR=1",
 	}, j.env...) {
 		name, value, _ := strings.Cut(pair, "=")
 		args = append(args, "--setenv", name, value)
@@ -178,6 +181,36 @@ func closeInherited(extra []*os.File) []*os.File {
 	return extra
 }
 
+// guardedGroup starts a process group that is killed when this process dies. If bubblewrap ends while it sets up,
+// the sandbox's first process is still in its group, and would wait for ever.
+func guardedGroup() (id int, kill func(), err error) {
+	guard := exec.Command("/bin/sh", "-c", "trap '' HUP INT TERM; read -r _; kill -s KILL 0")
+	guard.Dir, guard.Env, guard.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
+	if _, err = guard.StdinPipe(); err == nil {
+		err = guard.Start()
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	return guard.Process.Pid, sync.OnceFunc(func() {
+		_ = syscall.Kill(-guard.Process.Pid, syscall.SIGKILL)
+		_ = guard.Wait()
+	}), nil
+}
+
+// awaitReaper waits until the sandbox's first process sleeps. It starts the shell first, then asks to die with
+// bubblewrap, and then waits for its children. A command that began in between could outlive the run.
+func awaitReaper(ctx context.Context, pid int) error {
+	for ctx.Err() == nil {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		if err != nil || bytes.Contains(status, []byte("\nState:\tS")) {
+			return err
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return ctx.Err()
+}
+
 var errStart = errors.New("the sandbox did not start")
 
 func (b bwrap) start(parent context.Context, j job) (Run, error) {
@@ -207,9 +240,12 @@ func (b bwrap) start(parent context.Context, j job) (Run, error) {
 		"/bin/sh", "-c", script, "sh", j.command)
 	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", []string{}, closeInherited(theirs[:])
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = out, out, 10*time.Second
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
-	// Until it is set up, the sandbox's first process does not die with bubblewrap, but is still in its group.
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	group, killGroup, err := guardedGroup()
+	if err != nil {
+		return Run{}, fmt.Errorf("start the sandbox's guard: %w", err)
+	}
+	defer killGroup()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: group}
 	proceed, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -220,7 +256,7 @@ func (b bwrap) start(parent context.Context, j job) (Run, error) {
 	for _, file := range theirs {
 		file.Close()
 	}
-	defer context.AfterFunc(ctx, func() { proceed.Close(); ready.Close(); info.Close() })()
+	defer context.AfterFunc(ctx, func() { killGroup(); proceed.Close(); ready.Close(); info.Close() })()
 	clock := time.AfterFunc(5*time.Minute, func() { end(stop("time")) })
 	defer clock.Stop()
 
@@ -237,6 +273,9 @@ func (b bwrap) start(parent context.Context, j job) (Run, error) {
 	err = json.NewDecoder(info).Decode(&child)
 	if err == nil {
 		_, err = ready.Read(make([]byte, 1))
+	}
+	if err == nil {
+		err = awaitReaper(ctx, child.Pid)
 	}
 	var w *watcher
 	if err == nil {
@@ -266,7 +305,7 @@ func (b bwrap) start(parent context.Context, j job) (Run, error) {
 	case stopped:
 		return Run{Exit: -1, Output: out.String(), Stopped: string(limit)}, nil
 	case !cmd.ProcessState.Exited(): // bubblewrap gives a command's death by a signal as an exit code.
-		return Run{}, fmt.Errorf("the sandbox was ended from outside (%w); check that the machine has memory to spare", err)
+		return Run{}, fmt.Errorf("the sandbox was ended from outside (%w); check that memory is not short", err)
 	}
 	return Run{Exit: cmd.ProcessState.ExitCode(), Output: out.String()}, nil
 }

@@ -27,6 +27,7 @@ func (s *Set) findPython(ctx context.Context) {
 		return
 	}
 	s.Links[bin+"/python"] = Real(got[0])
+	s.scripts = append(s.scripts, filepath.Dir(Real(got[0])))
 	s.packages = strings.Split(got[4], ":")
 	if isDir(got[3]) {
 		s.show(got[3])
@@ -110,8 +111,8 @@ func pythonPath(tree string, paths []string) string {
 			projects = append(projects, dir)
 		}
 		outermost := "."
-		for dir := nearest(tree, path, "__init__.py"); dir != "" && dir != "."; dir = nearest(tree, dir, "__init__.py") {
-			outermost = dir
+		for dir := nearest(tree, path, "__init__.py"); dir != "" && dir != "."; {
+			outermost, dir = dir, nearest(tree, dir, "__init__.py")
 		}
 		roots = append(roots, filepath.Dir(outermost))
 	}
