@@ -62,6 +62,8 @@ func TestTheHostRunsEachProofOnBothTrees(t *testing.T) {
 				switch {
 				case title == "Race":
 					return obj{"cannot": "It needs two machines."}
+				case title == "Rigged" && c.Nth > 0:
+					return obj{"command": "echo >>pay.py; grep discount pay.py && false", "expect": "discount"}
 				case title == "Rigged":
 					return obj{"files": obj{"./pay.py": ""}, "command": "echo X; false", "expect": "X"}
 				case title == "Old" && c.Nth == 0:
@@ -82,6 +84,7 @@ func TestTheHostRunsEachProofOnBothTrees(t *testing.T) {
 	l.equal([]any{proofStates(result.Findings), titles(result.Dropped)}, []any{want, []string{"Disproved"}})
 	l.contains(l.seen("prove", "")[1].Text, "NO-COMPILE", "the base shows it too", "pay.py is the project's own file")
 	l.equal(len(l.seen("prove", "")[2].Candidates), 2)
+	l.contains(result.Findings[3].Proof.Reason, "it edits the project's own pay.py")
 	for _, format := range []string{"text", "markdown", "html", "sarif"} {
 		var out strings.Builder
 		must(0, report.Write(&out, result, report.Options{Format: format}))

@@ -28,6 +28,7 @@ func TestPresets(t *testing.T) {
 		"quick":  panel("quick-review"),
 		"TEAM":   panel("bug-review guideline-review security-review"),
 		"checks": "independent review[checks]; aggregation",
+		"deep":   strings.Replace(panel(fourReviewers), "; aggregation", "; proof; aggregation", 1),
 	} {
 		c := load(t, Options{Pipeline: name})
 		if got := outline(c); got != want {
@@ -41,7 +42,7 @@ func TestPresets(t *testing.T) {
 			if (r.Plugin == "prompt") != (r.Prompt != "") || len(r.Prompt) > 2500 || !filepath.IsAbs(r.Dir) {
 				t.Errorf("%s: %+v", label, r)
 			}
-			if (r.Count == 2) != (name == "" && label == "bug-review") {
+			if (r.Count == 2) != ((name == "" || name == "deep") && label == "bug-review") {
 				t.Errorf("%q: %s has count %d", name, label, r.Count)
 			}
 		}

@@ -3,16 +3,21 @@ package proof
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"os"
+	"path"
 	"runtime"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/pipeline/internal/sandbox"
+	"github.com/empanel-dev/empanel/pipeline/internal/toolchain"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
@@ -81,18 +86,42 @@ func (b *Bench) exportHead(ctx context.Context, dir string) error {
 	return nil
 }
 
-func (b *Bench) run(ctx context.Context, s *side, files map[string]string, command string) (sandbox.Run, error) {
+// run is how a command ended.
+type run struct {
+	sandbox.Run
+	// edited names a file of the project that it wrote to, if there is one.
+	edited string
+}
+
+// watched runs a command, and then lists the files that it wrote. The pause is for coarse file times.
+const watched = `stamp=$(mktemp); sleep 0.02; sh -c %s; code=$?; printf %%s %s
+find . -type f -cnewer "$stamp" 2>/dev/null | head -c 200000; rm -f "$stamp"; exit $code`
+
+func (b *Bench) run(ctx context.Context, s *side, p finding.Proof) (r run, _ error) {
 	tree, err := b.tree(ctx, s)
 	if err != nil {
-		return sandbox.Run{}, err
+		return r, err
 	}
 	if err := running.Acquire(ctx, 1); err != nil {
-		return sandbox.Run{}, err
+		return r, err
 	}
 	defer running.Release(1)
-	run, err := tree.Run(ctx, files, command, b.Limit)
-	run.Output = b.Secrets.Mask(run.Output)
-	return run, err
+	mark := rand.Text()
+	r.Run, err = tree.Run(ctx, p.Files, fmt.Sprintf(watched, toolchain.Quote(p.Command), mark), b.Limit)
+	output, written, _ := strings.Cut(r.Output, mark)
+	r.Output = b.Secrets.Mask(output)
+	for name := range strings.Lines(written) {
+		if name = path.Clean(strings.TrimSuffix(name, "\n")); b.owns(name) {
+			r.edited = name
+			break
+		}
+	}
+	return r, err
+}
+
+// owns reports whether a file is the project's, in either tree.
+func (b *Bench) owns(name string) bool {
+	return b.Snapshot.Head.Exists(name) || b.Snapshot.Base.Exists(name)
 }
 
 // Close removes the trees.

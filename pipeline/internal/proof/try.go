@@ -34,14 +34,13 @@ func (b *Bench) Try(ctx context.Context, written answer.Proof) (finding.Proof, e
 	for name, content := range written.Files {
 		p.Files[path.Clean(mask(name))] = mask(content)
 	}
-	taken := func(name string) bool { return b.Snapshot.Head.Exists(name) || b.Snapshot.Base.Exists(name) }
-	if err := check(p, taken); err != nil {
+	if err := check(p, b.owns); err != nil {
 		return refused(err), nil
 	}
-	head, err := b.run(ctx, &b.head, p.Files, p.Command)
-	var base sandbox.Run
+	head, err := b.run(ctx, &b.head, p)
+	var base run
 	if err == nil && whyNot(head, p.Expect) == "" {
-		base, err = b.run(ctx, &b.base, p.Files, p.Command)
+		base, err = b.run(ctx, &b.base, p)
 	}
 	if errors.Is(err, sandbox.ErrExists) || errors.Is(err, sandbox.ErrPath) {
 		return refused(err), nil
@@ -51,8 +50,8 @@ func (b *Bench) Try(ctx context.Context, written answer.Proof) (finding.Proof, e
 
 // StillShows runs a proof of an earlier review on the head alone.
 func (b *Bench) StillShows(ctx context.Context, p finding.Proof) (bool, error) {
-	head, err := b.run(ctx, &b.head, p.Files, p.Command)
-	return err == nil && head.Exit != 0 && strings.Contains(head.Output, p.Expect), err
+	head, err := b.run(ctx, &b.head, p)
+	return head.Exit != 0 && strings.Contains(head.Output, p.Expect), err
 }
 
 // refused keeps nothing of a proof that did not run, so that no one is offered its files.
@@ -89,10 +88,12 @@ func plain(name string) bool {
 }
 
 // whyNot is "" if the run shows the defect.
-func whyNot(run sandbox.Run, expect string) string {
+func whyNot(run run, expect string) string {
 	switch {
 	case run.Stopped != "":
 		return "it reached the limit of " + run.Stopped
+	case run.edited != "":
+		return "it edits the project's own " + run.edited
 	case run.Exit == 0:
 		return "it passes"
 	case !strings.Contains(run.Output, expect):
@@ -102,7 +103,7 @@ func whyNot(run sandbox.Run, expect string) string {
 }
 
 // judged applies the rule: a finding is reproduced if the head shows it and the base does not.
-func judged(p finding.Proof, head, base sandbox.Run) finding.Proof {
+func judged(p finding.Proof, head, base run) finding.Proof {
 	p.Output = excerpt(head.Output, p.Expect)
 	if why := whyNot(head, p.Expect); why != "" {
 		p.Reason = "on the head " + why
@@ -111,7 +112,7 @@ func judged(p finding.Proof, head, base sandbox.Run) finding.Proof {
 	switch p.BaseOutput = excerpt(base.Output, p.Expect); {
 	case base.Exit != 0 && strings.Contains(base.Output, p.Expect):
 		p.Base, p.Reason = finding.BaseShows, "the base shows it too, so this change did not cause it"
-	case base.Stopped != "": // It may have been about to show it.
+	case base.Stopped != "" || base.edited != "": // It might have shown it otherwise.
 		p.Reason = "on the base " + whyNot(base, p.Expect)
 	case base.Exit == 0:
 		p.State, p.Base = finding.Reproduced, finding.BasePasses
