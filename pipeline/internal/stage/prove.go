@@ -33,8 +33,8 @@ var prove = &Kind{
 	Merge: func(s *Stage, state *State, _ []Unit, outputs []Output) error {
 		_, proofs := toProve(s, *state)
 		for _, output := range outputs {
-			for _, f := range output.Findings {
-				proofs[f.ID] = outcome{proof: *f.Proof, settled: true}
+			for id, p := range output.Proofs {
+				proofs[id] = outcome{proof: p, settled: true}
 			}
 		}
 		all := slices.Concat(state.Candidates, state.Dropped)
@@ -112,6 +112,7 @@ func runProve(ctx context.Context, w *Work) (out Output) {
 	open, material := w.Unit, w.material(w.Unit.Pieces)
 	open.Findings = slices.Clone(open.Findings)
 	last := map[string]finding.Proof{}
+	out.Proofs = map[string]finding.Proof{}
 	for try, tries := 1, cmp.Or(keys[proveKeys](w.Stage).Tries, 3); len(open.Findings) > 0; try++ {
 		candidates, ids := open.candidates()
 		p := prompt.Prove(w.Label, material, w.Prompt, bench.Sandbox.Tools(bench.Project), bench.Limit, candidates)
@@ -138,7 +139,7 @@ func runProve(ctx context.Context, w *Work) (out Output) {
 				f.Proof = &got
 			}
 			if f.Proof.Tries = try; f.Reproduced() || written[f.ID].Cannot != "" || try == tries {
-				out.Findings = append(out.Findings, finding.Finding{ID: f.ID, Proof: f.Proof})
+				out.Proofs[f.ID] = *f.Proof
 			} else {
 				again = append(again, f)
 			}

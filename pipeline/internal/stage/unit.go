@@ -79,6 +79,8 @@ type Output struct {
 	Verdicts []answer.Verdict  `json:"verdicts"`
 	Context  string            `json:"context,omitempty"`
 	Rulings  []sdk.Verdict     `json:"rulings,omitempty"`
+	// Proofs are by the finding's id.
+	Proofs map[string]finding.Proof `json:"proofs,omitempty"`
 }
 
 // Result is what running a unit gives.

@@ -77,11 +77,11 @@ func (r reader) run(program string, args ...string) string {
 	return string(out)
 }
 
-// needsMore reports whether a command needs a forge, a provider, a data set, the Go toolchain or,
-// as the demo does, seconds of waiting. Each of those has a test of its own.
+// needsMore reports whether a command needs a forge, a provider, a data set, a sandbox, the Go toolchain
+// or, as the demo does, seconds of waiting. Each of those has a test of its own.
 func needsMore(args []string) bool {
 	return slices.ContainsFunc(args, func(arg string) bool {
-		return slices.Contains([]string{"--pr", "--publish", "--clones", "plugins", "demo"}, arg)
+		return slices.Contains([]string{"--pr", "--publish", "--clones", "plugins", "demo", "deep"}, arg)
 	}) || slices.Contains(args, "--executor") && !slices.Contains(args, "script")
 }
 

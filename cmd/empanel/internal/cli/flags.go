@@ -59,7 +59,7 @@ func (f *configFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
 	flags.StringVar(&f.pipeline, "pipeline", "",
-		"run the preset `NAME` (default, quick, team, checks) or .empanel/NAME.yaml")
+		"run the preset `NAME` (default, quick, team, deep, bare, checks) or .empanel/NAME.yaml")
 	registerAgent(cmd, &f.agent)
 }
 
