@@ -42,10 +42,16 @@ type Request struct {
 	Context []Context
 	// Recheck holds findings of an earlier run. A first stage asks whether each is fixed.
 	Recheck []Finding
+	// Known holds findings whose history the caller keeps. A finding that is the same as one of them,
+	// or as one of Recheck, takes its id.
+	Known []Finding
+	// Memory, if set, names the branch or pull request under review, within the snapshot's Dir. Its open
+	// findings are kept in StateDir, and stay in every result until a recheck or a dismissal closes them.
+	Memory string
 	// Notes are put first among the result's.
 	Notes []string
 
-	// Fresh ignores saved calls.
+	// Fresh ignores saved calls and memory. What it finds is still added to both.
 	Fresh bool
 	// Incremental reviews only the files whose change differs from that of an earlier run.
 	Incremental bool

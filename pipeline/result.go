@@ -40,6 +40,7 @@ type Result struct {
 
 	Findings []Finding `json:"findings" jsonschema:"Worst first. Empty unless the status is complete."`
 	Dropped  []Finding `json:"dropped" jsonschema:"Findings that did not pass, each with its reason."`
+	Fixed    []Finding `json:"fixed" jsonschema:"Open findings of earlier reviews that this one has closed."`
 	// Rechecks answers Request.Recheck.
 	Rechecks []Recheck `json:"rechecks,omitempty"`
 
@@ -97,6 +98,9 @@ type Finding struct {
 
 	Proof    *Proof `json:"proof,omitempty" jsonschema:"Set by a prove stage."`
 	Advisory bool   `json:"advisory,omitempty" jsonschema:"It fails no gate, as only reproduced findings do."`
+
+	State   string `json:"state,omitempty" jsonschema:"new, or open if an earlier review reported it."`
+	Recheck string `json:"recheck,omitempty" jsonschema:"Why it is fixed, or why it is still open."`
 }
 
 // Same reports whether two findings, perhaps of different runs, are one. Models reword their
@@ -134,6 +138,8 @@ const (
 	Reviewed, Reused, Skipped, Pending = record.Reviewed, record.Reused, record.Skipped, record.Pending
 	// The states of a [Member], besides Pending.
 	Completed, Failed, NotNeeded = record.Completed, record.Failed, record.NotNeeded
+	// The states of a [Finding].
+	New, Open = finding.New, finding.Open
 	// The states of a [Proof].
 	Reproduced, NotReproduced, NotTried = finding.Reproduced, finding.NotReproduced, finding.NotTried
 	// The reasons for which the host fails an execution, besides those of package sdk.

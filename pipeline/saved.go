@@ -26,6 +26,7 @@ func LoadRun(stateDir, id string) (*Result, error) {
 	case result.SchemaVersion != record.SchemaVersion:
 		return nil, fmt.Errorf("run %q is not a result; review the change again", id)
 	}
+	result.Fixed = append([]Finding{}, result.Fixed...) // The first release had no such list.
 	return &result, nil
 }
 

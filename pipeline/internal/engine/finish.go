@@ -39,6 +39,7 @@ func (e *Engine) Finish(state stage.State) *record.Result {
 func withLists(r record.Result) *record.Result {
 	r.Notes, r.Files = append([]string{}, r.Notes...), append([]record.File{}, r.Files...)
 	r.Findings, r.Dropped = append([]finding.Finding{}, r.Findings...), append([]finding.Finding{}, r.Dropped...)
+	r.Fixed = append([]finding.Finding{}, r.Fixed...)
 	r.Failures = append([]record.Execution{}, r.Failures...)
 	r.Executions = append([]record.Execution{}, r.Executions...)
 	return &r

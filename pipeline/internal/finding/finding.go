@@ -37,7 +37,13 @@ type Finding struct {
 
 	Proof    *Proof `json:"proof,omitempty"`
 	Advisory bool   `json:"advisory,omitempty"`
+
+	State   string `json:"state,omitempty"`
+	Recheck string `json:"recheck,omitempty"`
 }
+
+// The states of a [Finding] that is reported.
+const New, Open = "new", "open"
 
 // Line is a line of code near a finding.
 type Line struct {

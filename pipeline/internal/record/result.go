@@ -32,6 +32,7 @@ type Result struct {
 
 	Findings []finding.Finding `json:"findings"`
 	Dropped  []finding.Finding `json:"dropped"`
+	Fixed    []finding.Finding `json:"fixed"`
 	Rechecks []Recheck         `json:"rechecks,omitempty"`
 
 	Reviewers   Tally       `json:"reviewers"`

@@ -53,7 +53,7 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 	flags.StringVar(&f.failOn, "fail-on", "",
 		"exit 1 on a finding at or above `SEVERITY`: critical, high, medium or low")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the files, stages and estimated tokens, and call no model")
-	flags.BoolVar(&f.fresh, "fresh", false, "ignore saved calls")
+	flags.BoolVar(&f.fresh, "fresh", false, "ignore saved calls, and the findings of earlier reviews")
 	flags.BoolVar(&f.incremental, "incremental", false,
 		"review only the files whose change differs from that of an earlier run")
 	flags.BoolVar(&f.trustBase, "trust-base", false,
@@ -83,7 +83,7 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 	if err != nil {
 		return err
 	}
-	request.Events = out.event
+	request.Events, request.Memory = out.event, memoryOf(f.target, snap, pull)
 	request.Context = append(request.Context, pull.context()...)
 	result, err := pipeline.Run(ctx, request)
 	if missing, ok := errors.AsType[*pipeline.NoAgentError](err); ok && f.config.pipeline == "" {
