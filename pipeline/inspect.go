@@ -44,7 +44,7 @@ func Check(ctx context.Context, request Request) (notes []string, err error) {
 	request.DryRun = true
 	f := request.finder()
 	defer f.Close()
-	_, err = f.Pipeline(ctx, nil)
+	_, err = f.Pipeline(ctx)
 	return slices.Concat(request.Notes, request.Config.Notes, f.Notes()), err
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
 	"github.com/empanel-dev/empanel/pipeline/internal/engine"
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
+	"github.com/empanel-dev/empanel/pipeline/internal/memory"
 	"github.com/empanel-dev/empanel/pipeline/internal/panel"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
@@ -39,8 +40,8 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 		reading.Go(func() { _, _ = r.Snapshot.AgentRoot(ctx) })
 	}
 	found := r.finder()
-	p, err := found.Pipeline(ctx, twin[[]finding.Finding](r.Recheck))
-	found.Close()
+	defer found.Close()
+	p, err := found.Pipeline(ctx)
 	reading.Wait()
 	dismissed, notes, dismissedErr := finding.Dismissals(r.Snapshot, r.Gate)
 	if err := cmp.Or(readErr, dismissedErr, err); err != nil {
@@ -51,6 +52,20 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.Recheck = twin[[]finding.Finding](r.Recheck)
+	p.Known = slices.Concat(p.Recheck, twin[[]finding.Finding](r.Known))
+	insists := slices.ContainsFunc(p.Recheck, finding.Finding.Reproduced)
+	var file memory.File
+	if r.Memory != "" {
+		file = memory.Of(r.StateDir, r.Snapshot.Dir, r.Memory, p.Scripted())
+	}
+	recalled, err := engine.Recall(p, file, r.Fresh)
+	if err != nil {
+		return nil, err
+	}
+	if err := found.AddRecheck(ctx, p, insists); err != nil {
+		return nil, err
+	}
 	if slices.ContainsFunc(p.Members(), func(m *stage.Member) bool { return m.Calls() && len(m.Files) > 0 }) {
 		if err := read.ReadRelated(ctx, *r.Config.RelatedCode); err != nil {
 			return nil, err
@@ -58,7 +73,7 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	}
 	return &Review{&engine.Engine{
 		Pipeline: p, Config: r.Config, Host: r.host(found), Incremental: r.Incremental && !r.Fresh, DryRun: r.DryRun,
-		Notes: slices.Concat(r.Notes, r.Config.Notes, found.Notes(), read.Notes, notes, leftOut),
+		Notes: slices.Concat(r.Notes, r.Config.Notes, found.Notes(), read.Notes, notes, leftOut, recalled), Memory: file,
 	}}, nil
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 // Dismissing a finding must not make the next review pay again. So the file of dismissals is no
-// part of a snapshot's ID, of its diffs or of its commit messages.
+// part of a snapshot's ID or of its diffs.
 
 // onlyDismissals is false for a rename, which would hide the other file's coming or going.
 func (c change) onlyDismissals() bool {
@@ -28,24 +28,6 @@ func (o *objects) codeID(tree string) (string, error) {
 	}
 	text, err := json.Marshal(code)
 	return digest(string(text)), err
-}
-
-// onlyDismisses reports whether a commit changes the dismissals and nothing else. In doubt it is false.
-func (o *objects) onlyDismisses(commit string) bool {
-	after, parent, err := o.commit(commit)
-	if err != nil || parent == "" {
-		return false
-	}
-	if entries, err := o.folder(after); err != nil || !entries[dismissed.File].regular() {
-		return false
-	}
-	before, _, err := o.commit(parent)
-	if err != nil || before == after {
-		return false
-	}
-	was, _ := o.codeID(before)
-	is, err := o.codeID(after)
-	return err == nil && was == is
 }
 
 func (s *Snapshot) identify() error {

@@ -275,8 +275,7 @@ func (s *Snapshot) messages(ctx context.Context, limit int, revs string) ([]stri
 	var messages []string
 	parts := strings.Split(out, "\x00")
 	for i := 1; i < len(parts); i += 2 {
-		commit := strings.TrimPrefix(strings.TrimSpace(parts[i-1]), "commit ")
-		if part := strings.TrimSpace(parts[i]); part != "" && !s.store.objects.onlyDismisses(commit) {
+		if part := strings.TrimSpace(parts[i]); part != "" {
 			if len(part) > maxMessageBytes {
 				part = part[:maxMessageBytes] + "…"
 			}

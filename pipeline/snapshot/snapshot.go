@@ -83,6 +83,8 @@ type Snapshot struct {
 	Messages []string
 	// Changed holds every changed path, old names too, whatever Target.Paths says. It is sorted.
 	Changed []string
+	// Partial says that it was chosen as a part of the branch's work: some paths, or what is staged.
+	Partial bool
 
 	repo     *repository
 	store    *store
@@ -113,7 +115,7 @@ func Take(ctx context.Context, target Target) (*Snapshot, error) {
 		return nil, fmt.Errorf("cannot use the state folder: %w; set EMPANEL_STATE_DIR to a writable folder", err)
 	}
 	repo.Runner = repo.WithConfig("lfs.storage=" + filepath.Join(store.home, "lfs"))
-	s := &Snapshot{Dir: repo.root, repo: repo, store: store}
+	s := &Snapshot{Dir: repo.root, Partial: target.Staged || len(target.Paths) > 0, repo: repo, store: store}
 	if err := s.take(ctx, target); err != nil {
 		_ = s.Close()
 		return nil, err

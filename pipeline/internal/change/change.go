@@ -53,8 +53,7 @@ func Read(ctx context.Context, snap *snapshot.Snapshot, o Options) (*Change, err
 	if err != nil {
 		return nil, err
 	}
-	messages := prompt.Block{Title: "Commit messages", Text: strings.Join(snap.Messages, "\n---\n")}
-	c := &Change{Snapshot: snap, Files: files, Context: append(o.Context, messages), skip: o.Rules}
+	c := &Change{Snapshot: snap, Files: files, Context: o.Context, skip: o.Rules}
 	return c, c.readRules(o)
 }
 
@@ -62,6 +61,16 @@ func Read(ctx context.Context, snap *snapshot.Snapshot, o Options) (*Change, err
 func (c *Change) Index(path string) (int, bool) {
 	byPath := func(f snapshot.File, path string) int { return strings.Compare(f.Path, path) }
 	return slices.BinarySearchFunc(c.Files, path, byPath)
+}
+
+// Reviewable returns the files that are not skipped.
+func (c *Change) Reviewable() (files []int) {
+	for i, f := range c.Files {
+		if f.Skip == "" {
+			files = append(files, i)
+		}
+	}
+	return files
 }
 
 // Lines counts the added and removed lines of the files that are not skipped.

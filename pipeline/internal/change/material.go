@@ -7,6 +7,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/dismissed"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
+	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -16,7 +17,7 @@ func Margin(capacity int) int { return min(4<<10, capacity/10) }
 
 // Material gathers what a call on the pieces is shown.
 func (c *Change) Material(pieces []shard.Piece, margin int) prompt.Material {
-	m := prompt.Material{Context: c.Context}
+	m := prompt.Material{Context: c.Context, Messages: c.messages(messageMargins * margin)}
 	shown := map[int]bool{}
 	for _, piece := range pieces {
 		part := c.Slice(piece)
@@ -49,6 +50,26 @@ func (c *Change) Material(pieces []shard.Piece, margin int) prompt.Material {
 	}
 	m.Others = others.String()
 	return m
+}
+
+// messageMargins bounds the commit messages of a call. They have no part in the size of a shard,
+// so that a commit or a rebase leaves the shards as they were.
+const messageMargins = 2
+
+// messages gives the newest commit messages that fit. If they do not all fit whole, the older give their subjects.
+func (c *Change) messages(room int) string {
+	var kept []string
+	for _, message := range slices.Backward(c.Snapshot.Messages) {
+		if len(kept) > 0 && len(message) > room/2 {
+			message, _, _ = strings.Cut(message, "\n")
+		}
+		if room > 0 {
+			kept = append(kept, redact.Clip(message, room))
+		}
+		room -= len(message)
+	}
+	slices.Reverse(kept)
+	return strings.Join(kept, "\n---\n")
 }
 
 // Slice returns the piece's file, with that piece for its diff.

@@ -11,6 +11,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
+	"github.com/empanel-dev/empanel/pipeline/internal/memory"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
@@ -24,6 +25,8 @@ type Engine struct {
 	// Notes come first among the result's.
 	Notes               []string
 	Incremental, DryRun bool
+	// Memory, if set, is brought up to date by a complete run.
+	Memory memory.File
 }
 
 // Digest is equal for two engines only if one can run the other's units. Its first 16 characters

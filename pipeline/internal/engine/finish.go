@@ -21,6 +21,14 @@ func (e *Engine) Finish(state stage.State) *record.Result {
 	if !state.Done() {
 		result.Status = record.Incomplete
 	}
+	if e.Memory != "" && result.Status == record.Complete {
+		if err := e.Memory.Update(result); err != nil {
+			result.Notes = append(result.Notes, "The next review will not remember this one: "+store.Cause(err))
+		}
+	}
+	if state.Salvage != nil {
+		_ = folder.SaveShards(result.RunID, state.Salvage) // Without it, those files are reviewed again.
+	}
 	if id, err := e.Change.SaveDiffs(folder); err != nil {
 		result.Notes = append(result.Notes, "The diff could not be saved: "+store.Cause(err))
 	} else {

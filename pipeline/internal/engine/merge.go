@@ -41,11 +41,12 @@ func (e *Engine) Merge(state stage.State, units []stage.Unit, results []stage.Re
 		}
 	}
 	e.account(&state, units, results)
-	if state.Next++; len(state.Result.Failures) > 0 {
-		state.Result.Status = record.Incomplete
-	} else if state.Next == len(e.Stages) {
+	if len(state.Result.Failures) > 0 {
+		state.Result.Status, state.Salvage = record.Incomplete, e.salvage(state, units, results)
+	} else if state.Next+1 == len(e.Stages) {
 		complete(&state)
 	}
+	state.Next++
 	return state
 }
 
@@ -89,7 +90,13 @@ func complete(s *stage.State) {
 	result := &s.Result
 	result.Status = record.Complete
 	result.Findings, result.Dropped = finding.Rank(s.Candidates), finding.Rank(s.Dropped)
-	s.Candidates, s.Dropped, result.Files = nil, nil, slices.Clone(result.Files)
+	result.Fixed = finding.Rank(s.Fixed)
+	for _, others := range [][]finding.Finding{result.Dropped, result.Fixed} {
+		for i := range others {
+			others[i].State = ""
+		}
+	}
+	s.Candidates, s.Dropped, s.Fixed, result.Files = nil, nil, nil, slices.Clone(result.Files)
 	for i, file := range result.Files {
 		if file.State == record.Pending {
 			result.Files[i].State = record.Reviewed

@@ -77,11 +77,11 @@ func (e *Engine) reuse(state *stage.State) error {
 	places := finding.NewPlacer(e.Change)
 	for _, f := range slices.Concat(earlier.Findings, earlier.Dropped) {
 		f.Reviewers = slices.DeleteFunc(f.Reviewers, func(label string) bool { return !reusable[label] })
-		if f.Dismissed {
+		if f.State, f.Recheck = "", ""; f.Dismissed {
 			f.Dismissed, f.Reason = false, "" // Today's dismissals decide.
 		}
 		// So do today's filters. What one dropped may never have come before the validator.
-		unjudged := f.FilteredBy != "" && !f.Validated
+		unjudged := f.FilteredBy != "" && !f.Validated || f.Reason == "" && earlier.Status == record.Incomplete
 		f = finding.Unfiltered(f)
 		stale := !shared[f.Path] && (wasChanged[f.Path] || f.Reason != "" || !places.Exists(f.Path))
 		if stale || len(f.Reviewers) == 0 {
@@ -119,7 +119,7 @@ func releaseDuplicates(earlier *record.Result, shared map[string]bool) {
 	}
 }
 
-// closestRun returns the newest of the complete runs that share the most files with this one.
+// closestRun returns the newest of the runs that share the most finished files with this one.
 func (e *Engine) closestRun(now *record.Result) (best *record.Result, shared map[string]bool) {
 	wanted := map[string]bool{}
 	for _, f := range now.Files {
@@ -129,8 +129,15 @@ func (e *Engine) closestRun(now *record.Result) (best *record.Result, shared map
 	for _, id := range ids[:min(len(ids), recentRuns)] {
 		var run record.Result
 		if e.Host.Store.LoadRun(id, &run) != nil || run.SchemaVersion != record.SchemaVersion ||
-			run.Status != record.Complete || run.Fingerprint != now.Fingerprint {
+			run.Fingerprint != now.Fingerprint {
 			continue
+		}
+		// On the same snapshot, saved calls spare more: also the reviewers that finished a failed shard.
+		if run.Status != record.Complete {
+			run = record.Result{}
+			if e.Host.Store.LoadShards(id, &run) != nil || run.Change.Snapshot == now.Change.Snapshot {
+				continue
+			}
 		}
 		same := map[string]bool{}
 		for _, f := range run.Files {

@@ -20,9 +20,9 @@ import (
 func (e *Engine) Start(ctx context.Context) (stage.State, error) {
 	snap, now := e.Change.Snapshot, time.Now()
 	id := strings.Replace(now.UTC().Format("20060102-150405.000"), ".", "-", 1) + strings.ToLower(rand.Text()[:3])
-	state := stage.State{Result: record.Result{
+	state := stage.State{Open: e.Open, Result: record.Result{
 		SchemaVersion: record.SchemaVersion, RunID: id, Pipeline: e.Config.Pipeline, Status: record.Planned,
-		StartedAt: now, Notes: slices.Clone(e.Notes),
+		Scripted: e.Scripted(), StartedAt: now, Notes: slices.Clone(e.Notes),
 		Change: record.Change{
 			Snapshot: snap.ID, Description: snap.Description, Dir: snap.Dir,
 			BaseCommit: snap.BaseCommit, HeadCommit: snap.HeadCommit,
@@ -76,7 +76,6 @@ func (e *Engine) listMembers(state *stage.State) {
 			} else if m.Reviewer != "" {
 				result.Reviewers.Total++
 			}
-			result.Scripted = result.Scripted || m.Calls() && m.Agent.Program.Capabilities.Scripted
 			listed.Members = append(listed.Members, member)
 		}
 		result.Stages = append(result.Stages, listed)

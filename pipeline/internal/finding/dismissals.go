@@ -31,8 +31,10 @@ func Dismissals(snap *snapshot.Snapshot, gate bool) (known []Finding, notes []st
 	}
 	for _, id := range set.IDs() {
 		e := set[id]
-		titled := sdk.Finding{Title: e.Title}
-		known = append(known, Finding{ID: id, Finding: titled, Place: e.Place, Merged: e.Merged, Reason: e.Reason})
+		titled := sdk.Finding{Path: e.Path, Title: e.Title}
+		known = append(known, Finding{
+			ID: id, Finding: titled, Anchored: true, Place: e.Place, Merged: e.Merged, Reason: e.Reason,
+		})
 	}
 	return known, notes, err
 }

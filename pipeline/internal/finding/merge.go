@@ -73,8 +73,8 @@ func union(lists ...[]string) []string {
 
 // Judge applies verdicts, and merges each set of duplicates into its most confident member. A
 // finding therefore cannot be lost by being called the duplicate of a weaker one. Those that were judged
-// below the threshold get a Reason.
-func Judge(candidates []Finding, verdicts []answer.Verdict, threshold int) []Finding {
+// below the threshold get a Reason. One that repeats an earlier finding gets that one's id in Merged.
+func Judge(candidates, earlier []Finding, verdicts []answer.Verdict, threshold int) []Finding {
 	candidates = slices.Clone(candidates)
 	index, leader := map[string]int{}, make([]int, len(candidates))
 	for i, c := range candidates {
@@ -93,6 +93,11 @@ func Judge(candidates []Finding, verdicts []answer.Verdict, threshold int) []Fin
 		c.DependsOn, c.NeedsDecision = union(c.DependsOn, v.DependsOn), cmp.Or(v.NeedsDecision, c.NeedsDecision)
 	}
 	for _, v := range verdicts {
+		named := func(e Finding) bool { return e.ID == v.DuplicateOf }
+		if _, seen := index[v.DuplicateOf]; !seen && slices.ContainsFunc(earlier, named) {
+			c := &candidates[index[v.ID]]
+			c.Merged, index[v.DuplicateOf] = union(c.Merged, []string{v.DuplicateOf}), index[v.ID]
+		}
 		if original, ok := index[v.DuplicateOf]; ok {
 			keep, merge := lead(original), lead(index[v.ID])
 			if candidates[merge].Confidence > candidates[keep].Confidence {

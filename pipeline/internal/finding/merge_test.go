@@ -19,7 +19,7 @@ func TestAVerdictSetsTruthAndWeightApart(t *testing.T) {
 	judged := Judge([]Finding{
 		raised("up", sdk.Low, "a"), raised("down", sdk.Critical, "a"), raised("agreed", sdk.High, "a", "b", "c"),
 		byPolicy, raised("open", sdk.High, "a"), raised("false", sdk.High, "a"),
-	}, []answer.Verdict{
+	}, nil, []answer.Verdict{
 		{ID: "up", Confidence: 95, Severity: sdk.High}, {ID: "down", Confidence: 100, Severity: sdk.Low},
 		{ID: "agreed", Confidence: 90}, {ID: "policy", Confidence: 80, Severity: sdk.Low},
 		{ID: "open", Confidence: 50, Severity: sdk.High}, {ID: "false", Confidence: 49},

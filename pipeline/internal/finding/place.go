@@ -111,7 +111,8 @@ func (p *Placer) Place(written sdk.Finding) (Finding, error) {
 		}
 	}
 	var found bool
-	if f.Finding, found = p.Locate(f.Finding); !found {
+	// It may be about a file that the change should have added.
+	if f.Finding, found = p.Locate(f.Finding); !found && !(fs.ValidPath(f.Path) && filepath.IsLocal(f.Path)) {
 		f.Reason = "its file is not in the snapshot"
 	}
 	i, changed := p.change.Index(f.Path)
@@ -140,15 +141,24 @@ func (p *Placer) Place(written sdk.Finding) (Finding, error) {
 
 // Follow moves an earlier finding to the nearest line that reads as its line did.
 func (p *Placer) Follow(f *Finding) error {
+	renamed := func(file snapshot.File) bool { return file.OldPath == f.Path && file.Change == "renamed" }
+	was := f.Path
+	if i := slices.IndexFunc(p.change.Files, renamed); i >= 0 && !p.Exists(f.Path) {
+		f.Path = p.change.Files[i].Path
+	}
 	if !f.Anchored {
 		return nil
 	}
 	lines, err := p.read(f.Path, f.Side)
 	for distance := 0; distance <= max(f.Line, len(lines)); distance++ {
 		for _, n := range []int{f.Line + distance, f.Line - distance} {
-			if n >= 1 && n <= len(lines) && placeOf(f.Path, lines[n-1]) == f.Place {
+			if n >= 1 && n <= len(lines) && placeOf(was, lines[n-1]) == f.Place {
+				before := f.quoted()
 				f.moveTo(n)
-				f.quote(lines)
+				if f.quote(lines); !slices.Equal(before, f.quoted()) {
+					f.Suggestion = "" // It was written for other lines.
+				}
+				f.Place = placeOf(f.Path, lines[n-1])
 				return nil
 			}
 		}
@@ -199,6 +209,16 @@ func (f *Finding) quote(lines []string) {
 	for n := max(1, f.Line-2); n <= min(len(lines), max(f.Line, min(f.EndLine, f.Line+10))+2); n++ {
 		f.Excerpt = append(f.Excerpt, Line{n, redact.Clip(lines[n-1], 300)})
 	}
+}
+
+// quoted returns the text of the finding's own lines, as far as its excerpt has them.
+func (f *Finding) quoted() (text []string) {
+	for _, line := range f.Excerpt {
+		if line.Number >= f.Line && line.Number <= max(f.Line, f.EndLine) {
+			text = append(text, line.Text)
+		}
+	}
+	return text
 }
 
 // read returns a file's lines with secrets masked, as they are in evidence.

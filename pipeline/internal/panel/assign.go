@@ -58,8 +58,7 @@ func matches(globs []string, f snapshot.File) bool {
 
 // leaveOut marks the stages and members whose `when` does not hold.
 func leaveOut(p *stage.Pipeline, cfg *config.Config) (notes []string) {
-	// The host's own stages come first, and always run.
-	for i, s := range p.Stages[len(p.Stages)-len(cfg.Stages):] {
+	for i, s := range p.Stages {
 		why := unmet(cfg.Stages[i].When, p.Change)
 		if s.LeftOut = why != ""; s.LeftOut {
 			notes = append(notes, fmt.Sprintf("The stage %q is left out: %s.", s.Name, why))

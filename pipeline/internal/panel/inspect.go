@@ -64,7 +64,7 @@ type Health struct {
 
 // Examine opens each executor without a prompt. The error is what a run would stop at.
 func (f *Finder) Examine(ctx context.Context) ([]Health, error) {
-	p, refusal := f.Pipeline(ctx, nil)
+	p, refusal := f.Pipeline(ctx)
 	parent, err := os.MkdirTemp("", "empanel-")
 	if err != nil {
 		return nil, err

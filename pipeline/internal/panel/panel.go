@@ -19,43 +19,18 @@ import (
 )
 
 // Pipeline finds the plugins of every member at once, and reports all that is wrong.
-func (f *Finder) Pipeline(ctx context.Context, recheck []finding.Finding) (*stage.Pipeline, error) {
-	cfg, p := f.Config, &stage.Pipeline{Recheck: recheck, MaxShardTokens: f.Config.MaxShardTokens}
+func (f *Finder) Pipeline(ctx context.Context) (*stage.Pipeline, error) {
+	cfg, p := f.Config, &stage.Pipeline{MaxShardTokens: f.Config.MaxShardTokens}
 	var jobs []func() error
-	add := func(s config.Stage, kind *stage.Kind) {
-		keys, _ := json.Marshal(s) // It was read from JSON.
-		members := membersOf(cfg, s, kind.Staff)
-		p.Stages = append(p.Stages, &stage.Stage{
-			Pipeline: p, Kind: kind, Name: s.Name, Prompt: s.Prompt, Config: keys, Members: members,
-		})
-		if added := p.Stages[len(p.Stages)-1]; kind.Sandboxed ||
-			kind == stage.Recheck && slices.ContainsFunc(recheck, finding.Finding.Reproduced) {
-			jobs = append(jobs, func() error {
-				_, err := added.FindSandbox(ctx)
-				if err != nil && f.Lenient {
-					f.note("A real run would be refused: %v", err)
-					return nil
-				}
-				return err
-			})
+	for _, s := range cfg.Stages {
+		kind := stage.Named(s.Kind)
+		added := newStage(p, cfg, s, kind)
+		if p.Stages = append(p.Stages, added); kind.Sandboxed {
+			jobs = append(jobs, func() error { return f.sandbox(ctx, added) })
 		}
-		for _, m := range members {
+		for _, m := range added.Members {
 			jobs = append(jobs, func() error { return f.equip(ctx, m, s, kind) })
 		}
-	}
-	if len(recheck) > 0 {
-		first := config.Stage{Name: stage.Recheck.Name}
-		for _, s := range cfg.Stages {
-			if kind := stage.Named(s.Kind); kind.Gives == stage.Scores {
-				first.Agent = s.Agent // The last validator makes the recheck.
-			} else if kind.Sandboxed {
-				first.Proofs = s.Proofs
-			}
-		}
-		add(first, stage.Recheck)
-	}
-	for _, s := range cfg.Stages {
-		add(s, stage.Named(s.Kind))
 	}
 	// An executor that nobody uses today is checked too, but need not work here.
 	for _, name := range slices.Sorted(maps.Keys(cfg.Executors)) {
@@ -74,6 +49,53 @@ func (f *Finder) Pipeline(ctx context.Context, recheck []finding.Finding) (*stag
 	}
 	checking.Wait()
 	return p, distinct(problems)
+}
+
+func newStage(p *stage.Pipeline, cfg *config.Config, s config.Stage, kind *stage.Kind) *stage.Stage {
+	keys, _ := json.Marshal(s) // It was read from JSON.
+	members := membersOf(cfg, s, kind.Staff)
+	return &stage.Stage{Pipeline: p, Kind: kind, Name: s.Name, Prompt: s.Prompt, Config: keys, Members: members}
+}
+
+func (f *Finder) sandbox(ctx context.Context, s *stage.Stage) error {
+	_, err := s.FindSandbox(ctx)
+	if err != nil && f.Lenient {
+		f.note("A real run would be refused: %v", err)
+		return nil
+	}
+	return err
+}
+
+// AddRecheck puts first a stage that rechecks p.Recheck. Their proofs are run if the pipeline has a
+// sandbox, or if the caller insists.
+func (f *Finder) AddRecheck(ctx context.Context, p *stage.Pipeline, prove bool) error {
+	if len(p.Recheck) == 0 {
+		return nil
+	}
+	cfg, first := f.Config, config.Stage{Name: stage.Recheck.Name}
+	var checker *stage.Member
+	for i, s := range p.Stages {
+		if s.Kind.Gives == stage.Scores {
+			checker = s.Members[0] // The last validator makes the recheck.
+		} else if s.Kind.Sandboxed {
+			first.Proofs, prove = cfg.Stages[i].Proofs, true
+		}
+	}
+	if i := slices.IndexFunc(p.Members(), (*stage.Member).Calls); checker == nil && cfg.Executor == "" && i >= 0 {
+		checker = p.Members()[i]
+	}
+	s := newStage(p, cfg, first, stage.Recheck)
+	p.Stages = slices.Insert(p.Stages, 0, s)
+	own := s.Members[0]
+	if own.Files = p.Change.Reviewable(); checker != nil {
+		own.Agent = checker.Agent
+	} else if err := f.equip(ctx, own, first, stage.Recheck); err != nil {
+		return err
+	}
+	if prove && slices.ContainsFunc(p.Recheck, finding.Finding.Reproduced) {
+		return f.sandbox(ctx, s)
+	}
+	return nil
 }
 
 func membersOf(cfg *config.Config, s config.Stage, staff stage.Staff) (members []*stage.Member) {

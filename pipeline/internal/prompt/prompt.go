@@ -9,6 +9,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,8 +26,10 @@ func (b Block) Size() int { return len(b.Title) + len(b.Text) + 120 }
 
 // Material is what a call is shown before its task.
 type Material struct {
-	// Context is the same for every call of a run: commit messages, a plan, a pull request's text.
+	// Context is the same for every call of a run: a plan, a pull request's text.
 	Context []Block
+	// Messages are those of the change's commits.
+	Messages string
 	// Guidelines are the project's rules for these files.
 	Guidelines []Block
 	Files      []sdk.File
@@ -35,13 +38,27 @@ type Material struct {
 	// Others names changed files that this call is not asked about.
 	Others  string
 	Summary string
-	Earlier string
+	// Raised lists what earlier stages found, and Dismissed what the team has ruled to be false alarms.
+	Raised, Dismissed string
+	// Earlier is for a validator.
+	Earlier []Earlier
 }
 
 // Candidate is a finding put up for a verdict.
 type Candidate struct {
 	ID string `json:"id"`
 	sdk.Finding
+}
+
+// Earlier is a finding of an earlier review, which a candidate may repeat.
+type Earlier struct {
+	ID    string `json:"id"`
+	Path  string `json:"path"`
+	Line  int    `json:"line"`
+	Title string `json:"title"`
+	State string `json:"state"`
+	// Text says more than the title does.
+	Text string `json:"-"`
 }
 
 // Task is the block that ends every prompt.
@@ -51,6 +68,7 @@ type Task struct {
 	Purpose    string        `json:"purpose"`
 	Files      []string      `json:"files"`
 	Candidates []taskSubject `json:"candidates,omitempty"`
+	Earlier    []Earlier     `json:"earlier,omitempty"`
 }
 
 type taskSubject struct {
@@ -66,12 +84,19 @@ type Prompt struct {
 	// Shared is the length of the start that a shard's summary and all its reviews have in common.
 	Shared int
 	body   string
-	// varying is a part of the body that differs from run to run, and does not decide the answer.
-	varying string
+	// aside holds the parts of the body that can differ while the code is the same.
+	aside []string
 }
 
-// Key returns the text that a saved answer is found by.
-func (p Prompt) Key() string { return strings.Replace(p.String(), p.varying, "", 1) }
+// Key returns the text that a saved answer is found by. It leaves out commit messages, dismissals and
+// earlier findings, so that the same trees are never paid for twice.
+func (p Prompt) Key() string {
+	p.Task.Earlier = nil
+	for _, part := range p.aside {
+		p.body = strings.Replace(p.body, part, "", 1)
+	}
+	return p.String()
+}
 
 // String returns the text to send. The encoder escapes "<", so no title can end the task block.
 func (p Prompt) String() string {
@@ -98,14 +123,34 @@ func Review(label string, m Material, brief string, validated bool) Prompt {
 	if validated {
 		task = section("Your task", file("review")) + task
 	}
-	return compose("review", label, m, nil, task)
+	dismissed := fenced("Dismissed by the team", "dismissed", m.Dismissed)
+	if dismissed != "" {
+		dismissed += file("dismissed") + "\n"
+	}
+	p := compose("review", label, m, nil, dismissed+task)
+	p.aside = append(p.aside, dismissed)
+	return p
 }
 
 // Validate asks for a score for each candidate. An empty brief is the built-in one.
 func Validate(label string, m Material, brief string, threshold int, candidates []Candidate) Prompt {
 	form := strings.Replace(file("validate-answer"), "{threshold}", strconv.Itoa(threshold), 1)
 	task := section("Your task", cmp.Or(brief, file("validate"))) + section("Your answer", form)
-	return compose("validate", label, m, candidates, task)
+	return compose("validate", label, m, candidates, task).among(m.Earlier)
+}
+
+// among shows a validator the findings of earlier reviews, so that it can say which a candidate repeats.
+func (p Prompt) among(earlier []Earlier) Prompt {
+	if len(earlier) == 0 {
+		return p
+	}
+	var list strings.Builder
+	for _, e := range earlier {
+		fmt.Fprintf(&list, "id %s, %s, %s:%d: %s\n%s\n\n", e.ID, e.State, quoted(e.Path), e.Line, e.Title, e.Text)
+	}
+	part := fenced("Findings of earlier reviews", "earlier", list.String()) + section("Repeats", file("earlier"))
+	p.Task.Earlier, p.body, p.aside = earlier, p.body+part, append(slices.Clip(p.aside), part)
+	return p
 }
 
 // Recheck asks whether each candidate is fixed.
@@ -122,8 +167,9 @@ func Prove(label string, m Material, brief, tools string, limit time.Duration, c
 // ProveAgain adds the proofs that did not count, and what they printed. That holds times and
 // addresses, so it is left out of the key: a rerun that fails in the same ways pays for no call.
 func (p Prompt) ProveAgain(proofs, output string) Prompt {
-	p.varying = fenced("What they printed", "output", output)
-	p.body += fenced("Your earlier proofs", "proofs", proofs) + p.varying + section("Try again", file("prove-again"))
+	printed := fenced("What they printed", "output", output)
+	p.body += fenced("Your earlier proofs", "proofs", proofs) + printed + section("Try again", file("prove-again"))
+	p.aside = append(slices.Clip(p.aside), printed)
 	return p
 }
 
@@ -149,6 +195,8 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 	for _, block := range m.Context {
 		parts = append(parts, fenced(block.Title, "context", block.Text))
 	}
+	p.aside = []string{fenced("Commit messages", "context", m.Messages)}
+	parts = append(parts, p.aside...)
 	for _, block := range m.Guidelines {
 		title := "The project's rules, to hold the change to: " + block.Title
 		parts = append(parts, fenced(title, "guideline", block.Text))
@@ -162,7 +210,7 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 		fenced("Related code, as it is after the change", "related", m.Related),
 		fenced("Also changed, and not part of this task", "files", m.Others))
 	own := fenced("A summary, which may be wrong", "summary", m.Summary) +
-		fenced("Found by earlier stages; do not report these again", "findings", m.Earlier) +
+		fenced("Found by earlier stages; do not report these again", "findings", m.Raised) +
 		fenced("Candidates", "candidates", list.String()) + task
 	p.body = strings.Join(append(parts, own), "")
 	p.Shared = len(p.body) - len(own)

@@ -12,14 +12,14 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// filter applies a team's own policy. It also gets what is carried over from an earlier run, since
+// filter applies a team's own policy. It also gets what is carried over from earlier runs, since
 // the host cannot tell whether the policy has changed.
 var filter = &Kind{
 	Name: string(sdk.KindFilter), Staff: OnePlugin, Needs: Findings,
 	Plan: func(_ *Stage, _ *Member, state State) []Unit {
 		var unit Unit
 		seen := map[string]bool{}
-		for _, f := range slices.Concat(state.Candidates, state.Carried) {
+		for _, f := range slices.Concat(state.Candidates, state.Carried, state.Open) {
 			if f.Excerpt = nil; f.Reason == "" && !seen[f.ID] {
 				unit.Findings, seen[f.ID] = append(unit.Findings, f), true
 			}
@@ -51,6 +51,7 @@ var filter = &Kind{
 		}
 		state.Candidates = ruled(s.Name, state.Candidates, rulings)
 		state.Carried = ruled(s.Name, state.Carried, rulings)
+		state.Open = ruled(s.Name, state.Open, rulings)
 		state.drop()
 		return nil
 	},

@@ -2,18 +2,26 @@ package stage
 
 import (
 	"context"
+	"slices"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/answer"
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 )
 
 // Recheck asks whether the findings of an earlier run are fixed. No config names it: the host puts
-// it first when a request has such findings.
+// it first when there are such findings.
 var Recheck = &Kind{
 	Name: "recheck", Staff: OneAgent,
 	Plan: func(s *Stage, _ *Member, state State) []Unit {
-		return Batches(s.Pipeline.Change, s.Pipeline.Recheck, state.Capacity)
+		// An incremental review takes over the findings of a file whose change is the same.
+		due := slices.DeleteFunc(slices.Clone(s.Pipeline.Recheck), func(f finding.Finding) bool {
+			i, changed := s.Pipeline.Change.Index(f.Path)
+			return changed && state.Result.Files[i].State == record.Reused && indexOf(state.Carried, f.ID) >= 0 &&
+				indexOf(state.Open, f.ID) >= 0
+		})
+		return Batches(s.Pipeline.Change, due, state.Capacity)
 	},
 	Run: func(ctx context.Context, w *Work) (out Output) {
 		// No model is asked about a finding whose proof still shows the defect.
@@ -21,7 +29,7 @@ var Recheck = &Kind{
 		for _, f := range w.Unit.Findings {
 			var shows bool
 			var err error
-			if f.Reproduced() {
+			if f.Reproduced() && w.benches.sandbox != nil {
 				shows, err = w.bench().StillShows(ctx, *f.Proof)
 			}
 			switch {
@@ -41,10 +49,17 @@ var Recheck = &Kind{
 		}
 		return out
 	},
-	Merge: func(_ *Stage, state *State, _ []Unit, outputs []Output) error {
+	Merge: func(s *Stage, state *State, _ []Unit, outputs []Output) error {
 		result := &state.Result
+		state.Open = slices.Clone(state.Open)
 		for _, v := range verdictsOf(outputs) {
-			result.Rechecks = append(result.Rechecks, record.Recheck{ID: v.ID, Fixed: v.Fixed, Reason: v.Reason})
+			i := indexOf(state.Open, v.ID)
+			if i < 0 {
+				result.Rechecks = append(result.Rechecks, record.Recheck{ID: v.ID, Fixed: v.Fixed, Reason: v.Reason})
+			} else if state.Open[i].Recheck = s.Pipeline.Change.Secrets.Clip(v.Reason, 2000); v.Fixed {
+				state.Fixed = append(state.Fixed, state.Open[i])
+				state.Open = slices.Delete(state.Open, i, i+1)
+			}
 		}
 		return nil
 	},

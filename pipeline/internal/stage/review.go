@@ -171,8 +171,9 @@ func answerOne(ctx context.Context, w *Work, root string, call sdk.Call) (got sd
 		return len(call.Files) > 0 && !slices.Contains(call.Files, c.Files[p.File].Path)
 	}))
 	for _, f := range w.Unit.Findings {
-		m.Earlier += fmt.Sprintf("%s:%d: %s\n", f.Path, f.Line, f.Title)
+		m.Raised += fmt.Sprintf("%s:%d: %s\n", f.Path, f.Line, f.Title)
 	}
+	m.Dismissed = w.lessons()
 	brief := strings.TrimSpace(call.Brief + "\n\n" + w.Prompt)
 	if call.Text {
 		executions := w.Caller.Call(ctx, prompt.Summary(w.Label, m, brief), func(text string) (err error) {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
-	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 )
@@ -16,9 +15,8 @@ import (
 type Pipeline struct {
 	Stages []*Stage
 	Change *change.Change
-	// Dismissed holds the known false alarms, and Recheck the findings that may have been fixed.
-	Dismissed, Recheck []finding.Finding
-	MaxShardTokens     int
+	Past
+	MaxShardTokens int
 	// Gate says that the change must have no say in its review.
 	Gate bool
 	// StateDir is hidden from all that runs in a sandbox.
@@ -31,6 +29,12 @@ func (p *Pipeline) Members() (all []*Member) {
 		all = append(all, s.Members...)
 	}
 	return all
+}
+
+// Scripted reports whether a script answers for any member.
+func (p *Pipeline) Scripted() bool {
+	scripted := func(m *Member) bool { return m.Calls() && m.Agent.Program.Capabilities.Scripted }
+	return slices.ContainsFunc(p.Members(), scripted)
 }
 
 // Stage is a stage of the config with its plugins found.

@@ -34,6 +34,11 @@ type State struct {
 	Dropped    []finding.Finding `json:"dropped"`
 	// Carried holds an earlier run's findings in reused files. They join at aggregation.
 	Carried []finding.Finding `json:"carried"`
+	// Open holds the findings that earlier reviews left open, and Fixed those that a recheck has closed since.
+	Open  []finding.Finding `json:"open,omitempty"`
+	Fixed []finding.Finding `json:"fixed,omitempty"`
+	// Salvage is set when a stage fails, and holds the reviewers' finished work for a later incremental review.
+	Salvage *record.Result `json:"salvage,omitempty"`
 }
 
 // Done reports whether there is no stage left to run.

@@ -22,15 +22,16 @@ var validate = &Kind{
 		return state.summarised(Batches(s.Pipeline.Change, candidates, state.Capacity), false)
 	},
 	Run: func(ctx context.Context, w *Work) Output {
-		threshold := keys[validateKeys](w.Stage).Threshold
-		return Output{Verdicts: Score(ctx, w.Caller, w.Unit, w.material(w.Unit.Pieces), w.Prompt, threshold)}
+		threshold, m := keys[validateKeys](w.Stage).Threshold, w.material(w.Unit.Pieces)
+		m.Earlier = w.earlierIn()
+		return Output{Verdicts: Score(ctx, w.Caller, w.Unit, m, w.Prompt, threshold)}
 	},
 	Merge: func(s *Stage, state *State, _ []Unit, outputs []Output) error {
 		own, verdicts := keys[validateKeys](s), verdictsOf(outputs)
 		for i := 0; i < len(verdicts) && own.KeepSeverity; i++ {
 			verdicts[i].Severity = ""
 		}
-		state.Candidates = finding.Judge(state.Candidates, verdicts, own.Threshold)
+		state.Candidates = finding.Judge(state.Candidates, s.Pipeline.earlier(), verdicts, own.Threshold)
 		state.drop()
 		return nil
 	},

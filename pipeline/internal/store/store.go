@@ -2,6 +2,7 @@
 //
 //	calls/KEY.json   an answer that passed every check
 //	runs/ID.json     a run's result
+//	runs/ID.shards   the finished shards of an incomplete run, in the form of a result
 //	texts/DIGEST     a prompt or an answer, for diagnosis, or a run's diffs
 package store
 
@@ -113,6 +114,16 @@ func (s Store) SaveRun(id string, result any) error {
 // LoadRun reads a saved result.
 func (s Store) LoadRun(id string, result any) error {
 	return readJSON(s.path("runs", filepath.Base(id)+".json"), result)
+}
+
+// SaveShards saves what an incomplete run has finished.
+func (s Store) SaveShards(id string, shards any) error {
+	return writeJSON(s.path("runs", id+".shards"), shards)
+}
+
+// LoadShards reads what SaveShards saved.
+func (s Store) LoadShards(id string, shards any) error {
+	return readJSON(s.path("runs", id+".shards"), shards)
 }
 
 // Runs returns the ids of the saved runs, newest first.

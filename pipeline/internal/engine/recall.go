@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
+	"github.com/empanel-dev/empanel/pipeline/internal/memory"
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+)
+
+// Recall finds the dismissed findings' lines, and gives the pipeline the open findings that it can speak for.
+// The notes account for the rest, which stay open for another review.
+func Recall(p *stage.Pipeline, file memory.File, fresh bool) (notes []string, err error) {
+	places := finding.NewPlacer(p.Change)
+	for i, f := range p.Dismissed {
+		if _, changed := p.Change.Index(f.Path); changed {
+			if err := places.Follow(&f); err != nil {
+				return nil, err
+			}
+			p.Dismissed[i].Line, p.Dismissed[i].Anchored = f.Line, f.Anchored
+		}
+	}
+	for i := range p.Known {
+		p.Known[i].State = "" // The caller has not followed their lines.
+	}
+	if file == "" || fresh {
+		return nil, nil
+	}
+	entries, err := file.Read()
+	if errors.Is(err, memory.ErrDamaged) {
+		return []string{"Findings of earlier reviews may be missing, since " + err.Error() + "."}, nil
+	} else if err != nil {
+		return nil, err
+	}
+	hasModel, elsewhere, unchecked := slices.ContainsFunc(p.Members(), (*stage.Member).Calls), 0, 0
+	for _, e := range entries {
+		f := e.Finding
+		if slices.ContainsFunc(p.Dismissed, f.Same) || slices.ContainsFunc(p.Known, f.Holds) {
+			continue
+		}
+		if err := places.Follow(&f); err != nil {
+			return nil, err
+		}
+		switch {
+		case !inScope(p, f):
+			elsewhere++
+		case e.Snapshot == p.Change.Snapshot.ID && hasModel, p.RaisedByProgram(f):
+			p.Open = append(p.Open, f)
+		case hasModel:
+			p.Open, p.Recheck = append(p.Open, f), append(p.Recheck, f)
+		default:
+			unchecked++
+		}
+	}
+	const left = "Open findings of earlier reviews that are left out of this one, as %s: %d."
+	if elsewhere > 0 {
+		notes = append(notes, fmt.Sprintf(left, "it does not cover their files", elsewhere))
+	}
+	if unchecked > 0 {
+		notes = append(notes, fmt.Sprintf(left, "it has no model to recheck them", unchecked))
+	}
+	return notes, nil
+}
+
+// inScope holds a review of the whole branch to every open finding, also one whose file is now skipped or
+// is no longer changed. A review of a part answers only for its own files.
+func inScope(p *stage.Pipeline, f finding.Finding) bool {
+	if len(p.Change.Reviewable()) == 0 {
+		return false
+	}
+	return !p.Change.Snapshot.Partial || slices.ContainsFunc(append([]string{f.Path}, f.RelatedFiles...),
+		func(path string) bool {
+			_, changed := p.Change.Index(path)
+			return changed
+		})
+}
