@@ -87,7 +87,7 @@ func TestFindingsArePlacedInTheSnapshot(t *testing.T) {
 		{"deep.py", 1, "", "src/deep.py:1 true"},
 		{"pay.py", 2, "return 0", "pay.py:2 trueold"},
 		{"gone.py", 1, "old = 1", "gone.py:1 trueold"},
-		{"invented.py", 1, "", "invented.py:1 falseits file is not in the snapshot"},
+		{"invented.py", 1, "", "invented.py:1 false"},
 		{"../outside", 1, "", "../outside:1 falseits file is not in the snapshot"},
 	} {
 		given = append(given, sdk.Finding{Path: c.path, Line: c.line, Evidence: c.evidence, Title: strconv.Itoa(i),

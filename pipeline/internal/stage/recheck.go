@@ -3,6 +3,7 @@ package stage
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/answer"
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
@@ -21,6 +22,11 @@ var Recheck = &Kind{
 			return changed && state.Result.Files[i].State == record.Reused && indexOf(state.Carried, f.ID) >= 0 &&
 				indexOf(state.Open, f.ID) >= 0
 		})
+		for i, f := range due {
+			if len(f.AlsoAt) > 0 {
+				due[i].Body += "\n\nIt is fixed only if it is also fixed at:\n- " + strings.Join(f.AlsoAt, "\n- ")
+			}
+		}
 		return Batches(s.Pipeline.Change, due, state.Capacity)
 	},
 	Run: func(ctx context.Context, w *Work) (out Output) {

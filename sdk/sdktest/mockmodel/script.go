@@ -42,6 +42,8 @@ type Task struct {
 	Purpose    string      `json:"purpose"`
 	Files      []string    `json:"files"`
 	Candidates []Candidate `json:"candidates"`
+	// Earlier holds the findings of earlier reviews that a validator may name.
+	Earlier []Candidate `json:"earlier"`
 }
 
 // Candidate is a finding that awaits a verdict.
