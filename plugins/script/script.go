@@ -43,7 +43,7 @@ func check(_ context.Context, setup sdk.Setup) (sdk.Ready, error) {
 type task struct {
 	Kind, Label, Purpose string
 	Files                []string
-	Candidates           []candidate
+	Candidates, Earlier  []candidate
 }
 
 type candidate struct{ ID, Title string }
@@ -141,7 +141,7 @@ func (r rule) answer(t task) string {
 // judge gives a verdict for each candidate. A script cannot know ids, so it names them by title.
 func (r rule) judge(t task) []map[string]any {
 	ids := map[string]string{}
-	for _, c := range t.Candidates {
+	for _, c := range slices.Concat(t.Earlier, t.Candidates) {
 		ids[c.Title] = c.ID
 	}
 	verdicts := []map[string]any{}
