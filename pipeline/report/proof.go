@@ -54,8 +54,8 @@ func tellingLines(output, expect string) string {
 	lines, at := strings.Split(strings.TrimRight(output, "\n"), "\n"), strings.Count(before, "\n")
 	var kept []string
 	for _, line := range lines[max(0, at-1):min(len(lines), at+3)] {
-		if line = strings.TrimRight(line, " \r"); line != "" {
-			kept = append(kept, fmt.Sprintf("%.240s", line))
+		if strings.Trim(line, " \t\r-=_^~") != "" { // Test runners draw rules.
+			kept = append(kept, fmt.Sprintf("%.240s", strings.TrimRight(line, " \r")))
 		}
 	}
 	return strings.Join(kept, "\n")
