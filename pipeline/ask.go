@@ -23,6 +23,9 @@ type Question struct {
 	Label string
 	// Brief is the task. Text that the asker did not write belongs in the request's Context.
 	Brief string
+	// About, if set, is the finding that the question concerns. Of a change that does not fit one
+	// call, the agent is then shown the diff around that finding.
+	About *sdk.Finding
 	// Check, if set, may refuse an answer. The agent is told why, and gets one more try.
 	Check func(text string) error
 }
@@ -39,8 +42,12 @@ type Answer struct {
 	Scripted bool
 }
 
+// leastAround is the capacity, in bytes, below which too little of a diff can be shown.
+const leastAround = 1024
+
 // Ask puts one question to the config's agent, under the policy of any other call. The agent has
-// tools for the snapshot, and is shown the request's Context and the diff, which must fit one call.
+// tools for the snapshot, and is shown the request's Context and the diff, which must fit one call
+// unless the question is about a finding.
 // To an executor it is a task of the kind "summary". Ask saves its call but no run.
 func Ask(ctx context.Context, request Request, q Question) (a Answer, err error) {
 	if q.Label == "" || q.Brief == "" {
@@ -60,7 +67,12 @@ func Ask(ctx context.Context, request Request, q Question) (a Answer, err error)
 	size := func(p prompt.Prompt) int { return len(prompt.System(false)) + len(p.String()) }
 	capacity, price := request.probe(ctx, c, size(prompt.Summary(q.Label, shown.Material(nil, 0), q.Brief)))
 	pieces, err := whole(shown, capacity)
-	if err != nil {
+	if err != nil && q.About != nil && capacity >= leastAround {
+		// Half is left for the tools, by which the agent reads the rest.
+		if piece, changed := shown.Around(*q.About, capacity/2); changed {
+			pieces = []shard.Piece{piece}
+		}
+	} else if err != nil {
 		return a, err
 	}
 	p := prompt.Summary(q.Label, shown.Material(pieces, change.Margin(capacity)), q.Brief)

@@ -12,7 +12,7 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// SARIF, rdjson and Code Quality are lists of remarks on files, and their readers take an empty
+// SARIF, rdjson, Code Quality and quickfix are lists of remarks on files, and their readers take an empty
 // list for an all-clear. So whatever makes a run less than a review is a remark too.
 
 // annotation is an entry of such a list.
@@ -28,6 +28,7 @@ type annotation struct {
 
 const (
 	ruleFinding     = "empanel/finding"
+	ruleFixed       = "empanel/fixed"
 	ruleIncomplete  = "empanel/incomplete"
 	ruleNotReviewed = "empanel/not-reviewed"
 	ruleScripted    = "empanel/scripted"
@@ -63,11 +64,17 @@ func annotations(r *pipeline.Result) (all []annotation) {
 		for _, other := range f.AlsoAt {
 			parts = append(parts, "Also at "+other)
 		}
+		if why := stillOpen(f); why != "" {
+			parts = append(parts, why)
+		}
 		if shown := proofOf(f); shown != nil {
 			parts = append(parts, strings.TrimSpace(shown.Headline+"\n"+shown.Transcript()))
 		}
 		a.body = strings.Join(append(parts, credit(f, "")), "\n\n")
 		all = append(all, a)
+	}
+	for _, f := range r.Fixed {
+		all = append(all, annotation{rule: ruleFixed, id: f.ID, path: f.Path, title: prefix + "Fixed: " + fixedWords(f)})
 	}
 	return all
 }

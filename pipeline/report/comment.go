@@ -32,6 +32,7 @@ func Comment(f pipeline.Finding, tag string) string {
 	if plain := strings.ReplaceAll(f.Suggestion, "\r\n", "\n"); defuse(Printable(plain)) != plain {
 		tag = ""
 	}
+	f.State, f.Recheck = "", "" // The comment outlasts this review.
 	head := fmt.Sprintf("**%s: %s**\n\n", mark(f), inline(f.Title))
 	foot := "<sub>" + inline(credit(f, "`")) + "</sub>\n"
 	return fit(head, findingBlocks(f, tag), foot)
@@ -40,6 +41,7 @@ func Comment(f pipeline.Finding, tag string) string {
 // Summary is a complete result as Markdown for a pull request's page. It lists every finding, and
 // gives in full those whose id has no comment of its own. A low one is folded to a line.
 func Summary(r *pipeline.Result, commented map[string]bool) string {
+	r = withStates(r)
 	head := fmt.Sprintf("## empanel\n\n**%s** This is about commit %.12s.\n\n", Verdict(r), r.Change.HeadCommit)
 	var blocks, whole []string
 	for _, note := range r.Notes {
@@ -53,7 +55,7 @@ func Summary(r *pipeline.Result, commented map[string]bool) string {
 			whole = append(whole, markdownFinding(f))
 		}
 	}
-	blocks = append(append(blocks, "\n"), whole...)
+	blocks = append(append(blocks, "\n", markdownFixed(r)), whole...)
 	unconfirmed, _ := setAside(r)
 	blocks = append(blocks, markdownAside(unconfirmedTitle, unconfirmed))
 	if r.Summary != "" {

@@ -17,9 +17,7 @@ func Failures(r *pipeline.Result) string {
 	var out, units strings.Builder
 	reviewer := func(e pipeline.Execution) [2]string { return [2]string{e.Stage, e.Label} }
 	for _, failures := range groupBy(withCauses(r).Failures, reviewer) {
-		// An aborted unit was stopped from outside, so any other says more of what went wrong.
-		telling := func(e pipeline.Execution) bool { return e.StopReason != sdk.StopAborted }
-		e := failures[max(slices.IndexFunc(failures, telling), 0)]
+		e := mostTelling(failures)
 		if len(failures) > 1 {
 			fmt.Fprintf(&units, "All failures of %s during %s:\n%s\n", Line(e.Label), Line(e.Stage), byCause(failures))
 		}
@@ -46,6 +44,12 @@ func Failures(r *pipeline.Result) string {
 			e.StopReason, Line(e.Title), e.ExecutorRetries, Line(e.Error), r.Reviewers.Completed, r.Reviewers.Total)
 	}
 	return out.String() + units.String() + "What to do next:\n- " + strings.Join(nextSteps(r), "\n- ") + "\n"
+}
+
+// mostTelling passes over aborted units. They were stopped from outside, so any other says more of what went wrong.
+func mostTelling(failures []pipeline.Execution) pipeline.Execution {
+	telling := func(e pipeline.Execution) bool { return e.StopReason != sdk.StopAborted }
+	return failures[max(slices.IndexFunc(failures, telling), 0)]
 }
 
 // byCause gives a line for each cause, with the shards that it stopped.

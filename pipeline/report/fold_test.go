@@ -12,8 +12,8 @@ func TestLowFindingsAreFolded(t *testing.T) {
 	r := sample(pipeline.Complete)
 	f := &r.Findings[0]
 	f.Severity, f.Title, f.Body = sdk.Low, "A </code>@slip", "THE-BODY"
-	if text := render(t, r, "text"); strings.Contains(text, f.Body) ||
-		!strings.Contains(text, "\n  pay.py:3 A </code>@slip (id 0123456789ab)\n") {
+	if text := render(t, r, "text"); strings.Contains(text, f.Body) || strings.Count(text, "slip") != 1 ||
+		!strings.Contains(text, "\n  0123456789ab  LOW    pay.py:3 A </code>@slip\n") {
 		t.Errorf("the terminal has not one line for it:\n%s", text)
 	}
 	var whole strings.Builder

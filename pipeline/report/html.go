@@ -55,7 +55,7 @@ func writeHTML(w io.Writer, r *pipeline.Result, options Options) error {
 		"labels": labels, "verdict": verdict, "footer": footer, "failures": Failures, "nextSteps": nextSteps,
 		"estimate": estimate, "filesIn": filesIn, "place": place, "credit": credit, "count": count, "spent": Spent,
 		"elapsed": elapsed, "state": stateWords, "scripted": func() string { return scriptedNotice }, "share": share,
-		"proofOf": proofOf,
+		"proofOf": proofOf, "standing": standing, "stillOpen": stillOpen,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err

@@ -34,6 +34,7 @@ func writeMarkdown(w io.Writer, r *pipeline.Result, _ Options) error {
 	for _, f := range r.Findings {
 		out.WriteString(markdownFinding(f))
 	}
+	out.WriteString(markdownFixed(r))
 	unconfirmed, rejected := setAside(r)
 	out.WriteString(markdownAside(unconfirmedTitle, unconfirmed) + markdownAside("Dropped", rejected))
 	out.WriteString(markdownSkipped(r))
@@ -70,11 +71,22 @@ func markdownAside(title string, findings []pipeline.Finding) string {
 	return folded(title+": "+count(len(items), "finding"), items)
 }
 
+func markdownFixed(r *pipeline.Result) string {
+	var items []string
+	for _, f := range r.Fixed {
+		items = append(items, codeSpan(place(f))+" "+inline(fixedWords(f)))
+	}
+	return folded("Fixed: "+count(len(items), "finding"), items)
+}
+
 // findingBlocks is all that is said of a finding below its title. The tag is as for [Comment].
 func findingBlocks(f pipeline.Finding, tag string) []string {
 	blocks := []string{paragraphs(f.Body)}
 	for _, other := range f.AlsoAt {
 		blocks = append(blocks, "Also at "+inline(other)+"\n\n")
+	}
+	if why := stillOpen(f); why != "" {
+		blocks = append(blocks, inline(why)+"\n\n")
 	}
 	blocks = append(blocks, markdownProof(f)...)
 	suggestion := codeBlock(tag, f.Suggestion)

@@ -69,12 +69,16 @@ func (p shownProof) Transcript() string {
 	return "$ " + p.Command + "\n" + p.Lines
 }
 
-// mark is the finding's severity, and says so if it was reproduced.
+// mark is the finding's severity, and says so if it was reproduced, and if it is new or still open.
 func mark(f pipeline.Finding) string {
+	text := severity(f)
 	if f.Reproduced() {
-		return severity(f) + ", reproduced"
+		text += ", reproduced"
 	}
-	return severity(f)
+	if state := standing(f); state != "" {
+		text += ", " + state
+	}
+	return text
 }
 
 func (p *page) proof(f pipeline.Finding) {

@@ -21,10 +21,13 @@ type Options struct {
 	Unfold bool
 	// Diffs, from [pipeline.LoadDiffs], is for the html format. Without it findings show their excerpts.
 	Diffs map[string]string
+	// Dir is for the quickfix format. If it is a folder of the reviewed work tree, paths start there.
+	Dir string
 }
 
 var writers = map[string]func(io.Writer, *pipeline.Result, Options) error{
 	"codequality": writeCodeQuality,
+	"quickfix":    writeQuickfix,
 	"rdjson":      writeRDJSON,
 	"sarif":       writeSARIF,
 	"html":        writeHTML,
@@ -41,6 +44,9 @@ func Write(w io.Writer, result *pipeline.Result, options Options) error {
 	write, ok := writers[options.Format]
 	if !ok {
 		return fmt.Errorf("there is no format %q; the formats are %s", options.Format, strings.Join(Formats(), ", "))
+	}
+	if options.Format != "json" {
+		result = withStates(result)
 	}
 	return write(w, withCauses(result), options)
 }

@@ -105,7 +105,7 @@ func hostileResult(status pipeline.Status) *pipeline.Result {
 
 func TestTextStaysText(t *testing.T) {
 	for _, status := range []pipeline.Status{pipeline.Complete, pipeline.Incomplete} {
-		for _, format := range []string{"text", "markdown"} {
+		for _, format := range []string{"text", "markdown", "quickfix"} {
 			if got := render(t, hostileResult(status), format); strings.ContainsAny(got, "\x1b\r\u202e") {
 				t.Errorf("a control character is in the %s report:\n%q", format, got)
 			}

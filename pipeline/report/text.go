@@ -19,6 +19,8 @@ const (
 	bold, faint, red, green, yellow, cyan = "1", "2", "1;31", "32", "1;33", "36"
 )
 
+var severityStyles = map[sdk.Severity]string{sdk.Critical: red, sdk.High: red, sdk.Medium: yellow, sdk.Low: cyan}
+
 type page struct {
 	strings.Builder
 	color bool
@@ -81,18 +83,13 @@ func writeText(w io.Writer, r *pipeline.Result, options Options) error {
 
 	p.list("Spent:", costs(r))
 
-	style := bold
-	if r.Status == pipeline.Incomplete {
-		style = red
-	} else if r.Status == pipeline.Complete && len(r.Findings) == 0 {
-		style = green
-	}
-	p.line(style, "", verdict(r))
 	if ran(r) {
 		for _, line := range footer(r) {
 			p.line(faint, "", line)
 		}
+		p.WriteString("\n")
 	}
+	p.ending(r, options.Unfold)
 	_, err := io.WriteString(w, p.String())
 	return err
 }
@@ -111,18 +108,16 @@ func Dropped(w io.Writer, r *pipeline.Result, color bool) error {
 	return err
 }
 
-func (p *page) list(title string, items []string) { p.listUpTo(maxListed, title, items) }
-
-func (p *page) listUpTo(limit int, title string, items []string) {
+func (p *page) list(title string, items []string) {
 	if len(items) == 0 {
 		return
 	}
 	p.line(bold, "", title)
-	for _, item := range items[:min(len(items), limit)] {
+	for _, item := range items[:min(len(items), maxListed)] {
 		p.line("", "  ", item)
 	}
-	if len(items) > limit {
-		p.line(faint, "  ", fmt.Sprintf("and %d more; --format json lists them all", len(items)-limit))
+	if len(items) > maxListed {
+		p.line(faint, "  ", fmt.Sprintf("and %d more; --format json lists them all", len(items)-maxListed))
 	}
 	p.WriteString("\n")
 }
@@ -132,11 +127,9 @@ func (p *page) findings(r *pipeline.Result, unfold bool) {
 		p.prose("", "  ", r.Summary)
 		p.WriteString("\n")
 	}
-	var low, open, dropped []string
+	var open, dropped []string
 	for _, f := range r.Findings {
-		if minor(f) && !unfold {
-			low = append(low, fmt.Sprintf("%s %s (id %s%s)", place(f), f.Title, f.ID, regrading(f, "")))
-		} else {
+		if !minor(f) || unfold {
 			p.finding(f)
 		}
 	}
@@ -151,14 +144,12 @@ func (p *page) findings(r *pipeline.Result, unfold bool) {
 		}
 		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", place(f), f.Title, why))
 	}
-	p.listUpTo(len(low), "Low (empanel show --unfold says more):", low)
 	p.list(unconfirmedTitle+" (empanel show --dropped says more):", open)
 	p.list("Dropped (empanel show --dropped says more):", dropped)
 }
 
 func (p *page) finding(f pipeline.Finding) {
-	style := map[sdk.Severity]string{sdk.Critical: red, sdk.High: red, sdk.Medium: yellow, sdk.Low: cyan}[f.Severity]
-	p.WriteString(p.paint(style, mark(f)) + "  " + p.paint(bold, Line(place(f))) + "\n")
+	p.WriteString(p.paint(severityStyles[f.Severity], mark(f)) + "  " + p.paint(bold, Line(place(f))) + "\n")
 	p.prose(bold, "  ", f.Title)
 	p.WriteString("\n")
 	code := func(style, margin, text string) {
@@ -178,6 +169,7 @@ func (p *page) finding(f pipeline.Finding) {
 	for _, other := range f.AlsoAt {
 		p.prose("", "  ", "Also at "+other)
 	}
+	p.prose("", "  ", stillOpen(f))
 	p.proof(f)
 	if f.Suggestion != "" {
 		p.line("", "  ", "Suggestion:")

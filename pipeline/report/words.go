@@ -76,12 +76,12 @@ func setAside(r *pipeline.Result) (unconfirmed, rejected []pipeline.Finding) {
 func verdict(r *pipeline.Result) string {
 	switch r.Status {
 	case pipeline.Complete:
-		reviewed := count(len(filesIn(r, pipeline.Reviewed, pipeline.Reused)), "file")
-		if len(r.Findings) == 0 {
-			return "Review complete: no findings in " + reviewed + "."
+		found := "no findings"
+		if len(r.Findings) > 0 {
+			found = fmt.Sprintf("%s (%s)", count(len(r.Findings), "finding"), severities(r.Findings))
 		}
-		return fmt.Sprintf("Review complete: %s (%s) in %s.",
-			count(len(r.Findings), "finding"), severities(r.Findings), reviewed)
+		return fmt.Sprintf("Review complete: %s%s. %s reviewed.",
+			found, sinceEarlier(r), count(len(filesIn(r, pipeline.Reviewed, pipeline.Reused)), "file"))
 	case pipeline.Empty:
 		if len(r.Files) == 0 {
 			return "Nothing was reviewed: there is no change."

@@ -70,6 +70,23 @@ func Fetch(ctx context.Context, stateDir string, remote Remote, commits ...strin
 	return m, nil
 }
 
+// Fetched gives a mirror in the state folder that already holds the commit, or nil.
+func Fetched(ctx context.Context, stateDir, commit string) *Mirror {
+	entries, _ := os.ReadDir(filepath.Join(stateDir, "mirrors"))
+	for _, entry := range entries {
+		if !entry.IsDir() || !commitID.MatchString(commit) {
+			continue
+		}
+		dir := filepath.Join(stateDir, "mirrors", entry.Name())
+		m := &Mirror{dir, flock.New(dir + ".lock")}
+		if held, _ := m.lock.TryRLockContext(ctx, 20*time.Millisecond); held && m.lacking([]string{commit}) == nil {
+			return m
+		}
+		_ = m.Close()
+	}
+	return nil
+}
+
 // Close lets the mirror be pruned.
 func (m *Mirror) Close() error { return m.lock.Close() }
 

@@ -40,6 +40,9 @@ type Target struct {
 	// Whole lists a file that is named in Paths and does not differ from the base as "unchanged",
 	// with all its text as added lines.
 	Whole bool
+	// Existing takes the code under Paths as it stands in the head, in place of the change to it: every
+	// file there is listed as Whole would list it, whether or not it differs from the base.
+	Existing bool
 	// Ignore holds absolute paths of untracked files or folders to leave out. StateDir always is.
 	Ignore []string
 }
@@ -59,6 +62,9 @@ func (t Target) check() error {
 	}
 	if len(chosen) > 1 {
 		return fmt.Errorf("%s and %s name different changes; use one of them", chosen[0], chosen[1])
+	}
+	if t.Existing && len(t.Paths) == 0 {
+		return errors.New("--whole needs the files or folders to review; name . for all under this folder")
 	}
 	if t.StateDir == "" {
 		return errors.New("no state folder was given; set EMPANEL_STATE_DIR")
@@ -145,6 +151,9 @@ func (s *Snapshot) take(ctx context.Context, target Target) error {
 	}
 	if err := s.identify(); err != nil {
 		return err
+	}
+	if target.Existing {
+		return s.listExisting(ctx, target.Paths)
 	}
 	return s.narrow(target.Paths, target.Whole)
 }

@@ -149,6 +149,12 @@ func TestPaths(t *testing.T) {
 	l.expect(Target{Paths: []string{"same"}}, files{})
 	s = l.expect(Target{Paths: []string{"same", "quiet"}, Whole: true}, files{"same": "unchanged"})
 	l.equal(l.files(s, Rules{})["same"].Diff, "@@ -0,0 +1,2 @@\n+x\n+y\n")
+	s = l.expect(Target{Paths: []string{"quiet", "new"}, Existing: true},
+		files{"quiet/f": "unchanged", "new/name": "unchanged"})
+	l.equal(s.Description, "work tree: all of quiet, new, as existing code")
+	l.equal(l.files(s, Rules{})["quiet/f"].Diff, "@@ -0,0 +1 @@\n+2\n")
+	l.refuses(Target{Paths: []string{"gone"}, Existing: true}, "names no file")
+	l.refuses(Target{Existing: true}, "--whole needs")
 	l.refuses(Target{Paths: []string{"typo"}}, "neither side")
 	l.refuses(Target{Paths: []string{"../x.go"}}, "outside the repository")
 

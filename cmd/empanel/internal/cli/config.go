@@ -145,8 +145,21 @@ func (a *app) showConfig(ctx context.Context, f configFlags) error {
 
 var (
 	secretKey     = regexp.MustCompile(`(?i)(key|token|secret|password|authorization)$`)
-	secretSetting = regexp.MustCompile(`(?is)^(\w*(?:key|token|secret|password)\w*=).+|(://[^/:@]*:)[^/@]+`)
+	secretSetting = regexp.MustCompile(`(?is)^(\w*(?:key|token|secret|password)\w*=).+` +
+		`|([?&][\w-]*(?:key|token|secret|password)[\w-]*=)[^&\s]+`)
+	// A password ends at an @. So may a port and a path, which the first branch takes.
+	urlPassword = regexp.MustCompile(`://[^/:@\s]*:(?:\d+/\S*|(\S*)@)`)
 )
+
+func hideSecrets(value string) string {
+	value = secretSetting.ReplaceAllString(pipeline.Mask(value), "${1}${2}"+secret.Mark)
+	for _, match := range slices.Backward(urlPassword.FindAllStringSubmatchIndex(value, -1)) {
+		if match[2] >= 0 {
+			value = value[:match[2]] + secret.Mark + value[match[3]:]
+		}
+	}
+	return value
+}
 
 // annotate gives each value a comment that names its source, and hides secrets.
 func annotate(cfg *config.Config, node *yaml.Node, key []string) {
@@ -168,7 +181,6 @@ func annotate(cfg *config.Config, node *yaml.Node, key []string) {
 	case node.Tag == "!!str" && secretKey.MatchString(key[len(key)-1]):
 		node.Value, node.LineComment = secret.Mark, source
 	default:
-		node.Value = secretSetting.ReplaceAllString(pipeline.Mask(node.Value), "${1}${2}"+secret.Mark)
-		node.LineComment = source
+		node.Value, node.LineComment = hideSecrets(node.Value), source
 	}
 }

@@ -61,6 +61,7 @@ proofs really run, with python3.`,
 			if err != nil {
 				return err
 			}
+			result.Change.Dir = "" // It is about to go, so the report must offer no command that needs it.
 			if err := out.finish(result); err != nil {
 				return err
 			}

@@ -23,7 +23,7 @@ func (a *app) dismissCommand() *cobra.Command {
 	var reason string
 	var list, undo bool
 	cmd := &cobra.Command{
-		Use:   "dismiss ID --reason TEXT",
+		Use:   "dismiss [ID] --reason TEXT",
 		Short: "Record a finding as a false alarm",
 		Long: `Record a finding in ` + dismissed.File + `, for the team to commit. Later reviews list it as
 dropped, also after its line has moved. ID is a finding's id, or the start of one, from a review
@@ -33,25 +33,31 @@ that ran in this repository.`,
   empanel dismiss 3fa85f --undo`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			prefix, reason := strings.ToLower(strings.TrimSpace(strings.Join(args, ""))), strings.TrimSpace(reason)
+			ctx, id := cmd.Context(), strings.Join(args, "")
 			switch {
 			case list && len(args) > 0:
 				return errors.New("--list takes no id")
-			case !list && prefix == "":
-				return errors.New("name the finding by the id that its report shows; see `empanel dismiss --help`")
-			case !list && !undo && reason == "":
-				return errors.New("say why the finding is wrong, with --reason TEXT")
+			case undo && len(args) == 0:
+				return errors.New("name the finding by its id; `empanel dismiss --list` shows them")
 			}
-			root, err := snapshot.TopLevel(cmd.Context(), ".")
-			switch {
-			case err != nil:
+			root, err := workTree(ctx)
+			if err != nil {
 				return err
-			case root == "":
-				return errors.New("a bare repository has no place for " + dismissed.File + "; run this in a work tree")
-			case list:
+			} else if list {
 				return listDismissed(root)
 			}
-			return a.dismiss(cmd.Context(), root, prefix, reason, undo)
+			if len(args) == 0 {
+				f, err := a.chooseFinding(ctx, root, nil)
+				if id = f.ID; err != nil {
+					return err
+				}
+			}
+			if !undo && reason == "" && interactive() {
+				reason = ask(ctx, "Why is it wrong? ")
+			}
+			done, err := a.dismiss(ctx, root, id, reason, undo)
+			fmt.Print(done)
+			return err
 		},
 	}
 	cmd.Flags().StringVar(&reason, "reason", "", "say in `TEXT` why the finding is wrong")
@@ -59,6 +65,15 @@ that ran in this repository.`,
 	cmd.Flags().BoolVar(&undo, "undo", false, "take a dismissal back")
 	cmd.MarkFlagsMutuallyExclusive("reason", "list", "undo")
 	return cmd
+}
+
+// workTree returns the root of the current one, for a command that writes to it.
+func workTree(ctx context.Context) (string, error) {
+	root, err := snapshot.TopLevel(ctx, ".")
+	if err == nil && root == "" {
+		err = errors.New("a bare repository has no files to write to; run this in a work tree")
+	}
+	return root, err
 }
 
 func listDismissed(root string) error {
@@ -76,20 +91,27 @@ func describeDismissal(set dismissed.Set, id string) string {
 	return report.Line(fmt.Sprintf("%s %s: %s", id, set[id].Path, set[id].Title))
 }
 
-func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo bool) error {
+// dismiss returns the lines that say what it did.
+func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo bool) (string, error) {
+	switch prefix, reason = strings.ToLower(strings.TrimSpace(prefix)), strings.TrimSpace(reason); {
+	case prefix == "":
+		return "", errEmptyID
+	case !undo && reason == "":
+		return "", errors.New("say why the finding is wrong, with --reason TEXT")
+	}
 	// Two at once would each write the file without the other's entry.
 	if err := os.MkdirAll(a.stateDir, 0o700); err != nil {
-		return err
+		return "", err
 	}
 	lock := flock.New(filepath.Join(a.stateDir, "dismiss.lock"))
 	if _, err := lock.TryLockContext(ctx, 25*time.Millisecond); err != nil {
-		return err
+		return "", err
 	}
 	defer lock.Close()
 
 	set, err := dismissed.Read(root)
 	if err != nil {
-		return err
+		return "", err
 	}
 	known, missing := maps.Clone(set), "no dismissed finding has the id %q; see `empanel dismiss --list`"
 	if !undo {
@@ -102,7 +124,7 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 	}
 	id, err := oneID(known.IDs(), prefix, missing, func(id string) string { return describeDismissal(known, id) })
 	if err != nil {
-		return err
+		return "", err
 	}
 	done := "No longer dismissed:"
 	if delete(set, id); !undo {
@@ -111,9 +133,8 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 		set[id], done = entry, "Dismissed"
 	}
 	if err := set.Write(root); err != nil {
-		return err
+		return "", err
 	}
-	fmt.Printf("%s %s\nCommit %s. A gate follows it once it is in the base of the change.\n",
-		done, describeDismissal(known, id), dismissed.File)
-	return nil
+	return fmt.Sprintf("%s %s\nCommit %s. A gate follows it once it is in the base of the change.\n",
+		done, describeDismissal(known, id), dismissed.File), nil
 }

@@ -95,11 +95,11 @@ func TestTheDocsCommandsRun(t *testing.T) {
 			t.Parallel()
 			r := newReader(t)
 			for _, args := range all {
-				if args[0] == "dismiss" && args[1][0] != '-' {
+				if slices.Contains([]string{"dismiss", "ask", "apply"}, args[0]) && args[1][0] != '-' {
 					var last struct{ Findings []struct{ ID string } }
 					err := json.Unmarshal([]byte(r.run("empanel", "show", "--format", "json")), &last)
 					if err != nil || len(last.Findings) == 0 {
-						t.Fatalf("there is no finding to dismiss: %v", err)
+						t.Fatalf("there is no finding to act on: %v", err)
 					}
 					args[1] = last.Findings[0].ID
 				}

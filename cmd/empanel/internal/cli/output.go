@@ -173,8 +173,12 @@ func (o *output) finish(result *pipeline.Result) error {
 }
 
 func (o *output) write(file *os.File, result *pipeline.Result, options report.Options) error {
-	if options.Format == "html" {
+	switch options.Format {
+	case "html":
 		options.Diffs = pipeline.LoadDiffs(o.stateDir, result)
+	case "quickfix":
+		dir, _ := os.Getwd()
+		options.Dir, _ = filepath.EvalSymlinks(dir) // As the result has its root.
 	}
 	return report.Write(file, result, options)
 }

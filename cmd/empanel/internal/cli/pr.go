@@ -54,9 +54,9 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 	case !f.pr.set():
 		snap, err := a.take(ctx, t, paths, f.output.written())
 		return snap, nil, err
-	case t.Base != "" || t.Head != "" || t.Commit != "" || t.Staged || t.patchFile != "":
+	case t.Base != "" || t.Head != "" || t.Commit != "" || t.Staged || t.patchFile != "" || t.Existing:
 		return nil, nil, errors.New("--pr, --publish and --status review the request's own commits; " +
-			"leave out --base, --head, --commit, --staged and --patch")
+			"leave out --base, --head, --commit, --staged, --patch and --whole")
 	case len(paths) > 0 && (f.pr.publish || f.pr.status):
 		return nil, nil, errors.New("--publish and --status speak for the whole request; " +
 			"leave out the paths, or exclude files in the config")

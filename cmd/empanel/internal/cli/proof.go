@@ -20,19 +20,19 @@ import (
 func (a *app) proofCommand() *cobra.Command {
 	var show bool
 	cmd := &cobra.Command{
-		Use:   "proof ID",
+		Use:   "proof [ID]",
 		Short: "Write a finding's proof into the work tree, as a test to keep",
 		Long: `Write the files of a finding's proof into the work tree, and print the command that runs it.
 ID is a finding's id, or the start of one. Nothing is run, and no file is written over.
 A model wrote the proof: read it before you run it outside the sandbox.`,
 		Example: "  empanel proof 3fa85f\n  empanel proof 3fa85f --show",
-		Args:    cobra.ExactArgs(1),
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			root, err := snapshot.TopLevel(cmd.Context(), ".")
 			if err != nil {
 				return err
 			}
-			f, err := a.findFinding(root, args[0])
+			f, err := a.chooseFinding(cmd.Context(), root, args)
 			switch {
 			case err != nil:
 				return err
@@ -80,11 +80,8 @@ func writeProof(dir string, p *pipeline.Proof) error {
 	defer root.Close()
 	names := slices.Sorted(maps.Keys(p.Files))
 	for _, name := range names {
-		// A link could lead into .git, where a file can be a program that git runs.
-		for folder := name; folder != "."; folder = path.Dir(folder) {
-			if info, err := root.Lstat(folder); err == nil && info.Mode()&fs.ModeSymlink != 0 {
-				return fmt.Errorf("%s is a symbolic link, so nothing was written; --show prints the proof", folder)
-			}
+		if link := linkOnTheWay(root, name); link != "" {
+			return fmt.Errorf("%s is a symbolic link, so nothing was written; --show prints the proof", link)
 		}
 		if text, err := root.ReadFile(name); !errors.Is(err, fs.ErrNotExist) && string(text) != p.Files[name] {
 			return fmt.Errorf("%s is in the way, so nothing was written; move it, or print the proof with --show", name)
@@ -102,4 +99,15 @@ func writeProof(dir string, p *pipeline.Proof) error {
 	fmt.Printf("A model wrote this, so read it first. Then run, at the repository's root:\n  %s\n",
 		report.Printable(p.Command))
 	return nil
+}
+
+// linkOnTheWay returns the file, or a folder above it, if that is a symbolic link. One could lead
+// into .git, where a file can be a program that git runs.
+func linkOnTheWay(root *os.Root, name string) string {
+	for ; name != "." && name != "/"; name = path.Dir(name) {
+		if info, err := root.Lstat(name); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return name
+		}
+	}
+	return ""
 }

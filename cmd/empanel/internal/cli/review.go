@@ -9,8 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/empanel-dev/empanel/configs"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/loop"
 	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
@@ -22,7 +24,7 @@ type reviewFlags struct {
 	output outputFlags
 	pr     prFlags
 
-	failOn                                string
+	failOn, plan                          string
 	dryRun, fresh, incremental, trustBase bool
 }
 
@@ -41,6 +43,8 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 		Example: `  empanel review
   empanel review --staged --pipeline quick
   empanel review --base main --model deepseek/deepseek-v4-pro --thinking max src/
+  empanel review --plan docs/plan.md
+  empanel review --whole src/pay/
   empanel review --pr 42 --publish
   empanel review --fail-on high --format json --output review.json`,
 		RunE: func(cmd *cobra.Command, paths []string) error { return a.review(cmd.Context(), &f, paths) },
@@ -52,6 +56,8 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 	flags := cmd.Flags()
 	flags.StringVar(&f.failOn, "fail-on", "",
 		"exit 1 on a finding at or above `SEVERITY`: critical, high, medium or low")
+	flags.StringVar(&f.plan, "plan", "", "show the reviewers the plan in `FILE`")
+	flags.BoolVar(&f.target.Existing, "whole", false, "review all the code under the paths, changed or not")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the files, stages and estimated tokens, and call no model")
 	flags.BoolVar(&f.fresh, "fresh", false, "ignore saved calls, and the findings of earlier reviews")
 	flags.BoolVar(&f.incremental, "incremental", false,
@@ -62,7 +68,8 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 }
 
 func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error {
-	if err := f.output.check(ctx, append([]string{f.target.patchFile, f.config.file}, paths...)...); err != nil {
+	inputs := append([]string{f.target.patchFile, f.config.file, f.plan}, paths...)
+	if err := f.output.check(ctx, inputs...); err != nil {
 		return err
 	}
 	out, err := a.openOutput(&f.output)
@@ -79,12 +86,11 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 	}
 	defer pull.close(ctx)
 	defer snap.Close()
-	request, err := a.request(ctx, f, snap)
+	request, err := a.reviewRequest(ctx, f, snap, pull)
 	if err != nil {
 		return err
 	}
-	request.Events, request.Memory = out.event, memoryOf(f.target, snap, pull)
-	request.Context = append(request.Context, pull.context()...)
+	request.Events = out.event
 	result, err := pipeline.Run(ctx, request)
 	if missing, ok := errors.AsType[*pipeline.NoAgentError](err); ok && f.config.pipeline == "" {
 		out.brief = true
@@ -110,6 +116,34 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 		return exitFindings
 	}
 	return nil
+}
+
+// reviewRequest is request with the memory, and with what the reviewers are told besides the change.
+func (a *app) reviewRequest(ctx context.Context, f *reviewFlags, snap *snapshot.Snapshot,
+	pull *pull) (pipeline.Request, error) {
+	request, err := a.request(ctx, f, snap)
+	if err != nil {
+		return request, err
+	}
+	request.Memory, request.Context = memoryOf(f.target, snap, pull), pull.context()
+	if f.target.Existing {
+		// It is the title, since a model is told to take no orders from a context's text.
+		existing := pipeline.Context{Title: promptFile("whole"), Text: snap.Description}
+		request.Context = append(request.Context, existing)
+	}
+	if f.plan != "" {
+		plan, err := loop.ReadPlan(f.plan)
+		if err != nil {
+			return request, fmt.Errorf("--plan: %w", err)
+		}
+		request.Context = append(request.Context, plan)
+	}
+	return request, nil
+}
+
+func promptFile(name string) string {
+	text, _ := configs.FS.ReadFile("prompts/" + name + ".md") // It is embedded.
+	return strings.TrimSpace(string(text))
 }
 
 // request loads the config, from the base for a gate.

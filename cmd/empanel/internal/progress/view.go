@@ -31,6 +31,9 @@ func Show(file *os.File, plain bool) func(pipeline.Event) {
 	return v.event
 }
 
+// Plain is [Show] for a reader that is no terminal. Each write is one line.
+func Plain(out io.Writer) func(pipeline.Event) { return (&view{out: out}).event }
+
 const (
 	frame = 100 * time.Millisecond
 	// heartbeat keeps a CI runner from ending a job that has gone quiet.

@@ -1,0 +1,40 @@
+package suggestion
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/sdk"
+	"github.com/empanel-dev/empanel/sdk/secret"
+)
+
+// Rebuild lays a run's saved diff over the base's text, to give the file as it was reviewed. It
+// returns "" if that is not the file that the finding quotes, or if the saved diff hides a part of its lines.
+func Rebuild(base, diff string, f pipeline.Finding) string {
+	was, next := split(base), 0
+	var lines []string
+	for line := range (sdk.File{Diff: diff}).Lines() {
+		if line.Old > len(was) {
+			return ""
+		} else if line.Old > next {
+			lines, next = append(lines, was[next:line.Old-1]...), line.Old
+		}
+		if line.New > 0 {
+			lines = append(lines, line.Text)
+		}
+	}
+	text := strings.Join(append(lines, was[next:]...), "\n") + "\n"
+	lines = split(text)
+	hides := func(line string) bool { return strings.Contains(line, secret.Mark) || strings.Contains(line, "\uFFFD") }
+	if last := max(f.Line, f.EndLine); f.Line < 1 || last > len(lines) || slices.ContainsFunc(lines[f.Line-1:last], hides) {
+		return ""
+	}
+	for _, quoted := range f.Excerpt {
+		start := strings.TrimSuffix(strings.TrimPrefix(quoted.Text, bom), "…")
+		if quoted.Number > len(lines) || !hides(start) && !strings.HasPrefix(lines[quoted.Number-1], start) {
+			return ""
+		}
+	}
+	return text
+}
