@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -138,6 +139,14 @@ func TestPublishFromAShallowCheckoutInActions(t *testing.T) {
 	if len(state.Threads()) != 2 || len(state.Notes()) != 1 ||
 		state.Statuses[1].Commit != head || state.States() != "pending failure" {
 		t.Errorf("the forge has %+v", state)
+	}
+	// The request's commits are only in the mirror.
+	id := regexp.MustCompile(`id ([0-9a-f]{12})`).FindStringSubmatch(fmt.Sprint(state.Comments))[1]
+	ask := exec.Command(filepath.Join(p.home, "bin", "empanel"), "ask", id, "Why?")
+	ask.Dir, ask.Env = p.dir, p.env
+	if out, err := ask.CombinedOutput(); err != nil ||
+		!strings.Contains(p.model.Requests("summary", "ask")[0].Text(), "4+     charge(total)  # again") {
+		t.Errorf("ask was not shown the request's diff: %v\n%s", err, out)
 	}
 	if strings.Contains(fmt.Sprint(state.Comments)+contents(t, filepath.Join(p.home, ".local")), forgetest.Token) {
 		t.Error("the token was posted or saved")

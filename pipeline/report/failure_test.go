@@ -86,7 +86,11 @@ What to do next:
 	if got := Failures(r); !strings.HasPrefix(got, want) {
 		t.Errorf("got:\n%s\nwant it to start:\n%s", got, want)
 	}
-	for _, format := range slices.DeleteFunc(Formats(), func(format string) bool { return format == "json" }) {
+	if got := render(t, r, "quickfix"); !strings.HasSuffix(got, ": terminated\n") {
+		t.Errorf("quickfix must give the first cause that is no abort:\n%s", got)
+	}
+	noBlocks := func(format string) bool { return format == "json" || format == "quickfix" }
+	for _, format := range slices.DeleteFunc(Formats(), noBlocks) {
 		got := render(t, r, format)
 		if strings.Count(got, "Review incomplete during") != 3 || !strings.Contains(got, "too slow") {
 			t.Errorf("%s must have three blocks, and the cause that none of them shows:\n%s", format, got)

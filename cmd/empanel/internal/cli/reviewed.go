@@ -57,8 +57,8 @@ func fileOf(run *pipeline.Result, path string) pipeline.File {
 	return pipeline.File{}
 }
 
-// reviewedText returns the finding's file as the run saw it, or "" if the finding's lines are not
-// known to the letter. The excerpt would not do: it is cut short, and its secrets are masked.
+// reviewedText returns the finding's file as the run saw it, as far as that is known. The excerpt
+// would not do: it is cut short, and shows no twin of the lines elsewhere in the file.
 func (a *app) reviewedText(ctx context.Context, run *pipeline.Result, f pipeline.Finding) string {
 	change, file := run.Change, fileOf(run, f.Path)
 	read := func(commit, path string) string {
@@ -78,16 +78,16 @@ func (a *app) reviewedText(ctx context.Context, run *pipeline.Result, f pipeline
 		}
 		text = suggestion.Rebuild(text, pipeline.LoadDiffs(a.stateDir, run)[f.Path], f)
 	}
-	if text != "" {
+	if !suggestion.Hidden(f, text) {
 		return text
 	}
 	snap, done, err := a.retake(ctx, run, change.HeadCommit != "")
 	if err != nil {
-		return ""
+		return text
 	}
 	defer done()
 	if snap.ID != change.Snapshot {
-		return ""
+		return text
 	}
 	data, _ := snap.Head.ReadFile(f.Path)
 	return string(data)

@@ -10,7 +10,7 @@ import (
 )
 
 // Rebuild lays a run's saved diff over the base's text, to give the file as it was reviewed. It
-// returns "" if that is not the file that the finding quotes, or if the saved diff hides a part of its lines.
+// returns "" if that is not the file that the finding quotes.
 func Rebuild(base, diff string, f pipeline.Finding) string {
 	was, next := split(base), 0
 	var lines []string
@@ -26,10 +26,6 @@ func Rebuild(base, diff string, f pipeline.Finding) string {
 	}
 	text := strings.Join(append(lines, was[next:]...), "\n") + "\n"
 	lines = split(text)
-	hides := func(line string) bool { return strings.Contains(line, secret.Mark) || strings.Contains(line, "\uFFFD") }
-	if last := max(f.Line, f.EndLine); f.Line < 1 || last > len(lines) || slices.ContainsFunc(lines[f.Line-1:last], hides) {
-		return ""
-	}
 	for _, quoted := range f.Excerpt {
 		start := strings.TrimSuffix(strings.TrimPrefix(quoted.Text, bom), "…")
 		if quoted.Number > len(lines) || !hides(start) && !strings.HasPrefix(lines[quoted.Number-1], start) {
@@ -37,4 +33,14 @@ func Rebuild(base, diff string, f pipeline.Finding) string {
 		}
 	}
 	return text
+}
+
+// Hidden reports whether the reviewed text lacks the finding's lines, or a part of them that was not saved.
+func Hidden(f pipeline.Finding, reviewed string) bool {
+	lines, last := split(reviewed), max(f.Line, f.EndLine)
+	return f.Line < 1 || last > len(lines) || slices.ContainsFunc(lines[f.Line-1:last], hides)
+}
+
+func hides(line string) bool {
+	return strings.Contains(line, secret.Mark) || strings.Contains(line, "\uFFFD")
 }

@@ -47,6 +47,9 @@ func Locate(f pipeline.Finding, reviewed, now string) (Edit, error) {
 		return e, nil
 	}
 	switch {
+	case len(old) == 0 && Hidden(f, reviewed):
+		return e, errors.New("its lines held a secret or a byte that is not UTF-8, which no run saves, " +
+			"and the work tree has changed since; edit them by hand, or review again")
 	case len(old) == 0:
 		return e, errors.New("its lines have changed since the review; edit them by hand, or review again")
 	case len(old) > 1:
@@ -97,22 +100,20 @@ func (s span) fit(other span) (points int) {
 	return points
 }
 
-// heirs returns the places of the text in the file that best stand for s, and their fit. A place that
+// heirs returns the places of the text in the file that may stand for s, and the best fit. A place that
 // fits another such text of the reviewed file as well is left out: "return nil" has many twins.
-func (s span) heirs(file, text []string) (best []span, most int) {
+func (s span) heirs(file, text []string) (places []span, best int) {
 	twins := slices.DeleteFunc(occurrences(s.file, text), func(t span) bool { return t.from == s.from && t.to == s.to })
-	most = -1
-	for _, place := range occurrences(file, text) {
+	places = slices.DeleteFunc(occurrences(file, text), func(place span) bool {
 		fit := place.fit(s)
-		if fit < most || slices.ContainsFunc(twins, func(twin span) bool { return place.fit(twin) >= fit }) {
-			continue
-		}
-		if fit > most {
-			best, most = nil, fit
-		}
-		best = append(best, place)
+		return slices.ContainsFunc(twins, func(twin span) bool { return place.fit(twin) >= fit })
+	})
+	best = -1
+	for _, place := range places {
+		best = max(best, place.fit(s))
 	}
-	return best, most
+	// A close second is a copy, and only the user knows which of them is meant.
+	return slices.DeleteFunc(places, func(place span) bool { return 2*place.fit(s) < best }), best
 }
 
 // Apply returns the text with the edits made. Its BOM, line ends and final newline stay as they are.

@@ -45,6 +45,8 @@ func TestApply(t *testing.T) {
 		"only line":    {"a|", "a|", one(1, 0, "a|a"), "a|a|", ""},
 		"a twin moved": {twins, "x|" + twins, one(8, 0, "err"), "x|f|if|nil|}||g|if|err|}|", ""},
 		"as elsewhere": {"f|ok|g|bad|", "f|ok|g|bad|", one(4, 0, "ok"), "f|ok|g|ok|", ""},
+		"secret gone":  {"a|k=[redacted]|", "a|k=env|", one(2, 0, "k=env"), "a|k=env|", ""},
+		"a new twin":   {"a|b|c|", "a|b|c|x|b|y|", one(2, 0, "B"), "a|B|c|x|b|y|", ""},
 		"two": {"a|b|c|", "a|b|c|",
 			[]pipeline.Finding{suggest(3, 0, "C"), suggest(1, 2, "A|B|B2")}, "A|B|B2|C|", ""},
 
@@ -53,6 +55,7 @@ func TestApply(t *testing.T) {
 		"twin is left":      {twins, "f|if|nil|}||g|if|mine|}|", one(8, 0, "err"), "", "have changed"},
 		"twin took over":    {twins, "g|if|nil|}|", one(3, 0, "err"), "", "have changed"},
 		"copied":            {"a|b|c|", "x|a|b|c|a|b|c|", one(2, 0, "B"), "", "both 3 and 6"},
+		"a secret":          {"a|k=[redacted]|", "a|k=other|", one(2, 0, "k=env"), "", "held a secret"},
 		"not known":         {"", "a|", one(1, 0, "A"), "", "no longer known"},
 		"overlap": {"a|b|c|", "a|b|c|",
 			[]pipeline.Finding{suggest(2, 3, "X"), suggest(1, 2, "Y")}, "", "Y and X both replace line 2"},
@@ -87,7 +90,7 @@ func TestRebuild(t *testing.T) {
 		want       string
 	}{
 		"beside a secret": {base, diff, quoting(3, "C…"), "a|b|C|key = [redacted]|d|e|"},
-		"on a secret":     {base, diff, quoting(4, "key = [redacted]"), ""},
+		"on a secret":     {base, diff, quoting(4, "key = [redacted]"), "a|b|C|key = [redacted]|d|e|"},
 		"no diff":         {base, "", quoting(3, "C"), ""},
 		"no base":         {"", diff, quoting(3, "C"), ""},
 	} {
