@@ -74,7 +74,8 @@ func annotations(r *pipeline.Result) (all []annotation) {
 		all = append(all, a)
 	}
 	for _, f := range r.Fixed {
-		all = append(all, annotation{rule: ruleFixed, id: f.ID, path: f.Path, title: prefix + "Fixed: " + fixedWords(f)})
+		title := prefix + "Fixed: " + fixedWords(f)
+		all = append(all, annotation{rule: ruleFixed, id: f.ID, path: f.Path, title: title})
 	}
 	return all
 }

@@ -41,7 +41,7 @@ func (p *page) ending(r *pipeline.Result, unfold bool) {
 	p.line(style, "", verdict(r))
 	lead := "Next: "
 	for _, next := range nextCommands(r, unfold) {
-		p.WriteString(lead + Line(fmt.Sprintf("%-34s", "empanel "+next.command)) + p.paint(faint, "# "+next.does) + "\n")
+		fmt.Fprintf(p, "%sempanel %-26s%s\n", lead, Line(next.command), p.paint(faint, "# "+next.does))
 		lead = "      "
 	}
 }

@@ -22,7 +22,8 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check git, the config and each executor, without spending tokens",
-		Long: `Check git, the config, the sandbox for proofs and each executor with its version and model. No prompt is sent.
+		Long: `Check git, the config, the sandbox for proofs and each executor with its version and model.
+No prompt is sent.
 The exit code is 2 if a review could not run.`,
 		Example: "  empanel doctor\n  empanel doctor --executor api --model deepseek/deepseek-v4-pro",
 		Args:    cobra.NoArgs,

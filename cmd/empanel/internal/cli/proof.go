@@ -44,7 +44,8 @@ A model wrote the proof: read it before you run it outside the sandbox.`,
 				showProof(f.Proof)
 				return nil
 			case f.Proof.Base == "":
-				return fmt.Errorf("the proof of %s does not show the defect; --show prints it: %s", f.ID, f.Proof.Reason)
+				return fmt.Errorf("the proof of %s does not show the defect; --show prints it: %s",
+					f.ID, f.Proof.Reason)
 			case root == "":
 				return errors.New("a bare repository has no work tree to write to; --show prints the proof")
 			}
