@@ -141,7 +141,8 @@ func TestAFindingIsNotFixedWhileItsProofShowsIt(t *testing.T) {
 
 	// The scripted agent would call it fixed, and a fixer has put a toothless test in the proof's place.
 	l.write(map[string]string{"t/proof.sh": "true\n"})
-	l.equal(l.complete(recheck).Rechecks, []pipeline.Recheck{{ID: "earlier", Reason: "its proof still shows the defect"}})
+	l.equal(l.complete(recheck).Rechecks,
+		[]pipeline.Recheck{{ID: "earlier", Reason: "its proof still shows the defect"}})
 	l.equal(len(l.seen("recheck", "")), 0)
 	l.write(map[string]string{"pay.py": strings.Replace(pay, "/ 10", "/ 100", 1)})
 	l.equal([]any{l.complete(recheck).Rechecks[0].Fixed, len(l.seen("recheck", ""))}, []any{true, 1})

@@ -28,7 +28,6 @@ type annotation struct {
 
 const (
 	ruleFinding     = "empanel/finding"
-	ruleFixed       = "empanel/fixed"
 	ruleIncomplete  = "empanel/incomplete"
 	ruleNotReviewed = "empanel/not-reviewed"
 	ruleScripted    = "empanel/scripted"
@@ -72,10 +71,6 @@ func annotations(r *pipeline.Result) (all []annotation) {
 		}
 		a.body = strings.Join(append(parts, credit(f, "")), "\n\n")
 		all = append(all, a)
-	}
-	for _, f := range r.Fixed {
-		title := prefix + "Fixed: " + fixedWords(f)
-		all = append(all, annotation{rule: ruleFixed, id: f.ID, path: f.Path, title: title})
 	}
 	return all
 }

@@ -2,6 +2,7 @@ package report
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -38,7 +39,12 @@ func TestEveryFormatSaysWhatIsNewOpenAndFixed(t *testing.T) {
 		case "html":
 			wanted[0], wanted[1] = ">still open<", ">new<"
 		case "quickfix":
-			wanted = wanted[:3]
+			wanted = wanted[:2]
+		case "rdjson", "codequality", "sarif": // Their readers take every entry for a problem.
+			wanted = slices.Delete(wanted, 2, 3)
+			if strings.Contains(write(second()), "Loses a cent") {
+				t.Errorf("%s lists a fixed finding", format)
+			}
 		}
 		for _, want := range wanted {
 			if got := write(second()); !strings.Contains(got, want) {
@@ -51,9 +57,6 @@ func TestEveryFormatSaysWhatIsNewOpenAndFixed(t *testing.T) {
 	}
 	if !strings.Contains(render(t, first, "json"), `"state": "new"`) {
 		t.Error("JSON has lost the state")
-	}
-	if strings.Contains(render(t, second(), "sarif"), ruleFixed) {
-		t.Error("a fixed finding would open an alert")
 	}
 }
 
@@ -79,7 +82,6 @@ func TestQuickfix(t *testing.T) {
 	err := Write(&out, second(), Options{Format: "quickfix", Dir: filepath.FromSlash("/shop/src")})
 	if want := `../pay.py:3:1: error: HIGH, still open: The discount is ten times too large (id 0123456789ab)
 tax.py:9:1: note: LOW, new: Logs 'rate' at 1: twice (id aaaaaaaaaaaa)
-../pay.py:1:1: note: Fixed: Loses a cent (IT-ROUNDS-NOW) (id bbbbbbbbbbbb)
 `; err != nil || filepath.ToSlash(out.String()) != want {
 		t.Errorf("%v\n%s", err, &out)
 	}

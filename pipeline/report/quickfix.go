@@ -15,7 +15,7 @@ func writeQuickfix(w io.Writer, r *pipeline.Result, options Options) error {
 	for _, a := range annotations(r) {
 		out, text := &first, a.title
 		switch a.rule {
-		case ruleFinding, ruleFixed:
+		case ruleFinding:
 			text += " (id " + a.id + ")"
 		case ruleIncomplete:
 			if len(r.Failures) > 0 {

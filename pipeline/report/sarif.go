@@ -31,10 +31,6 @@ func writeSARIF(w io.Writer, r *pipeline.Result, _ Options) error {
 			"fullDescription": sarifMessage(rule.full), "help": sarifMessage(rule.full)})
 	}
 	for _, a := range annotations(r) {
-		if a.rule == ruleFixed { // As a result it would open an alert.
-			notes = append(notes, object{"level": "note", "message": sarifMessage(Line(a.path + ": " + a.title))})
-			continue
-		}
 		// A colon in the first segment would be read as a scheme's.
 		uri := strings.ReplaceAll((&url.URL{Path: a.path}).EscapedPath(), ":", "%3A")
 		results = append(results, object{

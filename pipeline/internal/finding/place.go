@@ -155,8 +155,8 @@ func (p *Placer) Follow(f *Finding) error {
 			if n >= 1 && n <= len(lines) && placeOf(was, lines[n-1]) == f.Place {
 				before := f.quoted()
 				f.moveTo(n)
-				if f.quote(lines); !slices.Equal(before, f.quoted()) {
-					f.Suggestion = "" // It was written for other lines.
+				if f.quote(lines); !slices.Equal(before, f.quoted()) || len(before) <= f.EndLine-f.Line {
+					f.Suggestion = "" // It may have been written for other lines.
 				}
 				f.Place = placeOf(f.Path, lines[n-1])
 				return nil
