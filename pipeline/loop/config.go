@@ -52,10 +52,15 @@ func (t *turn) loadConfig(ctx context.Context) (err error) {
 	return nil
 }
 
-// settings names all that decides a review. Verification does not.
+// settings names all that decides a review. Verification and limits do not. It is only a digest,
+// since options can hold secrets.
 func settings(c *config.Config) string {
-	kept := frozen(c)
-	kept.Loop.Verify = nil
+	kept := *c
+	kept.Loop.Verify, kept.Budget, kept.Timeout, kept.Executors = nil, config.Budget{}, 0, maps.Clone(c.Executors)
+	for name, e := range kept.Executors {
+		e.MaxConcurrent = 0
+		kept.Executors[name] = e
+	}
 	return store.Digest(kept)[:16]
 }
 

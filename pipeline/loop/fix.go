@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
@@ -42,6 +41,9 @@ type driver struct {
 	state *State
 	// notes say what the rounds did.
 	notes []string
+	// checked is how the verification commands ended on the work tree as it is, if this run knows.
+	checked results
+	usage   Usage
 }
 
 // Fix drives the loop to its end, and makes the fixes with the config's fixer. The status is never
@@ -61,7 +63,7 @@ func Fix(ctx context.Context, host Host, job Job) (Result, error) {
 		result, err = d.drive(ctx)
 	case errors.Is(err, errNoChange):
 		return Result{Status: Clean, Notes: "There is no change, so nothing was reviewed or fixed.",
-			NextStep: "To take another change, name it with --base or --commit."}, nil
+			NextStep: "To take another change, name it with --base or --commit.", Usage: &d.usage}, nil
 	case ctx.Err() == nil && !errors.Is(err, errRestart):
 		return Result{}, err
 	}
@@ -78,10 +80,11 @@ func Fix(ctx context.Context, host Host, job Job) (Result, error) {
 		if len(d.config.Loop.Verify) == 0 {
 			d.notes = append(d.notes,
 				"Nothing was verified: no test or build ran. Pass --verify CMD, or set loop.verify.")
-		} else if result.Status == Clean && result.State.CurrentAttempt == 1 {
+		} else if result.Status == Clean && result.State.CurrentAttempt == 1 && d.checked == nil {
 			d.notes = append(d.notes, "No fix was made, so the verification commands did not run.")
 		}
 	}
+	result.Usage = &d.usage
 	result.Notes = pipeline.Mask(strings.Join(d.notes, "\n")+"\n\n") + result.Notes
 	return forPeople(result), nil
 }
@@ -115,15 +118,17 @@ func (d *driver) drive(ctx context.Context) (result Result, err error) {
 				return result, err
 			}
 		}
-		d.in.untried = !d.last.answers(d.state)
+		d.in.untried, d.in.round = !d.last.answers(d.state), d.last
 		result = enter(ctx, d.Host, d.in)
-		d.state, d.in.Decisions, d.in.verified = result.State, nil, false
+		d.state, d.in.Decisions, d.in.checked = result.State, nil, false
 		if result.Status == UserDecisionRequired && d.job.Ask != nil {
 			if d.in.Decisions = d.ask(); len(d.in.Decisions) > 0 {
 				continue
 			}
 		}
-		if result.Status != FixRequired {
+		if result.Status == Clean {
+			return result, d.confirm(ctx)
+		} else if result.Status != FixRequired {
 			return result, nil
 		}
 		if err := d.startRound(d.state); err != nil {
@@ -132,43 +137,10 @@ func (d *driver) drive(ctx context.Context) (result Result, err error) {
 	}
 }
 
-// finishRound takes the round from wherever it is to edits that are verified, or taken back.
-func (d *driver) finishRound(ctx context.Context) error {
-	r, commands := d.last, d.config.Loop.Verify
-	defer func() { d.notes = append(d.notes, d.describe(r)...) }()
-	for {
-		d.say("Round %d: fixing", r.Attempt)
-		if err := d.runPass(ctx, r); err != nil {
-			return err
-		}
-		if len(r.edits()) == 0 && slices.ContainsFunc(r.Outcomes, func(o outcome) bool { return o.Failure != "" }) {
-			return errors.Join(errors.New("a fixer failed, and no file was changed"), d.advance(r, takenBack))
-		}
-		if len(commands) > 0 {
-			d.say("Verifying: %s", strings.Join(commands, "; "))
-		}
-		failure := runCommands(ctx, d.dir, commands, time.Duration(d.config.Timeout))
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case failure == nil:
-			r.Verified, d.in.verified = commands, true
-			return d.advance(r, kept)
-		case notFound(failure):
-			// No fixer can mend that, and the edits wait for a command that runs.
-			return fmt.Errorf("a verification command was not found, so the round's edits are in the work tree, "+
-				"NOT verified; correct it and run this again, or use --undo.\n%w", failure)
-		case r.Pass == 1:
-			d.say("Verification failed; the fixers get one more pass")
-			r.Pass, r.Failure = 2, pipeline.Mask(failure.Error())
-			if err := d.save(r); err != nil {
-				return err
-			}
-		default:
-			if err := d.takeBack(r); err != nil {
-				return err
-			}
-			return fmt.Errorf("verification failed twice, so the round's edits were taken back.\n%w", failure)
+func (d *driver) spend(executions []pipeline.Execution) {
+	for _, e := range executions {
+		if e.Prompted && !e.Cached {
+			d.usage = Usage{d.usage.Calls + 1, d.usage.Add(e.Usage)}
 		}
 	}
 }

@@ -73,16 +73,18 @@ func (p *pass) fix(ctx context.Context, g Group) bool {
 	p.mu.Lock()
 	earlier := p.round.outcome(g)
 	succeeded := earlier != nil && earlier.Failure == ""
+	first := p.round.outcomeIn(1, g)
+	declined := first != nil && first.declined()
 	p.mu.Unlock()
-	if earlier != nil || ctx.Err() != nil {
-		return succeeded
+	if earlier != nil || declined || ctx.Err() != nil {
+		return succeeded || declined
 	}
 	o := p.call(ctx, g)
-	if o.Failure != "" && ctx.Err() != nil {
-		return false // It did not finish, so the next run makes it again.
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.spend(o.Executions); o.Failure != "" && ctx.Err() != nil {
+		return false // It did not finish, so the next run makes it again.
+	}
 	// A fix is whole or nothing: half of one is worse than none.
 	if changed := worktree.Changed(p.work, o.Edits); changed != nil {
 		o.Edits = nil

@@ -26,6 +26,7 @@ const roundVersion = 1
 // The phases of a round.
 const (
 	fixing     = "fixing"
+	sorting    = "sorting" // the groups' fixes that pass from those that do not
 	kept       = "kept"
 	abandoned  = "abandoned" // by a restart, with its edits unverified
 	takingBack = "taking_back"
@@ -42,12 +43,20 @@ type round struct {
 	Attempt int     `json:"attempt"`
 	Tree    string  `json:"tree"`
 	Groups  []Group `json:"groups"`
+	// Before says of each verification command whether it passed before the first edit.
+	Before map[string]bool `json:"passed_before,omitempty"`
 	// Pass is 1, or 2 after verification ended with Failure.
 	Pass     int       `json:"pass"`
 	Failure  string    `json:"failure,omitempty"`
 	Outcomes []outcome `json:"outcomes"`
-	// Verified holds the commands that passed, and Left the files that could not be taken back.
+	// Passed and Dropped name the groups that sorting has kept and taken back, in Trials runs of the commands.
+	Passed  []string `json:"passed,omitempty"`
+	Dropped []string `json:"dropped,omitempty"`
+	Trials  int      `json:"trials,omitempty"`
+	// Verified holds the commands if all of them passed, and Failing those that failed before the round and were
+	// not seen to pass since. Left holds the files that could not be taken back.
 	Verified []string `json:"verified,omitempty"`
+	Failing  []string `json:"failing,omitempty"`
 	Left     []string `json:"left,omitempty"`
 }
 
@@ -64,7 +73,7 @@ type outcome struct {
 	Executions []pipeline.Execution `json:"executions,omitempty"`
 }
 
-func (r *round) underWay() bool { return r != nil && r.Phase == fixing }
+func (r *round) underWay() bool { return r != nil && (r.Phase == fixing || r.Phase == sorting) }
 
 // answers reports whether the round was a try at the state's findings that still awaits its review.
 func (r *round) answers(s *State) bool {
@@ -80,9 +89,16 @@ func (r *round) outcomeIn(pass int, g Group) *outcome {
 	return nil
 }
 
-func (r *round) edits() (series []worktree.Edit) {
+// edits returns those that have not been sorted out.
+func (r *round) edits() []worktree.Edit {
+	return r.editsOf(func(group string) bool { return !slices.Contains(r.Dropped, group) })
+}
+
+func (r *round) editsOf(wanted func(group string) bool) (series []worktree.Edit) {
 	for _, o := range r.Outcomes {
-		series = append(series, o.Edits...)
+		if wanted(o.Group) {
+			series = append(series, o.Edits...)
+		}
 	}
 	return series
 }
@@ -219,7 +235,7 @@ func (w *workspace) saveRecord() error {
 
 func (w *workspace) save(r *round) error {
 	r.Version = roundVersion
-	if err := writeRecord(w.roundPath(r.Number, ".json"), r); err != nil || len(r.edits()) == 0 {
+	if err := writeRecord(w.roundPath(r.Number, ".json"), r); err != nil || len(r.edits()) == 0 || r.Phase == sorting {
 		return err
 	}
 	net, _ := worktree.Net(r.edits())
@@ -269,6 +285,10 @@ func (w *workspace) takeBack(r *round) error {
 	if err != nil {
 		return err
 	}
-	r.Left = slices.Compact(slices.Sorted(slices.Values(append(left, broken...))))
+	r.leave(append(left, broken...))
 	return w.advance(r, takenBack)
+}
+
+func (r *round) leave(files []string) {
+	r.Left = slices.Compact(slices.Sorted(slices.Values(append(r.Left, files...))))
 }

@@ -19,7 +19,7 @@ var errNoChange = errors.New("there is no change")
 
 // prepare builds the loop's input and finds the fixer. It calls no model.
 func (d *driver) prepare(ctx context.Context) error {
-	d.in = input{ExecutionRoot: d.dir, StatePath: d.statePath(), commands: d.job.Verify}
+	d.in = input{ExecutionRoot: d.dir, StatePath: d.statePath(), commands: d.job.Verify, fixing: true, spend: d.spend}
 	if err := d.readJob(); err != nil {
 		return err
 	}
@@ -73,9 +73,7 @@ func (d *driver) prepare(ctx context.Context) error {
 	if err := t.loadConfig(ctx); err != nil {
 		return err
 	}
-	if d.config = t.config; len(d.config.Loop.Verify) == 0 {
-		d.in.Verification = &verification{Passed: new(true)} // The notes say that nothing was verified.
-	}
+	d.config = t.config
 	request := d.Request
 	request.Config = d.config
 	if d.fixer, err = pipeline.NewFixer(ctx, request); err != nil {

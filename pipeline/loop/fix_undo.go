@@ -74,6 +74,9 @@ func (r *round) leftOver() []string {
 // describe says what a round did, by group and not in the order in which the fixers ended.
 func (w *workspace) describe(r *round) []string {
 	lines := []string{fmt.Sprintf("Round %d:", r.Attempt)}
+	if red := r.red(); red != nil {
+		lines = append(lines, "Verification failed already before any edit: "+strings.Join(red, "; "))
+	}
 	for pass := 1; pass <= r.Pass; pass++ {
 		if pass > 1 {
 			lines = append(lines, "Verification failed, so the fixers had one more pass:")
@@ -84,8 +87,15 @@ func (w *workspace) describe(r *round) []string {
 			}
 		}
 	}
+	if r.Phase == kept && len(r.Dropped) > 0 {
+		lines = append(lines, fmt.Sprintf("Kept the fixes of %s, and took back those of %s.",
+			strings.Join(r.Passed, ", "), strings.Join(r.Dropped, ", ")))
+	}
 	if len(r.Verified) > 0 {
 		lines = append(lines, "Verification passed: "+strings.Join(r.Verified, "; "))
+	} else if len(r.Failing) > 0 && r.Phase == kept && len(r.edits()) > 0 {
+		lines = append(lines, "The edits stay, NOT verified, since this failed without them too: "+
+			strings.Join(r.Failing, "; "))
 	}
 	if _, err := os.Stat(w.roundPath(r.Number, ".patch")); err == nil {
 		lines = append(lines, "The patch is "+w.roundPath(r.Number, ".patch"))

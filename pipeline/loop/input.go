@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
 )
 
@@ -36,8 +37,14 @@ type input struct {
 
 	// unknown holds notes on the fields that were not understood.
 	unknown []string
-	// verified says that loop.verify has just passed on this tree.
-	verified bool
+	// fixing says that [Fix] is the caller. It goes on when there is nothing to verify with, and says so.
+	fixing bool
+	// checked says that loop.verify has just been run on this tree, and that the round may stay.
+	checked bool
+	// round is the newest round of fixes, if there is one.
+	round *round
+	// spend, if set, is told of each review's calls.
+	spend func([]pipeline.Execution)
 	// untried says that no fix was tried since the last review, so the same tree needs no other.
 	untried bool
 	// commands, if any, replace loop.verify.

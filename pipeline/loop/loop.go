@@ -49,6 +49,14 @@ type Result struct {
 	Notes    string `json:"notes"`
 	// State is the whole state. It is nil before the first review has completed.
 	State *State `json:"state_updates,omitempty"`
+	// Usage is set by [Fix] alone.
+	Usage *Usage `json:"usage,omitempty"`
+}
+
+// Usage is what one run of [Fix] spent, on reviews and fixers together. A saved call costs nothing.
+type Usage struct {
+	Calls int `json:"calls"`
+	sdk.Usage
 }
 
 // Enter takes one turn. The input is the JSON that docs/loop.md describes. Whatever goes wrong is
@@ -155,11 +163,14 @@ func (t *turn) advance(ctx context.Context) error {
 		return t.advance(ctx)
 	}
 	s := t.state
+	objected := s.hear(t.in.round)
 	if err := s.decide(t.in.Decisions); err != nil {
 		return err
 	}
-	if err := t.keepDecisions(); err != nil {
-		return err
+	if objected || len(t.in.Decisions) > 0 {
+		if err := t.keepDecisions(); err != nil {
+			return err
+		}
 	}
 	if v := t.in.Verification; v != nil && !*v.Passed {
 		return unverified(fmt.Errorf("the caller reports: %s", v.Summary))
@@ -192,9 +203,6 @@ func (t *turn) advance(ctx context.Context) error {
 
 // keepDecisions saves the user's decisions at once, so that a turn that is blocked later loses none.
 func (t *turn) keepDecisions() error {
-	if len(t.in.Decisions) == 0 {
-		return nil
-	}
 	s := t.state
 	before := s.CurrentPhase
 	if s.conclude(); s.CurrentPhase == Clean {
@@ -210,13 +218,14 @@ func (t *turn) mustReview(present survey) (bool, error) {
 		return true, nil
 	}
 	unchanged := present.tree == s.Tree
-	verifiable := t.in.Verification != nil || len(s.Verify) > 0
+	verifiable := t.in.Verification != nil || len(s.Verify) > 0 || t.in.fixing
 	switch open := len(s.with(fixRequired)); {
 	case open > 0 && s.CurrentAttempt >= s.MaxAttempts:
 		return false, nil
 	case unchanged && open+len(s.questions()) == 0:
 		// Clean needs a review of this very tree and scope, and one that is more than a claim.
-		return !t.sealed || !slices.Equal(present.scope, s.Scope), nil
+		stale := s.CurrentPhase == Clean && s.Settings != settings(t.config)
+		return !t.sealed || stale || !slices.Equal(present.scope, s.Scope), nil
 	case unchanged:
 		return verifiable && !t.in.untried && s.CurrentPhase == FixRequired && len(t.in.Decisions) == 0, nil
 	case !verifiable:
@@ -248,6 +257,9 @@ func (t *turn) review(ctx context.Context, present survey) error {
 		}
 	}
 	result, err := pipeline.Run(ctx, request)
+	if err == nil && t.in.spend != nil {
+		t.in.spend(result.Executions)
+	}
 	switch {
 	case err != nil:
 		return err

@@ -40,7 +40,7 @@ func (s *State) result() Result {
 
 	switch s.CurrentPhase {
 	case Clean:
-		r.NextStep = "The review is clean. Proceed to the next phase (Phase 6 of execute-plan)."
+		r.NextStep = "The review is clean. Go on to the next step of your work."
 	case FixRequired:
 		r.NextStep = fmt.Sprintf("Run the fix batch in state_updates.fix_groups: one fixer for each group, "+
 			"with its prompt, at most %d at once, and each only after the groups in its `after`. "+

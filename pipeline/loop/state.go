@@ -2,6 +2,7 @@ package loop
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
@@ -73,6 +75,20 @@ type Finding struct {
 	FirstAttempt int `json:"first_attempt"`
 	// Decided says that the user chose the triage.
 	Decided bool `json:"decided,omitempty"`
+	// Decision is what the user last decided, and why. Reason starts with it, whatever reviews say later.
+	Decision string `json:"decision,omitempty"`
+	// Objected is the number of the last round whose fixer objected to it.
+	Objected int `json:"objected_in_round,omitempty"`
+}
+
+// explain sets the reason, and keeps the user's own in front of it.
+func (f *Finding) explain(why string) {
+	if f.Decision == "" && f.Decided && strings.Contains(f.Reason, userDecided) {
+		f.Decision = f.Reason // The first release had no field for it.
+	}
+	if f.Reason = cmp.Or(why, f.Decision); why != "" && f.Decision != "" {
+		f.Reason = f.Decision + "; " + why
+	}
 }
 
 func newState(root, plan string) *State {
@@ -159,14 +175,15 @@ func (f *stateFile) load(passed json.RawMessage) (s *State, sealed bool, err err
 	return s, err == nil, nil
 }
 
-// seal names an empty file whose presence shows that the loop wrote exactly this state. The state
-// itself may lie in the repository, or pass through a model's hands.
+// seal names a file whose presence shows that the loop wrote exactly this state. The state itself may
+// lie in the repository, or pass through a model's hands. The seal holds its path, for pruning to find it by.
 func (f *stateFile) seal(s *State) string { return filepath.Join(f.home, "seals", store.Digest(s)) }
 
 func (f *stateFile) save(s *State, sealed bool) error {
 	data, err := json.MarshalIndent(s, "", "  ")
 	if err == nil && sealed {
-		err = os.WriteFile(f.seal(s), nil, 0o600)
+		path, _ := filepath.Abs(f.path)
+		err = os.WriteFile(f.seal(s), []byte(path), 0o600)
 	}
 	if err == nil {
 		err = atomic.WriteFile(f.path, bytes.NewReader(append(data, '\n')))

@@ -17,9 +17,11 @@ import (
 func (s *State) triage(result *pipeline.Result, floor sdk.Severity) {
 	for _, verdict := range result.Rechecks {
 		f := s.find(verdict.ID)
-		f.Triage, f.Reason = fixRequired, "not fixed: "+verdict.Reason
-		if verdict.Fixed {
-			f.Triage, f.Reason = verifiedFix, verdict.Reason
+		if f.Triage = fixRequired; verdict.Fixed {
+			f.Triage = verifiedFix
+			f.explain(verdict.Reason)
+		} else {
+			f.explain("not fixed: " + verdict.Reason)
 		}
 	}
 	raised := slices.Concat(result.Findings, result.Dropped)
@@ -92,7 +94,7 @@ func (s *State) classify(found pipeline.Finding, floor sdk.Severity) Finding {
 }
 
 // meetAgain deals with a known finding that was raised once more. A settled one comes back only
-// on new evidence, and either way the notes say so.
+// on new evidence, and either way the notes say so. Passing validation is that, unless the user settled it.
 func (s *State) meetAgain(old *Finding, fresh Finding) {
 	if fresh.Triage == rejected || fresh.Triage == deferred && fresh.NeedsDecision == "" {
 		return
@@ -102,14 +104,17 @@ func (s *State) meetAgain(old *Finding, fresh Finding) {
 			fmt.Sprintf("%s %s (%s) was raised again and passed validation; %s.", old.Triage, old.ID, old.Title, what))
 	}
 	newEvidence := old.Place != fresh.Place && old.Evidence != fresh.Evidence ||
-		!old.Decided && (fresh.Severity.Rank() > old.Severity.Rank() || fresh.Reproduced() && !old.Reproduced())
+		!old.Decided && (old.Triage == rejected || fresh.Severity.Rank() > old.Severity.Rank() ||
+			fresh.Reproduced() && !old.Reproduced())
 	switch {
+	case old.Objected > 0 && old.NeedsDecision != "":
+		return // The user has yet to hear the fixer.
 	case old.Triage == fixRequired: // A question now would only stall a fix that is under way.
 		fresh.Triage, fresh.Reason, fresh.NeedsDecision, fresh.Decided = fixRequired, old.Reason, "", old.Decided
 	case old.Triage == verifiedFix || newEvidence:
 		observe("it is reopened")
-		fresh.Reason = cmp.Or(fresh.Reason,
-			fmt.Sprintf("reopened in attempt %d; it was %s", s.CurrentAttempt, old.Triage))
+		old.explain(cmp.Or(fresh.Reason, fmt.Sprintf("reopened in attempt %d; it was %s", s.CurrentAttempt, old.Triage)))
+		fresh.Reason = old.Reason
 	default:
 		observe("it stays so, as there is no new evidence, unless a `fix` decision reopens it")
 		return
@@ -117,9 +122,11 @@ func (s *State) meetAgain(old *Finding, fresh Finding) {
 	if old.Reproduced() && !fresh.Reproduced() {
 		fresh.Proof, fresh.Advisory = old.Proof, false
 	}
-	fresh.ID, fresh.FirstAttempt = old.ID, old.FirstAttempt
+	fresh.ID, fresh.FirstAttempt, fresh.Decision, fresh.Objected = old.ID, old.FirstAttempt, old.Decision, old.Objected
 	*old = fresh
 }
+
+const userDecided = "the user decided: "
 
 // triageOf holds the choices that a decision has.
 var triageOf = map[string]string{"fix": fixRequired, "defer": deferred, "reject": rejected}
@@ -150,11 +157,17 @@ func (s *State) decide(decisions []decision) error {
 		if f.Triage == verifiedFix {
 			continue // A decision that is sent again after its fix.
 		}
-		reason := "the user decided: " + cmp.Or(pipeline.Mask(d.Reason), strings.ToLower(d.Decision))
+		reason := userDecided + cmp.Or(pipeline.Mask(d.Reason), strings.ToLower(d.Decision))
 		if f.NeedsDecision != "" {
 			reason = fmt.Sprintf("asked %q, %s", f.NeedsDecision, reason)
 		}
-		f.Triage, f.Reason, f.NeedsDecision, f.Decided = chosen[d.ID], reason, "", true
+		// A bare choice leaves the reason that was given before.
+		if f.explain(""); d.Reason != "" || f.Decision == "" {
+			f.Decision = reason
+		} else if f.Triage != chosen[d.ID] {
+			f.Decision += "; later " + reason
+		}
+		f.Triage, f.Reason, f.NeedsDecision, f.Decided = chosen[d.ID], f.Decision, "", true
 		if f.Triage == fixRequired {
 			s.MaxAttempts = max(s.MaxAttempts, s.CurrentAttempt+1)
 		}

@@ -5,24 +5,36 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
+	"github.com/empanel-dev/empanel/pipeline/internal/launch"
 	"github.com/empanel-dev/empanel/sdk/proc"
 )
 
 // verify comes before every further review. A caller's word does not spare the configured commands.
 func (t *turn) verify(ctx context.Context) error {
-	if t.in.verified {
+	if t.in.checked {
 		return nil
 	}
-	if err := runCommands(ctx, t.in.ExecutionRoot, t.config.Loop.Verify, time.Duration(t.config.Timeout)); err != nil {
+	commands := t.config.Loop.Verify
+	if r := t.in.round; r != nil && r.Attempt == t.state.CurrentAttempt {
+		commands = without(commands, r.Failing) // Fix does not end clean while these fail.
+	}
+	if err := t.shell(t.in.ExecutionRoot, t.config).run(ctx, commands...); err != nil {
 		return unverified(err)
 	}
 	return nil
+}
+
+func without(all, some []string) []string {
+	return slices.DeleteFunc(slices.Clone(all), func(one string) bool { return slices.Contains(some, one) })
 }
 
 func unverified(cause error) error {
@@ -30,26 +42,41 @@ func unverified(cause error) error {
 		"mend this and enter again.\n%w", cause)
 }
 
-// runCommands stops at the first that fails. The error holds the end of its output.
-func runCommands(ctx context.Context, dir string, commands []string, limit time.Duration) error {
+// shell runs verification commands.
+type shell struct {
+	dir   string
+	env   []string
+	limit time.Duration
+}
+
+func (h Host) shell(dir string, c *config.Config) shell {
+	s := shell{dir: dir, limit: time.Duration(c.Timeout)}
+	if h.Request.Gate { // The commands run a request's code, whose author must not get the forge's tokens.
+		s.env = launch.ExecutorEnv(os.Environ(), nil)
+	}
+	return s
+}
+
+// run stops at the first command that fails. The error holds the end of its output.
+func (s shell) run(ctx context.Context, commands ...string) error {
 	for _, command := range commands {
-		if output, err := runCommand(ctx, dir, command, limit); err != nil {
+		if output, err := s.runOne(ctx, command); err != nil {
 			return fmt.Errorf("`%s`: %w\n%s", command, err, pipeline.Mask(output))
 		}
 	}
 	return nil
 }
 
-func runCommand(ctx context.Context, dir, command string, limit time.Duration) (output string, err error) {
-	tooLong := fmt.Errorf("it did not end within %s; raise `timeout` if it needs longer", limit)
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, tooLong)
+func (s shell) runOne(ctx context.Context, command string) (output string, err error) {
+	tooLong := fmt.Errorf("it did not end within %s; raise `timeout` if it needs longer", s.limit)
+	ctx, cancel := context.WithTimeoutCause(ctx, s.limit, tooLong)
 	defer cancel()
 	// Both streams go to stderr, whose end proc keeps.
 	args := []string{"/bin/sh", "-c", "exec >&2\n" + command}
 	if runtime.GOOS == "windows" {
 		args = []string{"cmd", "/C", "(" + command + ") 1>&2"}
 	}
-	process, err := proc.Start(ctx, proc.Command{Args: args, Dir: dir})
+	process, err := proc.Start(ctx, proc.Command{Args: args, Dir: s.dir, Env: s.env})
 	if err != nil {
 		return "", err
 	}

@@ -64,7 +64,7 @@ Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision
 		"fix the pull or merge request with this number or `URL`, which must be checked out")
 	flags.StringVar(&f.job.Plan, "plan", "", "show the reviewers the plan in `FILE`")
 	flags.StringArrayVar(&f.job.Verify, "verify", nil,
-		"run the shell command `CMD` after each round, in place of loop.verify (repeatable)")
+		"run the shell command `CMD` before and after the fixes, in place of loop.verify (repeatable)")
 	flags.StringArrayVar(&f.job.Decisions, "decide", nil,
 		"answer with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
 	f.format.register(cmd, "the result")
@@ -103,7 +103,8 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 		return answerLoop(result)
 	}
 	notes, next := report.Printable(result.Notes), report.Printable(result.NextStep)
-	if _, err := fmt.Printf("%s\n\n%s: %s\n", notes, result.Status, next); err != nil {
+	spent := fmt.Sprintf("Calls for reviews and fixes: %d (%s).", result.Usage.Calls, report.Spent(result.Usage.Usage))
+	if _, err := fmt.Printf("%s\n\n%s\n\n%s: %s\n", notes, spent, result.Status, next); err != nil {
 		complain(err)
 		return exitIncomplete
 	}
