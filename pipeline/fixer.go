@@ -14,6 +14,8 @@ import (
 type Fixer struct {
 	// Notes are for the user, such as which executor was detected.
 	Notes []string
+	// Scripted says that the fixes come from a script, not from a model.
+	Scripted bool
 
 	host   *caller.Host
 	agent  caller.Agent
@@ -53,7 +55,7 @@ func NewFixer(ctx context.Context, request Request) (*Fixer, error) {
 	if can.Scripted {
 		notes = append(notes, "SCRIPTED: the fixes come from a script, not from a model.")
 	}
-	return &Fixer{notes, request.host(found), agent, budget.New(budget.Limit(cfg.Budget))}, nil
+	return &Fixer{notes, can.Scripted, request.host(found), agent, budget.New(budget.Limit(cfg.Budget))}, nil
 }
 
 // Run makes the call under the host's policy, and returns the agent's closing words. It succeeded

@@ -21,6 +21,8 @@ type Job struct {
 	Plan string
 	// Verify, if not empty, replaces loop.verify.
 	Verify []string
+	// Only, if not empty, chooses the findings to fix, each by its id or the start of it. The others are deferred.
+	Only []string
 	// Decisions answer an earlier run, each as ID=fix, ID=defer or ID=reject, and then :REASON if there is one.
 	Decisions []string
 	// Ask, if set, puts a question to the user. An empty answer leaves it open.
@@ -93,6 +95,9 @@ func Fix(ctx context.Context, host Host, job Job) (Result, error) {
 func forPeople(r Result) Result {
 	const anew = " To drop this loop and start anew, add --restart."
 	switch r.Notes = strings.TrimSpace(r.Notes); {
+	case r.Status == Clean && len(r.State.postponed()) > 0:
+		r.NextStep = "Only the chosen findings were taken up. Still open: " +
+			strings.Join(ids(r.State.postponed()), ", ") + ". `empanel fix` without --only goes on with them."
 	case r.Status == Clean && r.State.CurrentAttempt == 1:
 		r.NextStep = "Nothing is left to fix."
 	case r.Status == Clean:
@@ -127,9 +132,17 @@ func (d *driver) drive(ctx context.Context) (result Result, err error) {
 			}
 		}
 		if result.Status == Clean {
-			return result, d.confirm(ctx)
-		} else if result.Status != FixRequired {
+			if err := d.confirm(ctx); ctx.Err() != nil {
+				return result, err
+			} else if err != nil {
+				result.Status, result.Notes = Blocked, result.Notes+"\n\n"+Block(err).Notes
+			}
+		}
+		if result.Status != FixRequired {
 			return result, nil
+		}
+		if d.state.SavedRun != "" {
+			d.say("Starting from the findings of the saved review %s", d.state.SavedRun)
 		}
 		if err := d.startRound(d.state); err != nil {
 			return result, err

@@ -79,7 +79,12 @@ func (d *driver) prepare(ctx context.Context) error {
 	if d.fixer, err = pipeline.NewFixer(ctx, request); err != nil {
 		return err
 	}
-	d.record.Subject = subject
+	target := d.job.Target
+	d.in.whole = len(target.Paths) == 0 && !target.Staged && target.Commit == "" && target.Patch == nil
+	d.in.rehearsed, d.record.Subject = d.fixer.Scripted, subject
+	if err := d.readOnly(); err != nil {
+		return err
+	}
 	return d.saveRecord()
 }
 

@@ -40,11 +40,12 @@ type bench struct {
 	dir     string
 	job     loop.Job
 	restart bool
+	gate    bool
 	// on sees each event, and may cancel the run.
 	on func(e pipeline.Event, cancel func())
-	// calls lists the fixers' calls, and reviews counts the runs of the pipeline.
-	calls   []string
-	reviews int
+	// calls lists the fixers' calls, reviews counts the runs of the pipeline, and started all calls.
+	calls            []string
+	reviews, started int
 }
 
 const (
@@ -125,11 +126,14 @@ func (b *bench) fix(want loop.Status, says ...string) loop.Result {
 	b.Helper()
 	ctx, cancel := context.WithCancel(b.Context())
 	defer cancel()
-	b.calls, b.reviews = nil, 0
+	b.calls, b.reviews, b.started = nil, 0, 0
 	host := loop.Host{Restart: b.restart,
 		Config: config.Options{Dir: b.dir, File: b.path("../config.yaml"), StateDir: b.path("../state")}}
-	host.Request = pipeline.Request{Builtins: fixBuiltins, StateDir: b.path("../state")}
+	host.Request = pipeline.Request{Builtins: fixBuiltins, StateDir: b.path("../state"), Gate: b.gate}
 	host.Request.Events = func(e pipeline.Event) {
+		if e.Event == "call-start" {
+			b.started++
+		}
 		if e.Event == "call-start" && e.Stage == "fix" {
 			b.calls = append(b.calls, e.Label)
 		} else if e.Event == "run-start" {
@@ -189,7 +193,7 @@ func TestFixEndsCleanAndUndoes(t *testing.T) {
 	b.on = b.satisfy
 	b.fix(loop.Clean, "discarded its edits to a.txt (out of scope)",
 		"Verification passed", "2 VERIFIED_FIX", "SCRIPTED: the fixes")
-	b.holds("a.txt", "good a\n", "b.txt", "good b\r\nnew\r\nend\r\n", "../verified", "run\n")
+	b.holds("a.txt", "good a\n", "b.txt", "good b\r\nnew\r\nend\r\n", "../verified", "run\nrun\n")
 	if !strings.Contains(b.prompts(), "grep -q good a.txt") ||
 		b.saved("scratch") != nil || b.saved("round-1.patch") == nil {
 		t.Errorf("want the command in the prompts, no scratch copy and a patch: %q", b.saved("*"))
@@ -242,6 +246,7 @@ func TestFixFailureStopsItsDependants(t *testing.T) {
 	b.git("checkout", "-qb", "other")
 	b.fix(loop.Blocked, "the branch main", "the branch other", "--restart")
 	b.script("{kind: review}")
+	b.write("a.txt", "mine\n")
 	b.restart = true
 	b.fix(loop.Clean)
 	b.git("checkout", "-q", "main")
@@ -265,7 +270,8 @@ func TestFixKeepsTheUsersEdit(t *testing.T) {
 func TestFixTakesBackWhatFailsTwice(t *testing.T) {
 	b := newBench(t, `{kind: fix, file: a.txt, edits: [{path: a.txt, new: "worse\n"}]}`,
 		`{kind: fix, edits: [{path: b.txt, new: "worse\n"}]}`)
-	b.job.Verify = []string{`test -e ../again && echo mine >b.txt; touch ../again; echo "BROKEN$((1+1))"; false`}
+	b.job.Verify = []string{`grep -q bug a.txt && exit; test -e ../again && echo mine >b.txt; touch ../again; ` +
+		`echo "BROKEN$((1+1))"; false`}
 	b.fix(loop.Blocked, "verification failed twice", "BROKEN2", "NOT taken back, since they changed meanwhile: b.txt")
 	b.called("group-1", "group-1", "group-2", "group-2")
 	if b.holds("a.txt", "bug a\n", "b.txt", "mine\n"); !strings.Contains(b.prompts(), "BROKEN2") {
@@ -274,8 +280,9 @@ func TestFixTakesBackWhatFailsTwice(t *testing.T) {
 
 	// With the tree as it was reviewed, the next run goes straight to the fixers.
 	b.write("b.txt", "bug b\n")
-	b.job.Verify = []string{"test -e ../mended || ! touch ../mended"}
-	b.script(`{kind: fix, file: a.txt, edits: [{path: a.txt, new: "good\n"}]}`, "{kind: review}")
+	b.job.Verify = []string{"grep -q bug a.txt || test -e ../mended || ! touch ../mended"}
+	b.script(`{kind: fix, file: a.txt, edits: [{path: a.txt, new: "good\n"}]}`,
+		`{kind: fix, edits: [{path: b.txt, new: "good\n"}]}`, "{kind: review}")
 	if result := b.fix(loop.Clean, "one more pass"); b.reviews != 1 || result.State.CurrentAttempt != 2 {
 		t.Errorf("%d reviews, attempt %d", b.reviews, result.State.CurrentAttempt)
 	}
@@ -318,7 +325,7 @@ func TestFixResumes(t *testing.T) {
 }
 
 func TestFixThatChangesNothingEnds(t *testing.T) {
-	b := newBench(t)
+	b := newBench(t, `{kind: fix, edits: [{path: keep.txt, new: stray}]}`)
 	result := b.fix(loop.UserDecisionRequired, "changed nothing", "Attempt 3 of 3", "--decide")
 	b.called("group-1", "group-1", "group-2", "group-2")
 	b.job.Decisions = []string{"nonesuch=fix"}

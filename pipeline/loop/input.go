@@ -37,8 +37,12 @@ type input struct {
 
 	// unknown holds notes on the fields that were not understood.
 	unknown []string
-	// fixing says that [Fix] is the caller. It goes on when there is nothing to verify with, and says so.
-	fixing bool
+	// fixing says that [Fix] is the caller. It uses the branch's memory and saved runs, and goes on when there is
+	// nothing to verify with. whole says that it was given no part of the branch, and rehearsed that its fixer
+	// is a script.
+	fixing, whole, rehearsed bool
+	// only holds the findings that are to be fixed, if not all are.
+	only []pipeline.Finding
 	// checked says that loop.verify has just been run on this tree, and that the round may stay.
 	checked bool
 	// round is the newest round of fixes, if there is one.

@@ -10,18 +10,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
-	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
 // Host is what the loop needs besides its input.
 type Host struct {
-	// Request is that of each review. The loop fills in Snapshot, Config and Recheck, and adds to Context.
+	// Request is that of each review. The loop fills in Snapshot, Config, Recheck and Known, and adds
+	// to Context. [Fix] also fills in Memory, if it is empty, with the branch.
 	Request pipeline.Request
 	// Config says where the settings are. The loop fills in Root and Loop.
 	Config config.Options
@@ -164,6 +163,9 @@ func (t *turn) advance(ctx context.Context) error {
 	}
 	s := t.state
 	objected := s.hear(t.in.round)
+	if err := t.catchUp(ctx, present); err != nil {
+		return err
+	}
 	if err := s.decide(t.in.Decisions); err != nil {
 		return err
 	}
@@ -179,7 +181,8 @@ func (t *turn) advance(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if review && s.CurrentAttempt > 0 {
+	// With the tree as a saved run saw it, there is no fix to verify.
+	if review && s.CurrentAttempt > 0 && (s.SavedRun == "" || present.tree != s.Tree) {
 		if err := t.verify(ctx); err != nil {
 			return err
 		}
@@ -225,7 +228,7 @@ func (t *turn) mustReview(present survey) (bool, error) {
 	case unchanged && open+len(s.questions()) == 0:
 		// Clean needs a review of this very tree and scope, and one that is more than a claim.
 		stale := s.CurrentPhase == Clean && s.Settings != settings(t.config)
-		return !t.sealed || stale || !slices.Equal(present.scope, s.Scope), nil
+		return !t.sealed || stale || s.SavedRun != "" || !slices.Equal(present.scope, s.Scope), nil
 	case unchanged:
 		return verifiable && !t.in.untried && s.CurrentPhase == FixRequired && len(t.in.Decisions) == 0, nil
 	case !verifiable:
@@ -234,72 +237,4 @@ func (t *turn) mustReview(present survey) (bool, error) {
 			`"verification": {"passed": true, "summary": "..."}`)
 	}
 	return true, nil
-}
-
-// review makes one attempt. It changes the state only if the review is complete.
-func (t *turn) review(ctx context.Context, present survey) error {
-	s := t.state
-	background, observations, err := t.background()
-	if err != nil {
-		return err
-	}
-	snap, err := t.take(ctx, present.existing)
-	if err != nil {
-		return err
-	}
-	defer snap.Close()
-	request := t.Request
-	request.Snapshot, request.Context = snap, slices.Concat(request.Context, background)
-	request.Config = t.withFinders()
-	for _, f := range s.Findings {
-		if f.Triage == fixRequired || f.Triage == verifiedFix && !t.sealed {
-			request.Recheck = append(request.Recheck, f.everywhere().Finding)
-		}
-	}
-	result, err := pipeline.Run(ctx, request)
-	if err == nil && t.in.spend != nil {
-		t.in.spend(result.Executions)
-	}
-	switch {
-	case err != nil:
-		return err
-	case result.Status == pipeline.Empty:
-		return fmt.Errorf("nothing was reviewed, since every file in scope was skipped; "+
-			"correct changed_files, or bring them back with `include`:\n%s", skipped(result))
-	case result.Status != pipeline.Complete:
-		return fmt.Errorf("the review is incomplete, and used no attempt.\n\n%s", report.Failures(result))
-	}
-	if s.CurrentAttempt == 0 {
-		if err := t.freezeConfig(); err != nil {
-			return err
-		}
-		s.Base, s.BaseCommit = t.in.Base, snap.BaseCommit
-	}
-	s.CurrentAttempt++
-	s.Tree, s.Scope, s.Digests = snap.Head.ID(), present.scope, present.digests
-	s.Settings, s.Completed, s.Scripted = settings(t.config), result.Reviewers, result.Scripted
-	s.Observations = slices.Concat([]string{}, result.Notes, observations, present.observations)
-	unlisted := slices.DeleteFunc(present.unlisted, func(path string) bool {
-		isIt := func(f pipeline.File) bool { return f.Path == path || f.OldPath == path }
-		return slices.ContainsFunc(result.Files, isIt)
-	})
-	if len(unlisted) > 0 {
-		s.Observations = append(s.Observations, "These also differ from the base, "+
-			"and were not reviewed since changed_files leaves them out: "+strings.Join(unlisted, ", "))
-	}
-	if text := skipped(result); text != "" {
-		s.Observations = append(s.Observations, "Skipped, not reviewed: "+text)
-	}
-	s.triage(result, sdk.Severity(t.config.Loop.MinSeverity))
-	return nil
-}
-
-func skipped(result *pipeline.Result) string {
-	var files []string
-	for _, f := range result.Files {
-		if f.State == pipeline.Skipped {
-			files = append(files, fmt.Sprintf("%s (%s)", f.Path, f.Reason))
-		}
-	}
-	return strings.Join(files, ", ")
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gofrs/flock"
@@ -71,11 +72,10 @@ func TestOnlyARecheckClosesAFindingAndHistoryIsKept(t *testing.T) {
 	l.contains(blocked.Notes, "Review incomplete during recheck", "- stop reason: error")
 	l.equal(blocked.State.CurrentAttempt, 1)
 
-	// Nobody mentions the real one again, and the rejected one now passes with no new evidence.
-	l.down, l.verdicts, l.found = false, nil, []sdk.Finding{defect("False", 2, sdk.High)}
+	// Nobody mentions the real one again.
+	l.down, l.found = false, []sdk.Finding{defect("False", 2, sdk.High)}
 	second := l.enter(loop.FixRequired, passed)
 	l.equal(triages(second), triages(first))
-	l.contains(second.Notes, "it stays so, as there is no new evidence")
 	l.contains(l.lastReview().Text(), "REJECTED "+first.State.Findings[2].ID)
 
 	// The fix is committed, and touches a file that was never listed.
@@ -88,6 +88,9 @@ func TestOnlyARecheckClosesAFindingAndHistoryIsKept(t *testing.T) {
 	l.equal([]any{clean.State.Findings[0].ID, clean.State.Findings[0].Triage, clean.State.CurrentAttempt},
 		[]any{first.State.Findings[0].ID, "VERIFIED_FIX", 3})
 	l.equal(l.lastReview().Task.Files, []string{"a.py", "helper.py"})
+	if strings.Contains(clean.NextStep, "execute-plan") {
+		t.Errorf("the next step speaks of another tool: %s", clean.NextStep)
+	}
 	calls = l.calls()
 	l.equal([]any{encode(l.enter(loop.Clean)), l.calls()}, []any{encode(clean), calls})
 
@@ -311,4 +314,35 @@ func TestCleanSpeaksOnlyForItsBaseAndModel(t *testing.T) {
 	l.found = []sdk.Finding{defect("Committed", 1, sdk.High)}
 	l.equal(l.enter(loop.FixRequired, object{"base": "main"}).State.CurrentAttempt, 1)
 	l.contains(l.enter(loop.Blocked, object{"base": "HEAD"}).Notes, "base names another commit", "--restart")
+}
+
+func TestPassingLaterReopensUnlessTheUserRejectedAndTheUsersReasonStays(t *testing.T) {
+	l := newLab(t)
+	l.found = []sdk.Finding{defect("Real", 1, sdk.High), defect("Mine", 2, sdk.Medium), defect("Doubt", 2, sdk.High)}
+	l.verdicts = map[string]object{"Doubt": {"confidence": 79}}
+	first := l.enter(loop.FixRequired).State.Findings
+	l.enter(loop.FixRequired, decide(first[1].ID, "reject"))
+	l.enter(loop.FixRequired, decide(first[0].ID, "fix"))
+
+	l.write("a.py", "a = 2\nb = 1\n")
+	l.verdicts = map[string]object{"Doubt": {"confidence": 99}, "Mine": {"confidence": 99}}
+	second := l.enter(loop.FixRequired, passed)
+	l.equal(triages(second), map[string]string{"Real": "FIX_REQUIRED", "Mine": "REJECTED", "Doubt": "FIX_REQUIRED"})
+	l.contains(second.Notes, "it stays so, as there is no new evidence", "it is reopened")
+	l.contains(second.State.FixGroups[0].Prompt, "Note: the user decided: MY-REASON; not fixed")
+
+	bare := object{"decisions": []object{{"id": first[0].ID, "decision": "fix"}}}
+	l.contains(l.enter(loop.FixRequired, bare).State.FixGroups[0].Prompt, "Note: the user decided: MY-REASON")
+}
+
+func TestCleanSpeaksOnlyForItsOptions(t *testing.T) {
+	l := newLab(t)
+	l.enter(loop.Clean)
+	calls := l.calls()
+	l.config["executors"] = object{"api": object{
+		"options": object{"base_url": l.model.URL + "/v1", "max_retries": 1}, "env": []string{"LOGIN=not-for-disk"},
+	}}
+	if result := l.enter(loop.Clean); l.calls() == calls || strings.Contains(encode(result), "not-for-disk") {
+		t.Errorf("want a new review, and no option in the state: %s", encode(result))
+	}
 }

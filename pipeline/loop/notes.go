@@ -25,8 +25,12 @@ func (s *State) result() Result {
 	if s.Scripted {
 		say("SCRIPTED: answers came from a script, not from a model.")
 	}
+	reviewers := strings.Join(s.ReviewerSet, ", ")
+	if s.SavedRun != "" {
+		reviewers = "those of the saved review " + s.SavedRun
+	}
 	say("Attempt %d of %d. Reviewers: %s. All that had files to review completed (%d/%d).",
-		s.CurrentAttempt, max(s.MaxAttempts, s.CurrentAttempt), strings.Join(s.ReviewerSet, ", "),
+		s.CurrentAttempt, max(s.MaxAttempts, s.CurrentAttempt), reviewers,
 		s.Completed.Completed, s.Completed.Total)
 	open := s.with(fixRequired)
 	say("Triage: %d %s, %d %s, %d %s, %d %s.", len(open), fixRequired,
@@ -65,12 +69,16 @@ func (s *State) result() Result {
 				f.line(), f.NeedsDecision)
 		}
 	}
-	if settled := slices.Concat(s.with(verifiedFix), s.with(deferred), s.with(rejected)); len(settled) > 0 {
+	settled := slices.Concat(s.with(verifiedFix), s.with(deferred), s.with(rejected))
+	if settled = slices.DeleteFunc(settled, func(f Finding) bool { return f.Postponed }); len(settled) > 0 {
 		say("\nPrior review context, which every later review and fix is given:\n%s",
 			strings.TrimSpace(history(settled)))
 	}
 	if len(s.Observations) > 0 {
 		say("\nNon-blocking observations:\n- %s", strings.Join(s.Observations, "\n- "))
+	}
+	if left := s.postponed(); len(left) > 0 {
+		say("\nStill open, since --only did not choose them:\n%s", strings.TrimSpace(history(left)))
 	}
 	r.Notes = strings.Join(notes, "\n")
 	return r

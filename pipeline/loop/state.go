@@ -48,6 +48,9 @@ type State struct {
 	Verify    []string `json:"verify"`
 	MaxFixers int      `json:"max_fixers"`
 
+	// Only holds the ids that `fix --only` chose.
+	Only []string `json:"only,omitempty"`
+
 	// The rest is of the last review: its tree, its files, the content of every file that differed
 	// from the base, a digest of its settings, and what it had to say.
 	Tree         string            `json:"tree"`
@@ -57,6 +60,8 @@ type State struct {
 	Completed    pipeline.Tally    `json:"reviewers"`
 	Scripted     bool              `json:"scripted,omitempty"`
 	Observations []string          `json:"observations"`
+	// SavedRun is set if that review was not the loop's own, but this saved run.
+	SavedRun string `json:"saved_run,omitempty"`
 }
 
 // The triage of a finding. Only the first keeps a change from being clean.
@@ -77,6 +82,8 @@ type Finding struct {
 	Decided bool `json:"decided,omitempty"`
 	// Decision is what the user last decided, and why. Reason starts with it, whatever reviews say later.
 	Decision string `json:"decision,omitempty"`
+	// Postponed says that it is deferred only because others were chosen.
+	Postponed bool `json:"postponed,omitempty"`
 	// Objected is the number of the last round whose fixer objected to it.
 	Objected int `json:"objected_in_round,omitempty"`
 }
@@ -100,7 +107,7 @@ func (s *State) with(triage string) []Finding {
 }
 
 func (s *State) questions() []Finding {
-	return slices.DeleteFunc(s.with(deferred), func(f Finding) bool { return f.NeedsDecision == "" })
+	return slices.DeleteFunc(s.with(deferred), func(f Finding) bool { return f.NeedsDecision == "" || f.Postponed })
 }
 
 func parseState(data []byte) (*State, error) {

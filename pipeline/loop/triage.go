@@ -13,7 +13,7 @@ import (
 )
 
 // triage folds a complete review into the history. No finding is ever removed, and only a recheck
-// closes an open one.
+// closes an open one. The pipeline has given each repeated finding its earlier id.
 func (s *State) triage(result *pipeline.Result, floor sdk.Severity) {
 	for _, verdict := range result.Rechecks {
 		f := s.find(verdict.ID)
@@ -24,13 +24,8 @@ func (s *State) triage(result *pipeline.Result, floor sdk.Severity) {
 			f.explain("not fixed: " + verdict.Reason)
 		}
 	}
-	raised := slices.Concat(result.Findings, result.Dropped)
-	known := s.match(raised)
-	for _, found := range raised {
-		for n, id := range found.DependsOn {
-			found.DependsOn[n] = cmp.Or(known[id], id)
-		}
-		old := s.find(known[found.ID])
+	for _, found := range slices.Concat(result.Findings, result.Dropped) {
+		old := s.find(found.ID)
 		if old != nil && (old.Triage == fixRequired || old.Triage == verifiedFix) {
 			// The filters once let it pass, and a fix can edit the files that they read.
 			if found.FilteredBy != "" {
@@ -42,7 +37,7 @@ func (s *State) triage(result *pipeline.Result, floor sdk.Severity) {
 		}
 		if fresh := s.classify(found, floor); old != nil {
 			s.meetAgain(old, fresh)
-		} else if s.find(found.ID) == nil {
+		} else {
 			s.Findings = append(s.Findings, fresh)
 		}
 	}
@@ -55,37 +50,13 @@ func (s *State) find(id string) *Finding {
 	return nil
 }
 
-// match gives each raised finding that is already known the id that it had first. A fix often
-// edits the line and so changes the id; the file and the title then tell.
-func (s *State) match(raised []pipeline.Finding) map[string]string {
-	known, taken := map[string]string{}, map[string]bool{}
-	for _, same := range []func(old Finding, found pipeline.Finding) bool{
-		func(old Finding, found pipeline.Finding) bool { return old.ID == found.ID },
-		func(old Finding, found pipeline.Finding) bool {
-			return slices.Contains(found.Merged, old.ID) || slices.Contains(old.Merged, found.ID)
-		},
-		func(old Finding, found pipeline.Finding) bool {
-			return old.Path == found.Path && strings.EqualFold(old.Title, found.Title)
-		},
-	} {
-		for _, found := range raised {
-			for _, old := range s.Findings {
-				if known[found.ID] == "" && !taken[old.ID] && same(old, found) {
-					known[found.ID], taken[old.ID] = old.ID, true
-				}
-			}
-		}
-	}
-	return known
-}
-
 func (s *State) classify(found pipeline.Finding, floor sdk.Severity) Finding {
 	f := Finding{Triage: fixRequired, Finding: found, FirstAttempt: s.CurrentAttempt}
-	f.Excerpt = nil
+	f.Excerpt, f.State, f.Recheck = nil, "", ""
 	switch {
 	case f.Reason != "":
 		f.Triage, f.NeedsDecision = rejected, ""
-	case f.Severity.Rank() < floor.Rank():
+	case f.Severity.Rank() < floor.Rank() && !slices.Contains(s.Only, f.ID):
 		f.Triage, f.NeedsDecision, f.Reason = deferred, "", fmt.Sprintf("its severity is below %s", floor)
 	case f.NeedsDecision != "":
 		f.Triage, f.Reason = deferred, "it needs the user's decision"
@@ -107,8 +78,8 @@ func (s *State) meetAgain(old *Finding, fresh Finding) {
 		!old.Decided && (old.Triage == rejected || fresh.Severity.Rank() > old.Severity.Rank() ||
 			fresh.Reproduced() && !old.Reproduced())
 	switch {
-	case old.Objected > 0 && old.NeedsDecision != "":
-		return // The user has yet to hear the fixer.
+	case old.Postponed || old.NeedsDecision == unasked || old.NeedsDecision != "" && old.Objected > 0:
+		return // The user has yet to take it up.
 	case old.Triage == fixRequired: // A question now would only stall a fix that is under way.
 		fresh.Triage, fresh.Reason, fresh.NeedsDecision, fresh.Decided = fixRequired, old.Reason, "", old.Decided
 	case old.Triage == verifiedFix || newEvidence:
@@ -158,7 +129,7 @@ func (s *State) decide(decisions []decision) error {
 			continue // A decision that is sent again after its fix.
 		}
 		reason := userDecided + cmp.Or(pipeline.Mask(d.Reason), strings.ToLower(d.Decision))
-		if f.NeedsDecision != "" {
+		if f.NeedsDecision != "" && f.NeedsDecision != unasked {
 			reason = fmt.Sprintf("asked %q, %s", f.NeedsDecision, reason)
 		}
 		// A bare choice leaves the reason that was given before.
@@ -167,7 +138,7 @@ func (s *State) decide(decisions []decision) error {
 		} else if f.Triage != chosen[d.ID] {
 			f.Decision += "; later " + reason
 		}
-		f.Triage, f.Reason, f.NeedsDecision, f.Decided = chosen[d.ID], f.Decision, "", true
+		f.Triage, f.Reason, f.NeedsDecision, f.Decided, f.Postponed = chosen[d.ID], f.Decision, "", true, false
 		if f.Triage == fixRequired {
 			s.MaxAttempts = max(s.MaxAttempts, s.CurrentAttempt+1)
 		}

@@ -34,6 +34,7 @@ same command goes on where it stopped.
 Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision is needed; 130 interrupted.`,
 		Example: `  empanel fix --verify 'go test ./...'
   empanel fix --base main --plan docs/plan.md src/
+  empanel fix --only ID
   empanel fix --decide 'ID=reject:it is meant that way'
   empanel fix --undo`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
@@ -65,6 +66,7 @@ Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision
 	flags.StringVar(&f.job.Plan, "plan", "", "show the reviewers the plan in `FILE`")
 	flags.StringArrayVar(&f.job.Verify, "verify", nil,
 		"run the shell command `CMD` before and after the fixes, in place of loop.verify (repeatable)")
+	flags.StringArrayVar(&f.job.Only, "only", nil, "fix only the finding with this `ID`, or start of one (repeatable)")
 	flags.StringArrayVar(&f.job.Decisions, "decide", nil,
 		"answer with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
 	f.format.register(cmd, "the result")
@@ -91,6 +93,7 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 		}
 		job.Target.Base, job.Target.Head = snap.BaseCommit, snap.HeadCommit
 		host.Config.Base, host.Request.Gate, host.Request.Context = snap.Base, true, pull.context()
+		host.Request.Memory = memoryOf(f.target, snap, pull)
 	}
 	job.Say = func(line string) { fmt.Fprintln(os.Stderr, report.Line(line)) }
 	if interactive() {
