@@ -84,7 +84,8 @@ func (s *State) meetAgain(old *Finding, fresh Finding) {
 		fresh.Triage, fresh.Reason, fresh.NeedsDecision, fresh.Decided = fixRequired, old.Reason, "", old.Decided
 	case old.Triage == verifiedFix || newEvidence:
 		observe("it is reopened")
-		old.explain(cmp.Or(fresh.Reason, fmt.Sprintf("reopened in attempt %d; it was %s", s.CurrentAttempt, old.Triage)))
+		reopened := fmt.Sprintf("reopened in attempt %d; it was %s", s.CurrentAttempt, old.Triage)
+		old.explain(cmp.Or(fresh.Reason, reopened))
 		fresh.Reason = old.Reason
 	default:
 		observe("it stays so, as there is no new evidence, unless a `fix` decision reopens it")
