@@ -19,7 +19,7 @@ var errNoChange = errors.New("there is no change")
 
 // prepare builds the loop's input and finds the fixer. It calls no model.
 func (d *driver) prepare(ctx context.Context) error {
-	d.in = input{ExecutionRoot: d.dir, StatePath: d.statePath(), commands: d.job.Verify}
+	d.in = input{ExecutionRoot: d.dir, StatePath: d.statePath(), commands: d.job.Verify, fixing: true, spend: d.spend}
 	if err := d.readJob(); err != nil {
 		return err
 	}
@@ -73,15 +73,18 @@ func (d *driver) prepare(ctx context.Context) error {
 	if err := t.loadConfig(ctx); err != nil {
 		return err
 	}
-	if d.config = t.config; len(d.config.Loop.Verify) == 0 {
-		d.in.Verification = &verification{Passed: new(true)} // The notes say that nothing was verified.
-	}
+	d.config = t.config
 	request := d.Request
 	request.Config = d.config
 	if d.fixer, err = pipeline.NewFixer(ctx, request); err != nil {
 		return err
 	}
-	d.record.Subject = subject
+	target := d.job.Target
+	d.in.whole = len(target.Paths) == 0 && !target.Staged && target.Commit == "" && target.Patch == nil
+	d.in.rehearsed, d.record.Subject = d.fixer.Scripted, subject
+	if err := d.readOnly(); err != nil {
+		return err
+	}
 	return d.saveRecord()
 }
 
