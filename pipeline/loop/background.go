@@ -28,16 +28,22 @@ func readDocument(path string) (string, error) {
 	return strings.ReplaceAll(string(decoded(data)), "\r\n", "\n"), err
 }
 
+// ReadPlan reads the plan that a change carries out, as the loop shows it to reviewers.
+func ReadPlan(path string) (pipeline.Context, error) {
+	text, err := readDocument(path)
+	return pipeline.Context{Title: "The plan that this change carries out", Text: text}, err
+}
+
 // background gathers what the reviewers are told besides the change, and notes what was not found.
 func (t *turn) background() (blocks []pipeline.Context, observations []string, err error) {
 	add := func(title, text string) { blocks = append(blocks, pipeline.Context{Title: title, Text: text}) }
 	observations = t.in.unknown
 	if t.in.PlanPath != "" {
-		plan, err := readDocument(t.in.PlanPath)
+		plan, err := ReadPlan(t.in.PlanPath)
 		if err != nil {
 			return nil, nil, fmt.Errorf("plan_path: %w", err)
 		}
-		add("The plan that this change carries out", plan)
+		blocks = append(blocks, plan)
 	}
 	add("Language", t.in.Language)
 	for _, name := range t.in.Recipes {

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/empanel-dev/empanel/pipeline/loop"
 	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
 type fixFlags struct {
@@ -66,7 +68,8 @@ Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision
 	flags.StringVar(&f.job.Plan, "plan", "", "show the reviewers the plan in `FILE`")
 	flags.StringArrayVar(&f.job.Verify, "verify", nil,
 		"run the shell command `CMD` before and after the fixes, in place of loop.verify (repeatable)")
-	flags.StringArrayVar(&f.job.Only, "only", nil, "fix only the finding with this `ID`, or start of one (repeatable)")
+	flags.StringArrayVar(&f.job.Only, "only", nil,
+		"fix only the finding with this `ID` (repeatable); as the last word, with no id, it offers a list")
 	flags.StringArrayVar(&f.job.Decisions, "decide", nil,
 		"answer with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
 	f.format.register(cmd, "the result")
@@ -79,6 +82,15 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 	host, job := a.loopHost(f.config, f.restart), f.job
 	if job.Target, err = f.target.read(ctx, paths); err != nil {
 		return err
+	}
+	if slices.Equal(job.Only, []string{""}) {
+		root, err := snapshot.TopLevel(ctx, ".")
+		if err != nil {
+			return err
+		}
+		if job.Only, err = a.offerFindings(ctx, root); err != nil {
+			return err
+		}
 	}
 	if f.pr != "" {
 		snap, pull, err := a.takeChange(ctx, &reviewFlags{target: f.target, pr: prFlags{pr: f.pr}}, nil)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -50,7 +51,11 @@ func Main(builtins map[string][]string) int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // A second Ctrl-C ends the process at once.
 
-	cmd, err := (&app{builtins: builtins}).root().ExecuteContextC(ctx)
+	root, args := (&app{builtins: builtins}).root(), os.Args[1:]
+	if slices.Contains(args, "fix") && args[len(args)-1] == "--only" {
+		root.SetArgs(append(args, "")) // A flag cannot both take the next word and do without one.
+	}
+	cmd, err := root.ExecuteContextC(ctx)
 	code, said := errors.AsType[exit](err)
 	if err != nil && !said && cmd.Name() == "loop" {
 		// Its caller is a program, which is owed an object even for a wrong flag.
