@@ -223,3 +223,51 @@ func TestAFindingAboutAFileThatIsMissingIsKept(t *testing.T) {
 	d.equal([]any{standing(result), result.Dropped[0].Path},
 		[]any{[]string{"new high migrations/2.sql:1 No migration"}, "../2.sql"})
 }
+
+func TestAFindingFollowsItsOwnLineAndReturnsWhenItsFixIsUndone(t *testing.T) {
+	const twins = "def mean(a):\n    t = sum(a)\n    return t / n\n\n\ndef ratio(n):\n    t = 1\n    return t / n\n"
+	d := newDay(t, sdk.Finding{Path: "size.py", Line: 3, Evidence: "return t / n", Title: "Zero", Severity: sdk.High,
+		Suggestion: "    return t / max(n, 1)", Confidence: 90})
+	d.write(map[string]string{"size.py": twins})
+	id := d.complete(remembering).Findings[0].ID
+
+	d.found = nil
+	must(0, os.Remove(filepath.Join(d.dir, "size.py")))
+	d.write(map[string]string{"du.py": twins})
+	moved := d.complete(remembering).Findings[0]
+	d.equal([]any{moved.ID, moved.Path, moved.Line, moved.Suggestion != ""}, []any{id, "du.py", 3, true})
+
+	edited := strings.Replace(twins, "t / n", "t // n", 1)
+	d.write(map[string]string{"du.py": edited})
+	moved = d.complete(remembering).Findings[0]
+	d.equal([]any{moved.Line, moved.Anchored, moved.Suggestion}, []any{3, false, ""})
+
+	d.write(map[string]string{"du.py": strings.Replace(twins, "t / n", "t / max(n, 1)", 1)})
+	d.fixed = []string{"Zero"}
+	d.equal(standing(d.complete(remembering)), []string{"fixed Zero"})
+	d.write(map[string]string{"du.py": edited})
+	d.equal([]any{standing(d.complete(remembering)), len(d.calls)}, []any{[]string{"open high du.py:3 Zero"}, 0})
+}
+
+func TestAFreshReviewAndALinterCannotWeakenAnOpenFinding(t *testing.T) {
+	marker := sdk.Finding{Path: "m.py", Line: 1, Title: "Does not parse", Severity: sdk.Critical, Confidence: 90}
+	d := newDay(t, marker)
+	d.write(map[string]string{"m.py": "<<<<<<< HEAD\na = 1\n=======\na = 2\n>>>>>>> other\n"})
+	d.complete(remembering)
+	d.found[0].Severity = sdk.Low
+	d.complete(remembering, func(r *pipeline.Request) { r.Fresh = true })
+	d.equal(d.complete(remembering).Findings[0].Severity, sdk.Critical)
+
+	d.found, d.config["reviewers"] = nil, obj{"lint": obj{"plugin": "checks"}}
+	d.script = func(c call) *move {
+		if c.Kind == "validate" {
+			verdict := obj{"confidence": 90, "duplicate_of": c.Earlier[0].ID}
+			return judges(c, func(mockmodel.Candidate) obj { return verdict })
+		}
+		return d.play(c)
+	}
+	d.edit(1)
+	d.equal(d.complete(remembering).Findings[0].Reviewers, []string{"lint", "quick-review"})
+	d.write(map[string]string{"m.py": "a = \n"})
+	d.equal(len(d.complete(remembering).Findings), 1)
+}

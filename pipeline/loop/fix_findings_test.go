@@ -119,3 +119,13 @@ func TestFixOnly(t *testing.T) {
 	b.fix(loop.Clean, "2 VERIFIED_FIX, 1 REJECTED, 0 DEFERRED")
 	b.holds("b.txt", "good b\n")
 }
+
+func TestFixLeavesAloneWhatWasDismissedWhileItWaited(t *testing.T) {
+	b := newBench(t, "{kind: review}", `{kind: fix, text: It is meant so.}`)
+	id := b.review(findA)["Bug A"]
+	b.fix(loop.UserDecisionRequired)
+	b.write(dismissed.File, `{"`+id+`": {"path": "a.txt", "reason": "Meant so."}, "version": 1}`)
+	b.script("{kind: review}", mendA)
+	b.fix(loop.Clean, "1 REJECTED", "dismissed: Meant so.")
+	b.holds("a.txt", "bug a\n")
+}

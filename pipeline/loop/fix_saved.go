@@ -41,17 +41,43 @@ func (t *turn) lastReview(snap *snapshot.Snapshot, present survey) (*pipeline.Re
 		}
 		run.Findings, run.Dropped = slices.DeleteFunc(run.Findings, outside), slices.DeleteFunc(run.Dropped, outside)
 		run.Rechecks = nil // They answered another loop.
-		dismissals, _, err := finding.Dismissals(snap, t.Request.Gate)
-		for i, f := range run.Findings { // A dismissal leaves the snapshot as it was.
-			for _, d := range dismissals {
-				if f.Same(pipeline.Finding{ID: d.ID, Finding: d.Finding, Place: d.Place, Merged: d.Merged}) {
-					run.Findings[i].Dismissed, run.Findings[i].Reason = true, pipeline.Mask("dismissed: "+d.Reason)
-				}
-			}
+		var findings []*pipeline.Finding
+		for i := range run.Findings {
+			findings = append(findings, &run.Findings[i])
 		}
+		err := t.dismiss(snap, findings)
 		return run, err
 	}
 	return nil, nil
+}
+
+// dismiss marks the findings that were dismissed after their review, which leaves the snapshot as it was.
+func (t *turn) dismiss(snap *snapshot.Snapshot, findings []*pipeline.Finding) error {
+	dismissals, _, err := finding.Dismissals(snap, t.Request.Gate)
+	for _, f := range findings {
+		for _, d := range dismissals {
+			if f.Same(pipeline.Finding{ID: d.ID, Finding: d.Finding, Place: d.Place, Merged: d.Merged}) {
+				f.Dismissed, f.Reason = true, pipeline.Mask("dismissed: "+d.Reason)
+			}
+		}
+	}
+	return err
+}
+
+// rejectDismissed closes the findings that the loop still waits for, if they were dismissed.
+func (t *turn) rejectDismissed(snap *snapshot.Snapshot) error {
+	for i := range t.state.Findings {
+		f := &t.state.Findings[i]
+		if f.Decided || f.Dismissed || f.Triage != fixRequired && f.NeedsDecision == "" && !f.Postponed {
+			continue
+		}
+		if err := t.dismiss(snap, []*pipeline.Finding{&f.Finding}); err != nil {
+			return err
+		} else if f.Dismissed {
+			f.Triage, f.NeedsDecision, f.Postponed = rejected, "", false
+		}
+	}
+	return nil
 }
 
 // startingPoint returns the saved review that can be the first attempt of [Fix], or nil.
@@ -76,7 +102,7 @@ func (t *turn) startingPoint(snap *snapshot.Snapshot, present survey) (*pipeline
 	return run, nil
 }
 
-// catchUp gives the state of [Fix] what has happened between two runs: another choice of findings,
+// catchUp gives the state of [Fix] what has happened between two runs: another choice of findings, a dismissal,
 // or a review that found more in the very tree that the loop called clean.
 func (t *turn) catchUp(ctx context.Context, present survey) error {
 	s := t.state
@@ -85,12 +111,18 @@ func (t *turn) catchUp(ctx context.Context, present survey) error {
 	}
 	before := ids(s.with(fixRequired))
 	s.narrow(t.in.only)
+	if s.CurrentAttempt == 0 {
+		return nil
+	}
+	snap, err := t.take(ctx, nil)
+	if err != nil {
+		return err
+	}
+	defer snap.Close()
+	if err := t.rejectDismissed(snap); err != nil {
+		return err
+	}
 	if s.CurrentPhase == Clean {
-		snap, err := t.take(ctx, nil)
-		if err != nil {
-			return err
-		}
-		defer snap.Close()
 		run, err := t.lastReview(snap, present)
 		if err != nil {
 			return err
@@ -102,7 +134,7 @@ func (t *turn) catchUp(ctx context.Context, present survey) error {
 			t.fold(run, false)
 		}
 	}
-	if s.CurrentAttempt > 0 && len(without(ids(s.with(fixRequired)), before)) > 0 {
+	if len(without(ids(s.with(fixRequired)), before)) > 0 {
 		// They get as many attempts as in a new loop.
 		s.MaxAttempts = max(s.MaxAttempts, s.CurrentAttempt+t.config.Loop.MaxAttempts-1)
 	}

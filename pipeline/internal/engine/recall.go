@@ -43,10 +43,11 @@ func Recall(p *stage.Pipeline, file memory.File, fresh bool) (notes []string, er
 		if err := places.Follow(&f); err != nil {
 			return nil, err
 		}
-		switch {
+		switch held := slices.Contains(e.Held, p.Change.Snapshot.ID); {
+		case e.Closed && !held && (!e.LineGone || !f.Anchored):
 		case !inScope(p, f):
 			elsewhere++
-		case e.Snapshot == p.Change.Snapshot.ID && hasModel, p.RaisedByProgram(f):
+		case held && hasModel, p.RaisedByProgram(f):
 			p.Open = append(p.Open, f)
 		case hasModel:
 			p.Open, p.Recheck = append(p.Open, f), append(p.Recheck, f)

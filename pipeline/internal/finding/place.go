@@ -139,34 +139,6 @@ func (p *Placer) Place(written sdk.Finding) (Finding, error) {
 	return f, err
 }
 
-// Follow moves an earlier finding to the nearest line that reads as its line did.
-func (p *Placer) Follow(f *Finding) error {
-	renamed := func(file snapshot.File) bool { return file.OldPath == f.Path && file.Change == "renamed" }
-	was := f.Path
-	if i := slices.IndexFunc(p.change.Files, renamed); i >= 0 && !p.Exists(f.Path) {
-		f.Path = p.change.Files[i].Path
-	}
-	if !f.Anchored {
-		return nil
-	}
-	lines, err := p.read(f.Path, f.Side)
-	for distance := 0; distance <= max(f.Line, len(lines)); distance++ {
-		for _, n := range []int{f.Line + distance, f.Line - distance} {
-			if n >= 1 && n <= len(lines) && placeOf(was, lines[n-1]) == f.Place {
-				before := f.quoted()
-				f.moveTo(n)
-				if f.quote(lines); !slices.Equal(before, f.quoted()) || len(before) <= f.EndLine-f.Line {
-					f.Suggestion = "" // It may have been written for other lines.
-				}
-				f.Place = placeOf(f.Path, lines[n-1])
-				return nil
-			}
-		}
-	}
-	f.Anchored, f.Excerpt, f.Suggestion = false, nil, ""
-	return err
-}
-
 // anchor keeps the finding on its line if the evidence is there, and moves it if the evidence is
 // in exactly one other place. It returns the text of the line.
 func (p *Placer) anchor(f *Finding) (string, error) {
@@ -200,6 +172,8 @@ func (f *Finding) moveTo(line int) {
 	f.Line = line
 }
 
+const maxExcerptLine = 300
+
 // quote gives the finding its excerpt.
 func (f *Finding) quote(lines []string) {
 	f.Excerpt = nil
@@ -207,18 +181,8 @@ func (f *Finding) quote(lines []string) {
 		f.EndLine, f.Suggestion = 0, ""
 	}
 	for n := max(1, f.Line-2); n <= min(len(lines), max(f.Line, min(f.EndLine, f.Line+10))+2); n++ {
-		f.Excerpt = append(f.Excerpt, Line{n, redact.Clip(lines[n-1], 300)})
+		f.Excerpt = append(f.Excerpt, Line{n, redact.Clip(lines[n-1], maxExcerptLine)})
 	}
-}
-
-// quoted returns the text of the finding's own lines, as far as its excerpt has them.
-func (f *Finding) quoted() (text []string) {
-	for _, line := range f.Excerpt {
-		if line.Number >= f.Line && line.Number <= max(f.Line, f.EndLine) {
-			text = append(text, line.Text)
-		}
-	}
-	return text
 }
 
 // read returns a file's lines with secrets masked, as they are in evidence.

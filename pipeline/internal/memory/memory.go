@@ -1,4 +1,4 @@
-// Package memory keeps the open findings of a branch or a pull request from one review to the next.
+// Package memory keeps the findings of a branch or a pull request from one review to the next.
 package memory
 
 import (
@@ -27,16 +27,22 @@ var ErrDamaged = errors.New("it is damaged")
 // File is the path of one memory.
 type File string
 
-// Entry is an open finding.
+// Entry is a finding that a review has reported.
 type Entry struct {
 	finding.Finding
-	// Snapshot is the last in which it was known to hold.
-	Snapshot string `json:"snapshot"`
+	// Held names the last snapshots in which it was known to hold.
+	Held []string `json:"held"`
+	// Closed says that it was found fixed, and LineGone that its line was not in that tree. A fix can be undone.
+	Closed   bool `json:"closed,omitempty"`
+	LineGone bool `json:"line_gone,omitempty"`
 }
 
+// The limits on the snapshots of an entry, and on the closed entries of a memory.
+const maxHeld, maxClosed = 20, 100
+
 type content struct {
-	Version int     `json:"version"`
-	Open    []Entry `json:"open"`
+	Version  int     `json:"version"`
+	Findings []Entry `json:"findings"`
 }
 
 // Of names the memory of a line of work in a repository. Scripted reviews have one of their own, so that
@@ -45,7 +51,7 @@ func Of(stateDir, repository, name string, scripted bool) File {
 	return File(filepath.Join(stateDir, "memory", store.Digest(repository, name, scripted)[:32]+".json"))
 }
 
-// Read returns the open findings.
+// Read returns the findings, the latest first.
 func (f File) Read() ([]Entry, error) {
 	data, err := os.ReadFile(string(f))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -60,12 +66,12 @@ func (f File) Read() ([]Entry, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the memory of earlier reviews in %s cannot be read: %w", f, err)
 	}
-	return c.Open, nil
+	return c.Findings, nil
 }
 
-// Update adds what a complete review found, and takes out only what it closed. So a review that saw part
-// of the branch, or ran beside another, loses nothing.
-func (f File) Update(r *record.Result) error {
+// Update adds what a complete review found, and closes only what it found fixed. So a review that saw part
+// of the branch, or ran beside another, loses nothing. The placer is that of its snapshot.
+func (f File) Update(r *record.Result, places *finding.Placer) error {
 	dir := filepath.Dir(string(f))
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -82,31 +88,61 @@ func (f File) Update(r *record.Result) error {
 	if err != nil {
 		return err
 	}
-	var earlier []finding.Finding
-	for _, e := range before {
-		earlier = append(earlier, e.Finding)
-	}
-	// A fresh review was not shown the earlier findings.
-	found, now := finding.Identify(r.Findings, earlier), content{version, []Entry{}}
-	for i, one := range found {
-		one = finding.Unfiltered(one)
-		one.State = finding.Open
-		if one.ID != r.Findings[i].ID {
-			one.Rename(r.Findings[i].ID) // Its report has shown this one.
-		}
-		now.Open = append(now.Open, Entry{one, r.Change.Snapshot})
-	}
-	for _, e := range before {
-		holds := func(other finding.Finding) bool { return other.Holds(e.Finding) }
-		fixed := func(v record.Recheck) bool { return v.ID == e.ID && v.Fixed }
-		if !slices.ContainsFunc(found, holds) && !slices.ContainsFunc(r.Fixed, holds) &&
-			!slices.ContainsFunc(r.Rechecks, fixed) {
-			now.Open = append(now.Open, e)
-		}
-	}
-	data, err := json.Marshal(now)
+	data, err := json.Marshal(content{version, updated(before, r, places)})
 	if err != nil {
 		return err
 	}
 	return atomic.WriteFile(string(f), bytes.NewReader(data))
+}
+
+func updated(before []Entry, r *record.Result, places *finding.Placer) (now []Entry) {
+	var open []finding.Finding
+	for _, e := range before {
+		if !e.Closed {
+			open = append(open, e.Finding)
+		}
+	}
+	found := finding.Identify(r.Findings, open) // A fresh review was not shown them.
+	for _, f := range found {
+		e := Entry{Finding: finding.Unfiltered(f)}
+		if i := slices.IndexFunc(before, func(e Entry) bool { return e.ID == f.ID }); i >= 0 {
+			e = before[i].renewed(e.Finding)
+		}
+		// What an incremental review takes over, it has not looked at.
+		reused := func(file record.File) bool { return file.Path == f.Path && file.State == record.Reused }
+		if !slices.ContainsFunc(r.Files, reused) && !slices.Contains(e.Held, r.Change.Snapshot) {
+			e.Held = append([]string{r.Change.Snapshot}, e.Held[:min(len(e.Held), maxHeld-1)]...)
+		}
+		e.State = finding.Open
+		now = append(now, e)
+	}
+	closed := 0
+	for _, e := range before {
+		holds := func(other finding.Finding) bool { return other.Holds(e.Finding) }
+		fixed := func(v record.Recheck) bool { return v.ID == e.ID && v.Fixed }
+		if slices.ContainsFunc(found, holds) {
+			continue
+		}
+		if here := e.Finding; slices.ContainsFunc(r.Fixed, holds) || slices.ContainsFunc(r.Rechecks, fixed) {
+			e.Closed, e.LineGone = true, places.Follow(&here) == nil && !here.Anchored
+		}
+		if e.Closed {
+			closed++
+		}
+		if !e.Closed || closed <= maxClosed {
+			now = append(now, e)
+		}
+	}
+	return now
+}
+
+// renewed returns the entry as a later review has reported it.
+func (e Entry) renewed(f finding.Finding) Entry {
+	if f.State != finding.Open && !e.Closed && e.Severity.Rank() > f.Severity.Rank() {
+		f.Severity = e.Severity
+	}
+	if !f.Anchored && f.Place == e.Place {
+		f = e.Finding // Its line may come back.
+	}
+	return Entry{Finding: f, Held: e.Held}
 }

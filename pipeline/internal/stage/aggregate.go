@@ -69,7 +69,7 @@ func (p *Pipeline) keepOpen(state *State, threshold int) {
 		case again >= 0 && rechecked: // A panel that has just found it outweighs a recheck.
 			state.Candidates[again].State = finding.Open
 		case again >= 0:
-			renew(&state.Candidates[again], earlier)
+			p.renew(&state.Candidates[again], earlier)
 		case rechecked:
 			fixed = append(fixed, earlier)
 		case dropped < 0 && p.RaisedByProgram(earlier):
@@ -90,10 +90,13 @@ func (p *Pipeline) keepOpen(state *State, threshold int) {
 }
 
 // renew keeps what an open finding had earned, so that raising it again cannot take it past a gate.
-func renew(f *finding.Finding, earlier finding.Finding) {
+func (p *Pipeline) renew(f *finding.Finding, earlier finding.Finding) {
 	f.State, f.Recheck = finding.Open, cmp.Or(f.Recheck, earlier.Recheck)
 	if earlier.Severity.Rank() > f.Severity.Rank() && earlier.Reason == "" && f.Validated {
 		f.Severity = earlier.Severity
+	}
+	if p.RaisedByProgram(*f) { // Or the linter's silence would close what a model raised.
+		f.Reviewers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(f.Reviewers, earlier.Reviewers))))
 	}
 	if earlier.Reproduced() && !f.Reproduced() {
 		f.Proof, f.Advisory = earlier.Proof, false

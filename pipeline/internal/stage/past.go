@@ -29,10 +29,12 @@ func (p *Past) earlier() []finding.Finding { return slices.Concat(p.Open, p.Know
 // They are then their own recheck.
 func (p *Pipeline) RaisedByProgram(f finding.Finding) bool {
 	file, changed := p.Change.Index(f.Path)
-	members := p.Members()
+	// A file that is no longer in the change is not read again, so only the line's going can speak for it.
+	members, gone := p.Members(), !changed && !f.Anchored
 	return len(f.Reviewers) > 0 && !slices.ContainsFunc(f.Reviewers, func(label string) bool {
 		return !slices.ContainsFunc(members, func(m *Member) bool {
-			return m.Label == label && m.Reviewer != "" && !m.Calls() && (!changed || slices.Contains(m.Files, file))
+			return m.Label == label && m.Reviewer != "" && !m.Calls() &&
+				(gone || changed && slices.Contains(m.Files, file))
 		})
 	})
 }
