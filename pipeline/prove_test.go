@@ -62,6 +62,8 @@ func TestTheHostRunsEachProofOnBothTrees(t *testing.T) {
 				switch {
 				case title == "Race":
 					return obj{"cannot": "It needs two machines."}
+				case title == "Rigged" && c.Nth == 1:
+					return obj{"command": "rm notes.md; grep discount pay.py && false", "expect": "discount"}
 				case title == "Rigged" && c.Nth > 0:
 					return obj{"command": "echo >>pay.py; grep discount pay.py && false", "expect": "discount"}
 				case title == "Rigged":
@@ -84,6 +86,7 @@ func TestTheHostRunsEachProofOnBothTrees(t *testing.T) {
 	l.equal([]any{proofStates(result.Findings), titles(result.Dropped)}, []any{want, []string{"Disproved"}})
 	l.contains(l.seen("prove", "")[1].Text, "NO-COMPILE", "the base shows it too", "pay.py is the project's own file")
 	l.equal(len(l.seen("prove", "")[2].Candidates), 2)
+	l.contains(l.seen("prove", "")[2].Text, "it edits the project's own notes.md")
 	l.contains(result.Findings[3].Proof.Reason, "it edits the project's own pay.py")
 	for _, format := range []string{"text", "markdown", "html", "sarif"} {
 		var out strings.Builder
@@ -91,8 +94,9 @@ func TestTheHostRunsEachProofOnBothTrees(t *testing.T) {
 		l.contains(out.String(), "reproduced", "passes on the base", "$ sh t/proof.sh", "WRONG TOTAL in")
 	}
 	l.contains(report.Comment(result.Findings[0], ""), "HIGH, reproduced", "$ sh t/proof.sh", "t/proof.sh")
-	rest := &pipeline.Result{Findings: result.Findings[1:]}
+	rest := &pipeline.Result{Findings: result.Findings[1:3]}
 	l.equal([]bool{result.Reaches(sdk.High), rest.Reaches(sdk.Low)}, []bool{true, false})
+	l.equal(result.Findings[3].Advisory, false) // Its proof came to no result.
 
 	// The proofs run again and print something else, and still no call is paid for.
 	l.equal([]any{proofStates(l.complete().Findings), len(l.calls)}, []any{want, 0})
@@ -125,6 +129,8 @@ func TestWithoutItsAgentItsSetUpOrItsSandboxAProveStageGivesNoVerdict(t *testing
 	l.contains(l.failure(l.run()).Error, `needs "command" and "expect"`)
 	proof = showsDiscount
 	l.contains(l.failure(l.proving(obj{"setup": "echo NO-DEPS; exit 4"}).run()).Error, "exited with 4", "NO-DEPS")
+	proof = obj{"cannot": "No."}
+	l.contains(l.failure(l.run(func(r *pipeline.Request) { r.Fresh = true })).Error, "NO-DEPS")
 	l.calls = nil
 	_, err := pipeline.Run(l.Context(), l.proving(obj{"sandbox": []string{"no-such-sandbox"}}).request())
 	l.contains(fmt.Sprint(err, len(l.calls)), "never runs without a sandbox", "no-such-sandbox")
@@ -146,4 +152,8 @@ func TestAFindingIsNotFixedWhileItsProofShowsIt(t *testing.T) {
 	l.equal(len(l.seen("recheck", "")), 0)
 	l.write(map[string]string{"pay.py": strings.Replace(pay, "/ 10", "/ 100", 1)})
 	l.equal([]any{l.complete(recheck).Rechecks[0].Fixed, len(l.seen("recheck", ""))}, []any{true, 1})
+
+	earlier.Proof.Command = "echo OTHER WRONG RESULT; false"
+	l.contains(l.complete(recheck).Rechecks[0].Reason, "its proof fails in another way")
+	l.contains(l.seen("recheck", "")[0].Text, "the defect:\nOTHER WRONG RESULT", "t/proof.sh:")
 }

@@ -30,7 +30,7 @@ func proofOf(f pipeline.Finding) *shownProof {
 	case f.Reproduced() && p.Base == finding.BasePasses:
 		shown.Headline = "Reproduced: this fails on the change, and passes on the base."
 	case f.Reproduced():
-		shown.Headline = "Reproduced: this fails on the change. It cannot run on the base."
+		shown.Headline = "Reproduced: this fails on the change. On the base it fails otherwise, as new code does."
 	case p.State == pipeline.NotTried:
 		shown.Headline = "No proof was tried: " + strings.TrimSuffix(p.Reason, ".") + "."
 	default:

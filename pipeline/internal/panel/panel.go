@@ -66,9 +66,9 @@ func (f *Finder) sandbox(ctx context.Context, s *stage.Stage) error {
 	return err
 }
 
-// AddRecheck puts first a stage that rechecks p.Recheck. Their proofs are run if the pipeline has a
-// sandbox, or if the caller insists.
-func (f *Finder) AddRecheck(ctx context.Context, p *stage.Pipeline, prove bool) error {
+// AddRecheck puts first a stage that rechecks p.Recheck. Their proofs are run again. That needs a sandbox,
+// which a review may do without unless it has a prove stage or its caller insists.
+func (f *Finder) AddRecheck(ctx context.Context, p *stage.Pipeline, insists bool) error {
 	if len(p.Recheck) == 0 {
 		return nil
 	}
@@ -78,7 +78,7 @@ func (f *Finder) AddRecheck(ctx context.Context, p *stage.Pipeline, prove bool) 
 		if s.Kind.Gives == stage.Scores {
 			checker = s.Members[0] // The last validator makes the recheck.
 		} else if s.Kind.Sandboxed {
-			first.Proofs, prove = cfg.Stages[i].Proofs, true
+			first.Proofs, insists = cfg.Stages[i].Proofs, true
 		}
 	}
 	if i := slices.IndexFunc(p.Members(), (*stage.Member).Calls); checker == nil && cfg.Executor == "" && i >= 0 {
@@ -92,10 +92,15 @@ func (f *Finder) AddRecheck(ctx context.Context, p *stage.Pipeline, prove bool) 
 	} else if err := f.equip(ctx, own, first, stage.Recheck); err != nil {
 		return err
 	}
-	if prove && slices.ContainsFunc(p.Recheck, finding.Finding.Reproduced) {
-		return f.sandbox(ctx, s)
+	if !slices.ContainsFunc(p.Recheck, finding.Finding.Reproduced) {
+		return nil
 	}
-	return nil
+	err := f.sandbox(ctx, s)
+	if err != nil && !insists {
+		f.note("No sandbox works, so a model alone rechecks the findings that were reproduced; see `empanel doctor`.")
+		return nil
+	}
+	return err
 }
 
 func membersOf(cfg *config.Config, s config.Stage, staff stage.Staff) (members []*stage.Member) {

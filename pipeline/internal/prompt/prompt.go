@@ -153,9 +153,15 @@ func (p Prompt) among(earlier []Earlier) Prompt {
 	return p
 }
 
-// Recheck asks whether each candidate is fixed.
-func Recheck(label string, m Material, candidates []Candidate) Prompt {
-	return compose("recheck", label, m, candidates, section("Your task", file("recheck")))
+// Recheck asks whether each candidate is fixed. Failures is what their proofs printed, if they fail.
+func Recheck(label string, m Material, candidates []Candidate, failures string) Prompt {
+	printed := fenced("Proofs that do not pass", "output", failures)
+	if printed != "" {
+		printed += file("recheck-proof") + "\n"
+	}
+	p := compose("recheck", label, m, candidates, printed+section("Your task", file("recheck")))
+	p.aside = append(p.aside, printed)
+	return p
 }
 
 // Prove asks for a reproduction of each candidate. A brief adds to the built-in one.

@@ -89,13 +89,17 @@ func (b *Bench) exportHead(ctx context.Context, dir string) error {
 // run is how a command ended.
 type run struct {
 	sandbox.Run
-	// edited names a file of the project that it wrote to, if there is one.
+	// edited names a file of the project that it wrote to or removed, if there is one.
 	edited string
 }
 
-// watched runs a command, and then lists the files that it wrote. The pause is for coarse file times.
-const watched = `stamp=$(mktemp); sleep 0.02; sh -c %s; code=$?; printf %%s %s
-find . -type f -cnewer "$stamp" 2>/dev/null | head -c 200000; rm -f "$stamp"; exit $code`
+// watched runs a command, and then lists the files that it wrote or removed. The pause is for coarse file times.
+const watched = `stamp=$(mktemp); had=$(find . -xdev ! -type d 2>/dev/null); sleep 0.02
+sh -c %s; code=$?; printf %%s %s
+{ printf '%%s\n' "$had" | while IFS= read -r f; do
+  [ -e "$stamp" ] && { [ -e "$f" ] || [ -L "$f" ]; } || printf '%%s\n' "$f"
+done
+find . -xdev ! -type d -cnewer "$stamp"; } 2>/dev/null | head -c 200000; rm -f "$stamp"; exit $code`
 
 func (b *Bench) run(ctx context.Context, s *side, p finding.Proof) (r run, _ error) {
 	tree, err := b.tree(ctx, s)

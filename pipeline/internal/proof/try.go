@@ -48,11 +48,23 @@ func (b *Bench) Try(ctx context.Context, written answer.Proof) (finding.Proof, e
 	return judged(p, head, base), err
 }
 
-// StillShows runs a proof of an earlier review on the head alone.
-func (b *Bench) StillShows(ctx context.Context, p finding.Proof) (bool, error) {
+// Again runs a proof of an earlier review on the head alone. If it fails without showing the defect, the
+// fix may be wrong or the proof outdated, and failure has what it printed.
+func (b *Bench) Again(ctx context.Context, p finding.Proof) (shows bool, failure string, err error) {
 	head, err := b.run(ctx, &b.head, p)
-	return head.Exit != 0 && strings.Contains(head.Output, p.Expect), err
+	shows = head.Exit != 0 && strings.Contains(head.Output, p.Expect)
+	if !shows && (head.Exit != 0 || head.Stopped != "") {
+		failure = whyNot(head, p.Expect) + ":\n" + excerpt(head.Output, p.Expect)
+	}
+	return shows, failure, err
 }
+
+// Decided reports whether a proof that was tried came to a result, where it might have failed to build or to run.
+func Decided(p finding.Proof) bool {
+	return p.State == finding.NotTried || p.Base != "" || strings.HasPrefix(p.Reason, "on the head "+passes)
+}
+
+const passes = "it passes"
 
 // refused keeps nothing of a proof that did not run, so that no one is offered its files.
 func refused(why error) finding.Proof {
@@ -95,7 +107,7 @@ func whyNot(run run, expect string) string {
 	case run.edited != "":
 		return "it edits the project's own " + run.edited
 	case run.Exit == 0:
-		return "it passes"
+		return passes
 	case !strings.Contains(run.Output, expect):
 		return "it fails without the text that would show the defect"
 	}

@@ -34,7 +34,7 @@ var prove = &Kind{
 		_, proofs := toProve(s, *state)
 		for _, output := range outputs {
 			for id, p := range output.Proofs {
-				proofs[id] = outcome{proof: p, settled: true}
+				proofs[id] = outcome{proof: p, settled: proof.Decided(p)}
 			}
 		}
 		all := slices.Concat(state.Candidates, state.Dropped)
@@ -64,7 +64,7 @@ type proveKeys struct {
 	OnlyReproduced bool `json:"only_reproduced"`
 }
 
-// outcome is settled unless the stage would have tried the finding and had no room to.
+// outcome is settled unless the stage had no room to try the finding, or could not get its proof to run.
 type outcome struct {
 	proof   finding.Proof
 	settled bool
@@ -102,7 +102,7 @@ func toProve(s *Stage, state State) (chosen []finding.Finding, others map[string
 
 func runProve(ctx context.Context, w *Work) (out Output) {
 	bench := w.bench()
-	// The trees are built while the agent writes. If that fails, the first run says so.
+	// The trees are built while the agent writes.
 	var building sync.WaitGroup
 	defer building.Wait()
 	ahead, stop := context.WithCancel(ctx)
@@ -145,6 +145,12 @@ func runProve(ctx context.Context, w *Work) (out Output) {
 			}
 		}
 		open.Findings = again
+	}
+	// An agent that ran nothing must not hide a set-up that fails.
+	if keys[sandboxKeys](w.Stage).Setup != "" {
+		if err := bench.Build(ctx); err != nil {
+			w.Caller.Fail(ctx, err)
+		}
 	}
 	return out
 }

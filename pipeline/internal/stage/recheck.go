@@ -2,6 +2,8 @@ package stage
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
+	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 )
 
 // Recheck asks whether the findings of an earlier run are fixed. No config names it: the host puts
@@ -29,32 +32,7 @@ var Recheck = &Kind{
 		}
 		return Batches(s.Pipeline.Change, due, state.Capacity)
 	},
-	Run: func(ctx context.Context, w *Work) (out Output) {
-		// No model is asked about a finding whose proof still shows the defect.
-		open := Unit{}
-		for _, f := range w.Unit.Findings {
-			var shows bool
-			var err error
-			if f.Reproduced() && w.benches.sandbox != nil {
-				shows, err = w.bench().StillShows(ctx, *f.Proof)
-			}
-			switch {
-			case err != nil:
-				w.Caller.Fail(ctx, err)
-				return out
-			case shows:
-				out.Verdicts = append(out.Verdicts, answer.Verdict{ID: f.ID, Reason: "its proof still shows the defect"})
-			default:
-				open.Findings = append(open.Findings, f)
-			}
-		}
-		if candidates, ids := open.candidates(); len(ids) > 0 {
-			parse := func(text string) ([]answer.Verdict, error) { return answer.Recheck(text, ids) }
-			p := prompt.Recheck(w.Label, w.material(w.Unit.Pieces), candidates)
-			out.Verdicts = append(out.Verdicts, ask(ctx, w.Caller, p, parse)...)
-		}
-		return out
-	},
+	Run: runRecheck,
 	Merge: func(s *Stage, state *State, _ []Unit, outputs []Output) error {
 		result := &state.Result
 		state.Open = slices.Clone(state.Open)
@@ -69,4 +47,43 @@ var Recheck = &Kind{
 		}
 		return nil
 	},
+}
+
+func runRecheck(ctx context.Context, w *Work) (out Output) {
+	var open Unit
+	var failures strings.Builder
+	failing := map[string]bool{}
+	for _, f := range w.Unit.Findings {
+		if f.Reproduced() && w.benches.sandbox != nil {
+			shows, failure, err := w.bench().Again(ctx, *f.Proof)
+			if err != nil {
+				w.Caller.Fail(ctx, err)
+				return out
+			} else if shows { // No model is asked.
+				const why = "its proof still shows the defect"
+				out.Verdicts = append(out.Verdicts, answer.Verdict{ID: f.ID, Reason: why})
+				continue
+			} else if failure != "" {
+				failing[f.ID], f.Body = true, f.Body+"\n\nIts proof does not pass. It runs: "+f.Proof.Command
+				for _, path := range slices.Sorted(maps.Keys(f.Proof.Files)) {
+					f.Body += "\n\n" + path + ":\n" + redact.Clip(f.Proof.Files[path], 4<<10)
+				}
+				fmt.Fprintf(&failures, "id %s: %s\n\n", f.ID, failure)
+			}
+		}
+		open.Findings = append(open.Findings, f)
+	}
+	candidates, ids := open.candidates()
+	if len(ids) == 0 {
+		return out
+	}
+	parse := func(text string) ([]answer.Verdict, error) { return answer.Recheck(text, ids) }
+	p := prompt.Recheck(w.Label, w.material(w.Unit.Pieces), candidates, failures.String())
+	for _, v := range ask(ctx, w.Caller, p, parse) {
+		if failing[v.ID] {
+			v.Reason = "its proof fails in another way than before; " + v.Reason
+		}
+		out.Verdicts = append(out.Verdicts, v)
+	}
+	return out
 }

@@ -142,6 +142,8 @@ func (a *app) mine(ctx context.Context, f *mineFlags) error {
 	}
 	if f.dryRun {
 		say(os.Stdout, plan.List()...)
+	} else if len(result.Cases) == 0 {
+		say(os.Stderr, "There is no case, so nothing was written.")
 	} else if err := output.Write(result.Cases); err != nil {
 		complain(fmt.Errorf("the cases could not be written; "+
 			"without --fresh, the same command gives them again from the saved calls: %w", err))

@@ -69,8 +69,8 @@ func parseLine(text []byte) (Case, error) {
 		return Case{}, fmt.Errorf("it is not JSON (%w); write one whole object on each line", err)
 	case l.Repository == "" || l.Base == "" || l.Head == "":
 		return Case{}, errors.New("a case needs repository, base and head; add what is missing")
-	case l.Defect != nil && !worded && l.FixedBy != "":
-		return Case{}, errors.New("it has fixed_by, but its defect is empty; say there what goes wrong")
+	case !worded && l.FixedBy != "":
+		return Case{}, errors.New("it has fixed_by, but its defect is empty or missing; say there what goes wrong")
 	}
 	c := Case{
 		Name:       cmp.Or(l.ID, fmt.Sprintf("%s-%.10s", filepath.Base(l.Repository), l.Head)),
