@@ -73,7 +73,8 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	}
 	return &Review{&engine.Engine{
 		Pipeline: p, Config: r.Config, Host: r.host(found), Incremental: r.Incremental && !r.Fresh, DryRun: r.DryRun,
-		Notes: slices.Concat(r.Notes, r.Config.Notes, found.Notes(), read.Notes, notes, leftOut, recalled), Memory: file,
+		Notes:  slices.Concat(r.Notes, r.Config.Notes, found.Notes(), read.Notes, notes, leftOut, recalled),
+		Memory: file,
 	}}, nil
 }
 

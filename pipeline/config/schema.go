@@ -84,7 +84,8 @@ var (
 	ranges = map[string][2]float64{
 		"count": {1, 16}, "threshold": {0, 100}, "max_concurrent": {1, 1024}, "max_shard_tokens": {100, 1e8},
 		"context_window": {1000, 1e9}, "retry.max_attempts": {1, 10}, "loop.max_attempts": {1, 100},
-		"max_fixers": {1, 64}, "max_mb": {1, 1e9}, "max_proofs": {1, 100}, "tries": {1, 10}, "memory_mb": {64, 1e7}, "related_code": {0, 25},
+		"max_fixers": {1, 64}, "max_mb": {1, 1e9}, "max_proofs": {1, 100},
+		"tries": {1, 10}, "memory_mb": {64, 1e7}, "related_code": {0, 25},
 	}
 	// textFormats gives the format of a key's text, or of each text in its list.
 	textFormats = map[string]string{

@@ -30,7 +30,7 @@ func proofOf(f pipeline.Finding) *shownProof {
 	case f.Reproduced() && p.Base == finding.BasePasses:
 		shown.Headline = "Reproduced: this fails on the change, and passes on the base."
 	case f.Reproduced():
-		shown.Headline = "Reproduced: this fails on the change. On the base it fails otherwise, as new code does."
+		shown.Headline = "Reproduced: this fails on the change. On the base it cannot run, or fails another way."
 	case p.State == pipeline.NotTried:
 		shown.Headline = "No proof was tried: " + strings.TrimSuffix(p.Reason, ".") + "."
 	default:

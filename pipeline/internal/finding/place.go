@@ -112,7 +112,7 @@ func (p *Placer) Place(written sdk.Finding) (Finding, error) {
 	}
 	var found bool
 	// It may be about a file that the change should have added.
-	if f.Finding, found = p.Locate(f.Finding); !found && !(fs.ValidPath(f.Path) && filepath.IsLocal(f.Path)) {
+	if f.Finding, found = p.Locate(f.Finding); !found && (!fs.ValidPath(f.Path) || !filepath.IsLocal(f.Path)) {
 		f.Reason = "its file is not in the snapshot"
 	}
 	i, changed := p.change.Index(f.Path)

@@ -29,7 +29,8 @@ func (b *Bench) Try(ctx context.Context, written answer.Proof) (finding.Proof, e
 	// Masked before the run, so that what is kept is what ran.
 	mask := b.Secrets.Mask
 	p := finding.Proof{
-		State: finding.NotReproduced, Files: map[string]string{}, Command: mask(written.Command), Expect: mask(written.Expect),
+		State: finding.NotReproduced, Files: map[string]string{},
+		Command: mask(written.Command), Expect: mask(written.Expect),
 	}
 	for name, content := range written.Files {
 		p.Files[path.Clean(mask(name))] = mask(content)

@@ -25,7 +25,8 @@ func TestOnlyTheHeadAloneShowingItReproduces(t *testing.T) {
 		{sandbox.Run{Exit: 137, Output: "got 25", Stopped: "memory"}, passes, "not_reproduced//on the head it reached"},
 	} {
 		p := judged(finding.Proof{State: finding.NotReproduced, Expect: "got 25"}, run{Run: c.head}, run{Run: c.base})
-		if got := p.State + "/" + p.Base + "/" + p.Reason; !strings.HasPrefix(got, c.want) || p.Output != c.head.Output {
+		got := p.State + "/" + p.Base + "/" + p.Reason
+		if !strings.HasPrefix(got, c.want) || p.Output != c.head.Output {
 			t.Errorf("%+v and %+v give %s, want %s", c.head, c.base, got, c.want)
 		}
 	}

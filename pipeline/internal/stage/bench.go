@@ -45,8 +45,10 @@ func (s *Stage) bench() *proof.Bench {
 		p, c := s.Pipeline, s.Pipeline.Change
 		limit, _ := time.ParseDuration(keys[sandboxKeys](s).ProofTimeout)
 		b := &proof.Bench{
-			Sandbox: s.benches.sandbox, Snapshot: c.Snapshot, Limit: cmp.Or(limit, defaultProofTimeout), Secrets: c.Secrets,
-			Project: sandbox.Project{Worktree: c.Snapshot.Dir, Cache: c.Snapshot.CacheDir(), Hide: []string{p.StateDir}},
+			Sandbox: s.benches.sandbox, Snapshot: c.Snapshot, Limit: cmp.Or(limit, defaultProofTimeout),
+			Secrets: c.Secrets, Project: sandbox.Project{
+				Worktree: c.Snapshot.Dir, Cache: c.Snapshot.CacheDir(), Hide: []string{p.StateDir},
+			},
 		}
 		for _, f := range c.Files {
 			if f.Skip == "" {
