@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 )
 
 // ending is what stays on the screen: a line for each finding, worst last, the verdict, and what to run next.
@@ -20,6 +21,7 @@ func (p *page) ending(r *pipeline.Result, unfold bool) {
 			p.paint(style, fmt.Sprintf("%-*s", markWidth, Line(mark))), Line(place(f)+" "+text))
 	}
 	for _, f := range r.Fixed {
+		f.Recheck = redact.Clip(f.Recheck, 100) // A model's reason can fill the screen.
 		row(green, fixed, f, fixedWords(f))
 	}
 	for _, f := range slices.Backward(r.Findings) {
