@@ -66,6 +66,9 @@ func markdownFinding(f pipeline.Finding) string {
 func markdownAside(title string, findings []pipeline.Finding) string {
 	var items []string
 	for _, f := range findings {
+		if f.Unconfirmed {
+			f.Reason = string(f.Severity) + ", " + f.Reason
+		}
 		items = append(items, fmt.Sprintf("%s %s (%s)", codeSpan(place(f)), inline(f.Title), inline(f.Reason)))
 	}
 	return folded(title+": "+count(len(items), "finding"), items)

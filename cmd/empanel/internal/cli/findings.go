@@ -12,7 +12,6 @@ import (
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/dismissed"
 	"github.com/empanel-dev/empanel/pipeline/report"
-	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
 const noSavedFinding = "no saved review of this repository has a finding with the id %q; " +
@@ -157,17 +156,4 @@ func oneID(ids []string, prefix, missing string, describe func(id string) string
 		text += "\n  " + describe(id)
 	}
 	return "", errors.New(text)
-}
-
-// memoryOf names the line of work that a change belongs to. A commit, a patch or a detached HEAD has none.
-func memoryOf(target targetFlags, snap *snapshot.Snapshot, pull *pull) string {
-	switch {
-	case pull != nil:
-		return pull.ref.API + " " + pull.ref.String()
-	case snap.Dir == "" || target.patchFile != "":
-		return ""
-	case target.Existing && snap.Branch != "":
-		return snap.Branch + " whole" // Old defects are not the branch's. No branch's name has a space.
-	}
-	return snap.Branch
 }

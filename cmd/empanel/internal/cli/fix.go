@@ -105,7 +105,9 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 		}
 		job.Target.Base, job.Target.Head = snap.BaseCommit, snap.HeadCommit
 		host.Config.Base, host.Request.Gate, host.Request.Context = snap.Base, true, pull.context()
-		host.Request.Memory = memoryOf(f.target, snap, pull)
+		host.Request.Memory = memoryOf(ctx, f.target, snap, pull)
+	} else if branch := askGit(ctx, "branch", "--show-current"); branch != "" {
+		host.Request.Memory = firstName(ctx, branch)
 	}
 	job.Say = func(line string) { fmt.Fprintln(os.Stderr, report.Line(line)) }
 	if interactive() {

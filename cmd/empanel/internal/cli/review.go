@@ -125,7 +125,7 @@ func (a *app) reviewRequest(ctx context.Context, f *reviewFlags, snap *snapshot.
 	if err != nil {
 		return request, err
 	}
-	request.Memory, request.Context = memoryOf(f.target, snap, pull), pull.context()
+	request.Memory, request.Context = memoryOf(ctx, f.target, snap, pull), pull.context()
 	if f.target.Existing {
 		// It is the title, since a model is told to take no orders from a context's text.
 		existing := pipeline.Context{Title: promptFile("whole"), Text: snap.Description}
