@@ -1,0 +1,79 @@
+package review
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"go.temporal.io/sdk/temporal"
+	"go.temporal.io/sdk/workflow"
+
+	"github.com/empanel-dev/empanel/pipeline"
+)
+
+const (
+	// maxAttempts bounds what lost workers can make one unit cost.
+	maxAttempts = 5
+	// Temporal ends a workflow, with no chance to set a status, at 2 MiB for a payload, 4 MiB for
+	// the activities that one task schedules, and 50 MiB or 51,200 events of history.
+	maxPayload = 1900 << 10
+	maxAtOnce  = 32
+	maxHistory = 40 << 20
+	maxEvents  = 45_000
+	// unitQueue ends the name of the queue for work that takes a slot. All else has its own, so
+	// that a push can cancel a review while every slot is taken.
+	unitQueue = "-units"
+)
+
+var errTooLarge = errors.New("the review is too large for Temporal; " +
+	"split the change, or review it with empanel review --pr")
+
+// stages drives a pinned review from its first stage to its result.
+func (r *run) stages(ctx workflow.Context) (*pipeline.Result, error) {
+	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
+		// The host has its own deadline on each attempt, and heartbeats show a lost worker.
+		StartToCloseTimeout: 24 * time.Hour, HeartbeatTimeout: r.job.LostAfter,
+		RetryPolicy: tries(maxAttempts),
+	})
+	inSlot := workflow.WithTaskQueue(ctx, workflow.GetInfo(ctx).TaskQueueName+unitQueue)
+	// Reviews that have begun go first, so that a backlog waits in Temporal and holds no copy of a tree.
+	last := workflow.WithPriority(inSlot, temporal.Priority{PriorityKey: 5})
+	next := workflow.ExecuteActivity(last, do.Start, r.job)
+	for {
+		var s step
+		if err := next.Get(ctx, &s); err != nil {
+			return nil, err
+		} else if s.State.Done() {
+			return &s.State.Result, nil
+		}
+		r.job.Digest = s.Digest
+		results, err := r.units(inSlot, s)
+		if err != nil {
+			return nil, err
+		}
+		if payloads, err := Converter.ToPayloads(r.job, s.State, results); err != nil || payloads.Size() > maxPayload {
+			return nil, cmp.Or(err, errTooLarge)
+		}
+		next = workflow.ExecuteActivity(ctx, do.Merge, r.job, s.State, results)
+	}
+}
+
+// units runs a stage's units. One that fails is a result like any other; an error is one that no
+// worker could run.
+func (r *run) units(ctx workflow.Context, s step) (results []pipeline.UnitResult, err error) {
+	results = make([]pipeline.UnitResult, len(s.Units))
+	running := workflow.NewSelector(ctx)
+	for started, ended := 0, 0; ended < len(s.Units) && err == nil; ended++ {
+		info := workflow.GetInfo(ctx)
+		if info.GetCurrentHistorySize() > maxHistory || info.GetCurrentHistoryLength() > maxEvents {
+			return nil, errTooLarge
+		}
+		for ; started < len(s.Units) && started-ended < min(s.AtOnce, maxAtOnce); started++ {
+			result := &results[started]
+			unit := workflow.ExecuteActivity(ctx, do.Unit, r.job, s.Units[started], len(s.Units))
+			running.AddFuture(unit, func(f workflow.Future) { err = f.Get(ctx, result) })
+		}
+		running.Select(ctx)
+	}
+	return results, err
+}
