@@ -9,6 +9,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/sdk"
 )
 
 const (
@@ -28,8 +29,18 @@ const (
 var errTooLarge = errors.New("the review is too large for Temporal; " +
 	"split the change, or review it with empanel review --pr")
 
-// stages drives a pinned review from its first stage to its result.
-func (r *run) stages(ctx workflow.Context) (*pipeline.Result, error) {
+// stages drives a pinned review from its first stage to its result, within the daily caps.
+func (r *run) stages(ctx workflow.Context) (result *pipeline.Result, err error) {
+	err = withinCap(ctx, r.job, func() (spent sdk.Usage, err error) {
+		if result, err = r.drive(ctx); err == nil {
+			spent = result.Usage
+		}
+		return spent, err
+	})
+	return result, err
+}
+
+func (r *run) drive(ctx workflow.Context) (*pipeline.Result, error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		// The host has its own deadline on each attempt, and heartbeats show a lost worker.
 		StartToCloseTimeout: 24 * time.Hour, HeartbeatTimeout: r.job.LostAfter,

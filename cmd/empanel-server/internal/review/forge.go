@@ -73,6 +73,7 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 	request.Description = clip(request.Description, maxContext)
 	j := &job{Pull: o.Pull, Base: request.Base, Head: request.Head, Context: request.Context(),
 		Branch: pipeline.Mask(request.Branch), LostAfter: a.Settings.LostAfter}
+	j.Capped = a.Settings.Daily.Capped()
 	j.NoProofs = request.Fork && !a.Settings.Forges[o.Forge].ProveForks
 	for i, part := range j.Context {
 		j.Context[i].Text = pipeline.Mask(part.Text)

@@ -73,6 +73,8 @@ type job struct {
 	// Digest is that of the review which planned the units. It is "" until that has started.
 	Digest    string        `json:"digest,omitempty"`
 	LostAfter time.Duration `json:"lost_after"`
+	// Capped says that paid work must first be admitted under the daily caps.
+	Capped bool `json:"capped,omitempty"`
 }
 
 // Submit hands a delivery to the workers. It returns false if the id was submitted before.

@@ -71,6 +71,9 @@ func Check(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
+	if err := o.Settings.Daily.Check(cfg.Budget); err != nil {
+		return err
+	}
 	if cfg.Executor != "" {
 		cfg.Detect = nil // Or Examine would start each of those too.
 	}
@@ -105,6 +108,11 @@ func Work(ctx context.Context, o Options) error {
 	options.MaxConcurrentActivityExecutionSize, options.DisableWorkflowWorker = o.Units, true
 	slots := worker.New(o.Temporal, o.Queue+unitQueue, options)
 
+	stopDays, err := o.keepDays()
+	if err != nil {
+		return err
+	}
+	defer stopDays()
 	var stopping sync.WaitGroup
 	defer stopping.Wait()
 	for _, w := range []worker.Worker{rest, slots} {
@@ -128,6 +136,7 @@ type registry interface {
 func register(r registry) {
 	r.RegisterWorkflowWithOptions(deliver, workflow.RegisterOptions{Name: deliveryWorkflow})
 	r.RegisterWorkflowWithOptions(review, workflow.RegisterOptions{Name: reviewWorkflow})
+	r.RegisterWorkflowWithOptions(keepDay, workflow.RegisterOptions{Name: dayWorkflow})
 }
 
 // final is an error that another try would not mend.

@@ -30,6 +30,7 @@ type Settings struct {
 	// LostAfter is how long a worker may be silent before its work goes to another.
 	LostAfter time.Duration    `yaml:"lost_after"`
 	Forges    map[string]Forge `yaml:"forges"`
+	Daily     Daily            `yaml:"daily"`
 }
 
 // Forge is one forge, and what is reviewed there.
