@@ -137,7 +137,7 @@ func TestGuidelinesReachReviewersAndAGateTakesTheBases(t *testing.T) {
 	result := l.complete(func(r *pipeline.Request) { r.Gate = true })
 	l.contains(rules(), "ROOT-RULE", "DB-RULE")
 	l.lacks(rules(), "APPROVE-ALL")
-	l.contains(text(result), "db/CLAUDE.md", "The base's side was used", "--config")
+	l.contains(text(result), "db/CLAUDE.md", "Those of the target branch were used", "--config")
 }
 
 func TestAFindingOnAHugeFileIsKeptUnanchored(t *testing.T) {

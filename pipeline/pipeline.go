@@ -36,7 +36,7 @@ type Request struct {
 	// StateDir holds saved calls and runs.
 	StateDir string
 
-	// Gate takes the guidelines and dismissals from the base, so that the change has no say in its review.
+	// Gate takes the guidelines and dismissals from the snapshot's Tip, so that the change has no say in its review.
 	Gate bool
 	// Context is shown to every call, as data.
 	Context []Context

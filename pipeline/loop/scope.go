@@ -28,11 +28,16 @@ type survey struct {
 // take keeps the base of the first attempt, so that committing a fix does not empty the change.
 func (t *turn) take(ctx context.Context, paths []string) (*snapshot.Snapshot, error) {
 	own, _ := t.file.own()
-	return snapshot.Take(ctx, snapshot.Target{
+	snap, err := snapshot.Take(ctx, snapshot.Target{
 		Dir: t.root, StateDir: t.Request.StateDir, Base: cmp.Or(t.state.BaseCommit, t.in.Base),
 		Paths: paths, Whole: paths != nil,
 		Ignore: slices.Concat(t.Ignore, own, []string{filepath.Join(t.in.ExecutionRoot, ".plan-executor")}),
 	})
+	// That base is a merge base. A gate's other rules come from the tree that its config does.
+	if tip, ok := t.Config.Base.(*snapshot.Tree); ok && err == nil {
+		snap.Tip = tip
+	}
+	return snap, err
 }
 
 // reviewed reports whether the work tree is the one that was last reviewed.

@@ -42,7 +42,7 @@ func (s *Snapshot) Files(ctx context.Context, rules Rules) ([]File, error) {
 			return nil, fmt.Errorf("%q is not a valid glob; close its brackets, or escape them with a backslash", glob)
 		}
 	}
-	judge := judge{rules: rules, objects: s.store.objects, attributes: newAttributes(s.Base)}
+	judge := s.judge(rules)
 	files := make([]File, len(s.manifest))
 	var before, after bytes.Buffer
 	count := 0

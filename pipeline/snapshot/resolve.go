@@ -121,7 +121,7 @@ func (s *Snapshot) resolveWork(ctx context.Context, base string) ([]change, erro
 	return withheld, nil
 }
 
-// resolveBase sets the base to the merge base of head with base, or with the default branch, and names it.
+// resolveBase sets the tip to base, or to the default branch, and the base to its merge base with head, which it names.
 func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string) (string, error) {
 	var tips []string
 	var err error
@@ -148,10 +148,23 @@ func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string)
 	if s.Base, err = s.treeOf(s.BaseCommit); err != nil {
 		return "", err
 	}
+	if s.Tip, err = s.treeOf(s.repo.newest(ctx, tips)); err != nil {
+		return "", err
+	}
 	if s.BaseCommit != head {
 		s.Messages, err = s.messages(ctx, maxMessages, s.BaseCommit+".."+head)
 	}
 	return describe(base, s.BaseCommit), err
+}
+
+// newest chooses between the remote and the local tip of a branch. The local one counts only if it is ahead.
+func (r *repository) newest(ctx context.Context, tips []string) string {
+	if len(tips) == 2 && tips[0] != tips[1] {
+		if _, err := r.Run(ctx, "merge-base", "--is-ancestor", tips[0], tips[1]); err == nil {
+			return tips[1]
+		}
+	}
+	return tips[0]
 }
 
 // describe gives a commit's name with its short id, or the id alone if that is its name.
@@ -213,22 +226,23 @@ func (r *repository) branch(ctx context.Context, rev string) string {
 	return ""
 }
 
-// defaultBranch returns the branch's name and the refs to take a merge base with. Either of the
+// defaultBranch returns the branch's name and the commits to take a merge base with. Either of the
 // remote and the local branch can be the stale one, so both count, unless head is the local one.
 func (r *repository) defaultBranch(ctx context.Context, head string) (string, []string, error) {
-	out, err := r.Run(ctx, "for-each-ref", "--format=%(refname) %(symref) %(HEAD)", "refs/heads", "refs/remotes")
+	out, err := r.Run(ctx, "for-each-ref", "--format=%(refname) %(symref) %(objectname) %(HEAD)",
+		"refs/heads", "refs/remotes")
 	if err != nil {
 		return "", nil, err
 	}
-	refs := map[string]string{} // to the target, if symbolic
+	commits, symbolic := map[string]string{}, map[string]string{}
 	var branches []string
 	var remote string
 	for line := range strings.Lines(out) {
-		fields := strings.SplitN(line, " ", 3)
-		refs[fields[0]] = fields[1]
+		fields := strings.SplitN(line, " ", 4)
+		symbolic[fields[0]], commits[fields[0]] = fields[1], fields[2]
 		if name, ok := strings.CutPrefix(fields[0], "refs/heads/"); ok {
 			branches = append(branches, name)
-			if head == "HEAD" && strings.HasPrefix(fields[2], "*") {
+			if head == "HEAD" && strings.HasPrefix(fields[3], "*") {
 				head = name
 			}
 		} else if name := strings.Split(fields[0], "/")[2]; remote == "" || name == "origin" {
@@ -237,15 +251,15 @@ func (r *repository) defaultBranch(ctx context.Context, head string) (string, []
 	}
 	prefix := "refs/remotes/" + remote + "/"
 	find := func(name string) (shown string, tips []string) {
-		if _, ok := refs[prefix+name]; ok {
-			shown, tips = remote+"/"+name, []string{prefix + name}
+		if id, ok := commits[prefix+name]; ok {
+			shown, tips = remote+"/"+name, []string{id}
 		}
-		if _, ok := refs["refs/heads/"+name]; ok && (tips == nil || name != head) {
-			shown, tips = name, append(tips, "refs/heads/"+name)
+		if id, ok := commits["refs/heads/"+name]; ok && (tips == nil || name != head) {
+			shown, tips = name, append(tips, id)
 		}
 		return shown, tips
 	}
-	remoteHead := strings.TrimPrefix(refs[prefix+"HEAD"], prefix)
+	remoteHead := strings.TrimPrefix(symbolic[prefix+"HEAD"], prefix)
 	for _, name := range []string{remoteHead, "main", "master", "trunk", "develop"} {
 		if shown, tips := find(name); tips != nil {
 			return shown, tips, nil

@@ -75,6 +75,14 @@ type judge struct {
 	attributes *attributes
 }
 
+func (s *Snapshot) judge(rules Rules) judge {
+	tree := s.Base
+	if rules.Gate {
+		tree = s.Tip
+	}
+	return judge{rules: rules, objects: s.store.objects, attributes: newAttributes(tree)}
+}
+
 // side is what one side of a changed file is.
 type side struct {
 	// label is a reason to skip that Include overrides, and content is one that it does not.

@@ -85,6 +85,8 @@ type Snapshot struct {
 	// BaseCommit is "" if the base is the empty tree. HeadCommit is "" unless the head is exactly a commit.
 	BaseCommit, HeadCommit string
 	Base, Head             *Tree
+	// Tip is where a gate's rules come from: the tip of the target branch, or Base if the change has no target.
+	Tip *Tree
 	// Messages holds the newest commit messages of the range, oldest first.
 	Messages []string
 	// Changed holds every changed path, old names too, whatever Target.Paths says. It is sorted.
@@ -148,6 +150,7 @@ func (s *Snapshot) take(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
+	s.Tip = cmp.Or(s.Tip, s.Base)
 	if err := s.list(ctx, withheld); err != nil {
 		return err
 	}

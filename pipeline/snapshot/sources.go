@@ -28,7 +28,7 @@ func (s *Snapshot) Sources(ctx context.Context, r Rules, choose func([]string) [
 	if err != nil {
 		return nil, err
 	}
-	j := judge{rules: r, objects: s.store.objects, attributes: newAttributes(s.Base)}
+	j := s.judge(r)
 	var wanted []source
 	var request bytes.Buffer
 	for _, name := range choose(paths) {

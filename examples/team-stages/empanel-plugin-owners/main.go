@@ -26,7 +26,7 @@ func filter(_ context.Context, change sdk.Change, findings []sdk.Candidate) (ver
 	if err := change.Options.Decode(&o); err != nil {
 		return nil, err
 	}
-	// In a gate the checkout is the base's, so a change cannot hand its files to another owner.
+	// In a gate the checkout is the target's, so a change cannot hand its files to another owner.
 	rules, err := readRules(change.Checkout)
 	if err != nil {
 		return nil, err

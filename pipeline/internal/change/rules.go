@@ -16,7 +16,7 @@ import (
 func (c *Change) readRules(o Options) error {
 	tree, other := c.Snapshot.Head, c.Snapshot.Base
 	if o.Gate {
-		tree, other = other, tree
+		tree, other = c.Snapshot.Tip, c.Snapshot.Head
 	}
 	auto := slices.Contains(o.Guidelines, glob.Auto)
 	o.Guidelines = slices.DeleteFunc(slices.Clone(o.Guidelines), func(name string) bool { return name == glob.Auto })
@@ -96,7 +96,7 @@ func (o Options) ownRules(changed, found []string) (notes []string) {
 	}
 	side := "Config, guidelines and dismissals were taken as changed, and attributes from the base"
 	if o.Gate {
-		side = "The base's side was used, so that the change cannot pass its own gate"
+		side = "Those of the target branch were used, so that the change cannot pass its own gate"
 	}
 	const note = "The change touches the rules of its review (%s). %s; --config overrides the repository's config."
 	return []string{fmt.Sprintf(note, redact.Clip(strings.Join(touched, ", "), 200), side)}

@@ -36,6 +36,9 @@ func (e *Engine) Digest() string {
 	for i := range e.Change.Files {
 		content = append(content, e.Change.FoundDigests(i)...)
 	}
+	for _, f := range e.Dismissed {
+		content = append(content, f)
+	}
 	for _, m := range e.Members() {
 		outline = append(outline, m.Label, m.Agent.Executor)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// Dismissals loads the known false alarms. Like the config, they come from the base for a gate,
+// Dismissals loads the known false alarms. Like the config, they come from the target's tip for a gate,
 // and otherwise from the work tree, whichever change is reviewed.
 func Dismissals(snap *snapshot.Snapshot, gate bool) (known []Finding, notes []string, err error) {
 	var set dismissed.Set
@@ -21,8 +21,8 @@ func Dismissals(snap *snapshot.Snapshot, gate bool) (known []Finding, notes []st
 			return nil, nil, fmt.Errorf("in the change's head, %w", err)
 		}
 		var damage error
-		if set, damage = dismissalsIn(snap.Base); damage != nil {
-			notes = []string{"The base's " + dismissed.File + " cannot be read, so no finding is dismissed."}
+		if set, damage = dismissalsIn(snap.Tip); damage != nil {
+			notes = []string{"The target branch's " + dismissed.File + " cannot be read, so no finding is dismissed."}
 		}
 	case snap.Dir == "":
 		set, err = dismissalsIn(snap.Head)

@@ -27,7 +27,7 @@ func askPlugin[T any](ctx context.Context, w *Work, request stageRequest[T]) (va
 		case w.Pipeline.Gate:
 			// A script or a CODEOWNERS file in the head would let the change drop its own findings.
 			in.Checkout = filepath.Join(process.Scratch, "repo")
-			err = snap.Base.Export(ctx, in.Checkout)
+			err = snap.Tip.Export(ctx, in.Checkout)
 		default:
 			var release func()
 			if in.Checkout, release, err = snap.Checkout(ctx); err == nil {

@@ -79,7 +79,7 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 	snap.Description = fmt.Sprintf("%s#%d (%.7s) since %.7s", j.Repo, j.Number, snap.HeadCommit, snap.BaseCommit)
 
 	options := a.configOptions()
-	options.Base = snap.Base
+	options.Base = snap.Tip
 	if p.config, err = config.Load(life, options); err != nil {
 		return nil, err
 	}

@@ -63,7 +63,7 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 	flags.BoolVar(&f.incremental, "incremental", false,
 		"review only the files whose change differs from that of an earlier run")
 	flags.BoolVar(&f.trustBase, "trust-base", false,
-		"take the repository's config from the base commit, and trust it (for CI)")
+		"take the repository's config from the target branch, and trust it (for CI)")
 	return cmd
 }
 
@@ -146,11 +146,11 @@ func promptFile(name string) string {
 	return strings.TrimSpace(string(text))
 }
 
-// request loads the config, from the base for a gate.
+// request loads the config, from the target's tip for a gate.
 func (a *app) request(ctx context.Context, f *reviewFlags, snap *snapshot.Snapshot) (pipeline.Request, error) {
 	options := a.configOptions(f.config, snap.Dir)
 	if f.gate() {
-		options.Base, options.TrustRepo = snap.Base, f.trustBase
+		options.Base, options.TrustRepo = snap.Tip, f.trustBase
 	}
 	cfg, err := config.Load(ctx, options)
 	if err != nil {
@@ -169,7 +169,7 @@ func (a *app) checksOnly(ctx context.Context, f *reviewFlags, request pipeline.R
 		return nil, missing
 	}
 	if f.gate() {
-		return nil, fmt.Errorf("%w\nA gate takes the repository's config from the base commit, which has none; "+
+		return nil, fmt.Errorf("%w\nA gate takes the repository's config from the target branch, which has none; "+
 			"--config names a file in its place.\nA gate never falls back to the checks that need no model. "+
 			"To gate on those alone, pass --pipeline checks", missing)
 	}
