@@ -39,6 +39,7 @@ const (
 	pipelineFolder = ".empanel"
 	// provingPreset is the one preset that runs a model's code.
 	provingPreset = "deep"
+	inBase        = " (in the base commit)"
 )
 
 // open reads a file as a layer. It returns an error only when the file is missing.
@@ -48,7 +49,7 @@ func (l *loader) open(f file) (*layer, error) {
 	case f.origin == embedded:
 		y.name = "preset " + strings.TrimSuffix(f.path, ".yaml")
 	case f.origin == repository && l.Base != nil:
-		y.name += " (in the base commit)"
+		y.name += inBase
 	}
 	text, err := l.read(f)
 	if errors.Is(err, errMissing) {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/knadh/koanf/providers/confmap"
 	"github.com/knadh/koanf/v2"
+
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
 // Options says where the settings are. Load reads nothing that is not named here.
@@ -44,6 +46,9 @@ type Options struct {
 	// Env is in the form of os.Environ.
 	Env   []string
 	Flags Agent
+
+	// gated is set by ForGate.
+	gated *snapshot.Snapshot
 }
 
 // Source is a git tree.
@@ -81,6 +86,14 @@ type loader struct {
 	// ownAddresses holds those that trusted files name, and withheld those that wait for trust.
 	ownAddresses []string
 	withheld     UntrustedError
+	// unreachable says that a pack or a submodule could not be fetched, which may be no fault of any file.
+	unreachable bool
+	// ownPipeline says that the pipeline which was asked for is a file of the repository.
+	ownPipeline bool
+	// vouched holds the addresses that TrustRepo allowed. The check of a change's config may use the target's.
+	vouched []string
+	// onlyCheck ends the load once the settings are known to be right, with no config.
+	onlyCheck bool
 }
 
 func newLoader(ctx context.Context, options Options) *loader {
@@ -110,6 +123,9 @@ func (l *loader) reject(y *layer, key []string, format string, args ...any) {
 // Load merges and checks the settings, and fills in all that they leave out. Its error lists every
 // problem, or is an [*UntrustedError].
 func Load(ctx context.Context, options Options) (*Config, error) {
+	if options.gated != nil {
+		return loadGate(ctx, options)
+	}
 	return newLoader(ctx, options).load()
 }
 
@@ -147,7 +163,7 @@ func (l *loader) load() (*Config, error) {
 		return nil, cmp.Or(l.problems.err(), fmt.Errorf("merge the config: %w", err))
 	}
 	l.resolve()
-	if err := l.problems.err(); err != nil {
+	if err := l.problems.err(); err != nil || l.onlyCheck {
 		return nil, err
 	}
 	if untrusted != nil && !l.TrustRepo && !l.Inspect {
@@ -248,6 +264,7 @@ func (l *loader) pipeline(name, where string) chain {
 		l.fail(where, "%q is not a preset, and there is no %s/%s.yaml%s", name, pipelineFolder, lower,
 			choices(name, Pipelines(l.Root)))
 	}
+	l.ownPipeline = y != nil
 	return l.follow(y)
 }
 

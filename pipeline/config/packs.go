@@ -59,7 +59,7 @@ func (l *loader) packFile(y *layer, key []string) (file, bool) {
 		}
 		l.fail(y.where(sub(key, "ref")...), "%v%s", got.err, near)
 	} else if got.err != nil && !got.reported {
-		got.reported = true
+		got.reported, l.unreachable = true, true
 		l.fail(y.where(key...), "%v", got.err)
 	}
 	if got.err != nil {

@@ -104,6 +104,7 @@ func (b *baseTree) mount(folder, commit string) *mount {
 		}
 		m.err = fmt.Errorf("and %w", m.err)
 	}
+	l.unreachable = true
 	m.err = fmt.Errorf("the base has the submodule %s at commit %.12s, %w", folder, commit, m.err)
 	return m
 }

@@ -21,6 +21,9 @@ func addressDigest(address pack.Address) string {
 // state folder too, which another repository may have fetched.
 func (l *loader) mayFetch(address pack.Address) bool {
 	if l.TrustRepo {
+		l.vouched = append(l.vouched, address.String())
+	}
+	if slices.Contains(l.vouched, address.String()) {
 		return true
 	}
 	if l.tunes() {

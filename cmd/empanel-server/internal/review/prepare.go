@@ -78,9 +78,7 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 	snap.Branch = j.Branch
 	snap.Description = fmt.Sprintf("%s#%d (%.7s) since %.7s", j.Repo, j.Number, snap.HeadCommit, snap.BaseCommit)
 
-	options := a.configOptions()
-	options.Base = snap.Tip
-	if p.config, err = config.Load(life, options); err != nil {
+	if p.config, err = config.Load(life, a.configOptions().ForGate(snap)); err != nil {
 		return nil, err
 	}
 	if j.NoProofs {

@@ -104,7 +104,7 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 				pull.ref, snap.HeadCommit)
 		}
 		job.Target.Base, job.Target.Head = snap.BaseCommit, snap.HeadCommit
-		host.Config.Base, host.Request.Gate, host.Request.Context = snap.Tip, true, pull.context()
+		host.Config, host.Request.Gate, host.Request.Context = host.Config.ForGate(snap), true, pull.context()
 		host.Request.Memory = memoryOf(ctx, f.target, snap, pull)
 	} else if branch := askGit(ctx, "branch", "--show-current"); branch != "" {
 		host.Request.Memory = firstName(ctx, branch)

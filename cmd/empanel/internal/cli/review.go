@@ -150,7 +150,8 @@ func promptFile(name string) string {
 func (a *app) request(ctx context.Context, f *reviewFlags, snap *snapshot.Snapshot) (pipeline.Request, error) {
 	options := a.configOptions(f.config, snap.Dir)
 	if f.gate() {
-		options.Base, options.TrustRepo = snap.Tip, f.trustBase
+		options.TrustRepo = f.trustBase
+		options = options.ForGate(snap)
 	}
 	cfg, err := config.Load(ctx, options)
 	if err != nil {
@@ -169,9 +170,9 @@ func (a *app) checksOnly(ctx context.Context, f *reviewFlags, request pipeline.R
 		return nil, missing
 	}
 	if f.gate() {
-		return nil, fmt.Errorf("%w\nA gate takes the repository's config from the target branch, which has none; "+
-			"--config names a file in its place.\nA gate never falls back to the checks that need no model. "+
-			"To gate on those alone, pass --pipeline checks", missing)
+		return nil, fmt.Errorf("%w\nA gate takes the repository's config from the target branch, which has none "+
+			"that loads; --config names a file in its place.\nA gate never falls back to the checks that need no "+
+			"model. To gate on those alone, pass --pipeline checks", missing)
 	}
 	options := a.configOptions(configFlags{pipeline: "checks"}, request.Snapshot.Dir)
 	cfg, err := config.Load(ctx, options)
