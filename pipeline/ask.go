@@ -10,6 +10,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
@@ -69,9 +70,7 @@ func Ask(ctx context.Context, request Request, q Question) (a Answer, err error)
 	pieces, err := whole(shown, capacity)
 	if err != nil && q.About != nil && capacity >= leastAround {
 		// Half is left for the tools, by which the agent reads the rest.
-		if piece, changed := shown.Around(*q.About, capacity/2); changed {
-			pieces = []shard.Piece{piece}
-		}
+		pieces = stage.NewNear(shown, capacity/2).Pieces(finding.Finding{Finding: *q.About, Anchored: true})
 	} else if err != nil {
 		return a, err
 	}

@@ -63,7 +63,9 @@ func TestFindingsArePlacedInTheSnapshot(t *testing.T) {
 	l := newLab(t).quick()
 	l.commit(map[string]string{"b/x.py": "other = 1\n", "gone.py": "old = 1\n"})
 	l.git("rm", "-q", "gone.py")
-	l.write(map[string]string{"x.py": "twice()\r\nonce()\r\ntwice()\r\n", "src/deep.py": "a = 1\n"})
+	l.write(map[string]string{"x.py": "twice()\r\nonce()\r\ntwice()\r\n", "src/deep.py": "a = 1\n",
+		"cart/index.ts": "price / 0\nshared()\nboth()\n", "user/index.ts": "shared()\nname = ''\nboth()\n",
+		"src/x.py": "only_here()\n"})
 	var given []sdk.Finding
 	want := map[string]string{}
 	for i, c := range []struct {
@@ -88,7 +90,17 @@ func TestFindingsArePlacedInTheSnapshot(t *testing.T) {
 		{"pay.py", 2, "return 0", "pay.py:2 trueold"},
 		{"gone.py", 1, "old = 1", "gone.py:1 trueold"},
 		{"invented.py", 1, "", "invented.py:1 false"},
-		{"../outside", 1, "", "../outside:1 falseits file is not in the snapshot"},
+		{"../outside", 1, "", "outside:1 false"},
+		{"/etc/hosts", 1, "localhost", "etc/hosts:1 false"},
+		{"..", 1, "", ".:1 false"},
+		{"../pay.py", 5, "return None", "pay.py:5 true"},
+		{"index.ts", 1, "price / 0", "cart/index.ts:1 true"},
+		{"./index.ts:7", 7, "name = ''", "user/index.ts:2 true"},
+		{"index.ts", 1, "shared()", "user/index.ts:1 true"},
+		{"./index.ts", 3, "both()", "index.ts:3 false"},
+		{"lib/cart/index.ts", 1, "price / 0", "cart/index.ts:1 true"},
+		{"x.py", 1, "only_here()", "src/x.py:1 true"},
+		{"x.py", 1, "... once() ...", "x.py:2 true"},
 	} {
 		given = append(given, sdk.Finding{Path: c.path, Line: c.line, Evidence: c.evidence, Title: strconv.Itoa(i),
 			Severity: sdk.Low, Confidence: 90})

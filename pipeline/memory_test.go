@@ -219,9 +219,8 @@ func TestAFindingAboutAFileThatIsMissingIsKept(t *testing.T) {
 	outside := missing
 	outside.Path = "../2.sql"
 	d := newDay(t, missing, outside)
-	result := d.complete()
-	d.equal([]any{standing(result), result.Dropped[0].Path},
-		[]any{[]string{"new high migrations/2.sql:1 No migration"}, "../2.sql"})
+	d.equal(standing(d.complete()),
+		[]string{"new high 2.sql:1 No migration", "new high migrations/2.sql:1 No migration"})
 }
 
 func TestAFindingFollowsItsOwnLineAndReturnsWhenItsFixIsUndone(t *testing.T) {

@@ -94,19 +94,3 @@ func (c *Change) RuleSizes(file, capacity int) map[string]int {
 	}
 	return sizes
 }
-
-// Around returns the piece of diff that holds the finding's line, or is the first one after it.
-func (c *Change) Around(f sdk.Finding, room int) (piece shard.Piece, shown bool) {
-	i, changed := c.Index(f.Path)
-	if !changed || c.Files[i].Skip != "" {
-		return piece, false
-	}
-	for _, piece = range shard.Cut(i, c.Files[i].File, room) {
-		for line := range c.Slice(piece).Lines() {
-			if f.Side == "old" && line.Old >= f.Line || f.Side == "" && line.New >= f.Line {
-				return piece, true
-			}
-		}
-	}
-	return piece, true
-}

@@ -22,7 +22,7 @@ func (e *Engine) Finish(state stage.State) *record.Result {
 		result.Status = record.Incomplete
 	}
 	if e.Memory != "" && result.Status == record.Complete {
-		if err := e.Memory.Update(result, finding.NewPlacer(e.Change)); err != nil {
+		if err := e.Memory.Update(result, e.Placer()); err != nil {
 			result.Notes = append(result.Notes, "The next review will not remember this one: "+store.Cause(err))
 		}
 	}

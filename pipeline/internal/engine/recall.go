@@ -13,7 +13,7 @@ import (
 // Recall finds the dismissed findings' lines, and gives the pipeline the open findings that it can speak for.
 // The notes account for the rest, which stay open for another review.
 func Recall(p *stage.Pipeline, file memory.File, fresh bool) (notes []string, err error) {
-	places := finding.NewPlacer(p.Change)
+	places := p.Placer()
 	for i, f := range p.Dismissed {
 		if _, changed := p.Change.Index(f.Path); changed {
 			if err := places.Follow(&f); err != nil {

@@ -74,7 +74,7 @@ func (e *Engine) reuse(state *stage.State) error {
 	for _, file := range earlier.Files {
 		wasChanged[file.Path] = file.State != record.Skipped
 	}
-	places := finding.NewPlacer(e.Change)
+	places := e.Placer()
 	for _, f := range slices.Concat(earlier.Findings, earlier.Dropped) {
 		f.Reviewers = slices.DeleteFunc(f.Reviewers, func(label string) bool { return !reusable[label] })
 		if f.State, f.Recheck = "", ""; f.Dismissed {
@@ -83,7 +83,8 @@ func (e *Engine) reuse(state *stage.State) error {
 		// So do today's filters. What one dropped may never have come before the validator.
 		unjudged := f.FilteredBy != "" && !f.Validated || f.Reason == "" && earlier.Status == record.Incomplete
 		f = finding.Unfiltered(f)
-		stale := !shared[f.Path] && (wasChanged[f.Path] || f.Reason != "" || !places.Exists(f.Path))
+		gone := f.Anchored && !places.Exists(f.Path) // The file of one that had no place may never have been there.
+		stale := !shared[f.Path] && (wasChanged[f.Path] || f.Reason != "" || gone)
 		if stale || len(f.Reviewers) == 0 {
 			continue
 		}

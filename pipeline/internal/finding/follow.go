@@ -1,31 +1,32 @@
 package finding
 
-import (
-	"slices"
-
-	"github.com/empanel-dev/empanel/pipeline/internal/redact"
-)
+import "slices"
 
 // Follow moves an earlier finding to where its line is now, which may be in a renamed file. If the line was
 // edited or removed, the finding is no longer anchored.
 func (p *Placer) Follow(f *Finding) error {
 	moved, best := *f, 0
-	moved.settle(*f, nil, 0) // Unless a file is found for it.
+	moved.unanchor() // Unless a file is found for it.
 	for _, path := range p.successors(f.Path) {
-		lines, err := p.read(path, f.Side)
+		// The file is only a guess unless git or the lines round it agree.
+		i, _ := p.change.Index(path)
+		known, least := path == f.Path || p.change.Files[i].OldPath == f.Path, 0
+		if !known {
+			if least = max(best, ownLine+neighbour); len(f.Excerpt) == 0 {
+				continue
+			}
+		}
+		t, err := p.read(path, f.Side)
 		if err != nil {
 			return err
 		}
-		line, score := f.bestLine(lines)
-		// The file is only a guess unless git or the lines round it agree.
-		i, _ := p.change.Index(path)
-		known := path == f.Path || p.change.Files[i].OldPath == f.Path
-		if !known && score <= max(best, ownLine+neighbour) {
+		line, score := p.bestLine(f, t, least)
+		if !known && line == 0 {
 			continue
 		}
 		moved, best = *f, score
 		if moved.Path = path; f.Anchored {
-			moved.settle(*f, lines, line)
+			p.settle(&moved, *f, t, line)
 		}
 		if known {
 			break
@@ -55,9 +56,11 @@ func (p *Placer) successors(path string) (paths []string) {
 // taken for its twin in another function.
 const ownLine, neighbour = 3, 2
 
-// bestLine returns the nearest of the lines that are most like the finding's, with those round it.
-func (f *Finding) bestLine(lines []string) (best, score int) {
+// bestLine returns the nearest of the lines that are most like the finding's, with those round it, or 0
+// if none scores above the least.
+func (p *Placer) bestLine(f *Finding, t *text, least int) (best, score int) {
 	const offsets = 4
+	lines, score := t.lines, least
 	perfect := ownLine + neighbour*min(offsets, offsets*len(f.Excerpt))
 	for distance := 0; distance <= max(f.Line, len(lines)) && score < perfect; distance++ {
 		for _, n := range []int{f.Line + distance, f.Line - distance} {
@@ -70,7 +73,7 @@ func (f *Finding) bestLine(lines []string) (best, score int) {
 					points += neighbour
 				}
 			}
-			if points+ownLine > score && placeOf(f.Path, lines[n-1]) == f.Place {
+			if points+ownLine > score && p.placeAt(f.Path, t, n) == f.Place {
 				points += ownLine
 			}
 			if points > score {
@@ -87,22 +90,24 @@ func (f *Finding) reads(was int, lines []string, n int) bool {
 	if i < 0 || i >= len(f.Excerpt) || !inFile {
 		return !inFile && (i < 0 || i >= len(f.Excerpt))
 	}
-	return f.Excerpt[i].Text == redact.Clip(lines[n-1], maxExcerptLine)
+	return f.Excerpt[i].is(lines[n-1])
 }
 
 // settle puts the finding on the line, if that is still the earlier one's.
-func (f *Finding) settle(earlier Finding, lines []string, line int) {
-	if line == 0 || placeOf(earlier.Path, lines[line-1]) != earlier.Place {
-		f.Anchored, f.Excerpt, f.Suggestion = false, nil, ""
+func (p *Placer) settle(f *Finding, earlier Finding, t *text, line int) {
+	if line == 0 || p.placeAt(earlier.Path, t, line) != earlier.Place {
+		f.unanchor()
 		return
 	}
 	f.moveTo(line)
-	f.quote(lines)
-	f.Place = placeOf(f.Path, lines[line-1])
+	f.quote(t.lines)
+	f.Place = p.placeAt(f.Path, t, line)
 	// A suggestion holds only for the lines that it was written for, and may have been applied round them.
-	edited := func(l Line) bool { return !earlier.reads(l.Number, lines, l.Number+line-earlier.Line) }
+	edited := func(l Line) bool { return !earlier.reads(l.Number, t.lines, l.Number+line-earlier.Line) }
 	if n := len(earlier.Excerpt); n == 0 || earlier.Excerpt[n-1].Number < earlier.EndLine ||
 		slices.ContainsFunc(earlier.Excerpt, edited) {
 		f.Suggestion = ""
 	}
 }
+
+func (f *Finding) unanchor() { f.Anchored, f.Excerpt, f.Suggestion = false, nil, "" }

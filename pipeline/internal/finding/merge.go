@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/answer"
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -59,12 +61,27 @@ func (f *Finding) absorb(duplicate Finding) {
 	if duplicate.Path != f.Path {
 		f.RelatedFiles = union(f.RelatedFiles, []string{duplicate.Path})
 	}
+	f.AlsoAt = union(f.AlsoAt, duplicate.AlsoAt)
 	if duplicate.Path != f.Path || duplicate.Line != f.Line {
-		place := fmt.Sprintf("%s:%d %s", duplicate.Path, duplicate.Line, duplicate.Title)
-		f.AlsoAt = union(f.AlsoAt, duplicate.AlsoAt, []string{place})
+		f.AlsoAt = union(f.AlsoAt, []string{fmt.Sprintf("%s:%d %s", duplicate.Path, duplicate.Line, duplicate.Title)})
 	} else if f.Suggestion == "" && f.EndLine == duplicate.EndLine && f.Side == duplicate.Side {
 		f.Suggestion = duplicate.Suggestion
 	}
+}
+
+var alsoAt = lazy.Regexp(`(?s)^(.*?):(\d+) (.*)$`)
+
+// Duplicates reads the entries of AlsoAt, each of which gives a path, a line and a title.
+func (f Finding) Duplicates() (all []sdk.Finding) {
+	for _, entry := range f.AlsoAt {
+		other := sdk.Finding{Path: entry}
+		if parts := alsoAt().FindStringSubmatch(entry); parts != nil {
+			other.Path, other.Title = parts[1], parts[3]
+			other.Line, _ = strconv.Atoi(parts[2])
+		}
+		all = append(all, other)
+	}
+	return all
 }
 
 func union(lists ...[]string) []string {

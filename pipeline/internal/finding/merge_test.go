@@ -35,3 +35,13 @@ func TestAVerdictSetsTruthAndWeightApart(t *testing.T) {
 		t.Errorf("%d kept\n%s", len(kept), diff)
 	}
 }
+
+func TestADuplicateOnTheSameLineBringsItsOtherPlaces(t *testing.T) {
+	here := Finding{Finding: sdk.Finding{Path: "a.go", Line: 3, Title: "Leak"}}
+	carried := here
+	carried.AlsoAt = []string{"b c.go:7 Leaks: too"}
+	want := []sdk.Finding{{Path: "b c.go", Line: 7, Title: "Leaks: too"}}
+	if diff := cmp.Diff(want, Gather([]Finding{here}, []Finding{carried})[0].Duplicates()); diff != "" {
+		t.Error(diff)
+	}
+}

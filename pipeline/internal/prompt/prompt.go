@@ -48,6 +48,9 @@ type Material struct {
 type Candidate struct {
 	ID string `json:"id"`
 	sdk.Finding
+	// Unplaced says that its quote was not found at its place. Code is what the diff may not show of that place.
+	Unplaced bool   `json:"-"`
+	Code     string `json:"-"`
 }
 
 // Earlier is a finding of an earlier review, which a candidate may repeat.
@@ -135,7 +138,11 @@ func Review(label string, m Material, brief string, validated bool) Prompt {
 // Validate asks for a score for each candidate. An empty brief is the built-in one.
 func Validate(label string, m Material, brief string, threshold int, candidates []Candidate) Prompt {
 	form := strings.Replace(file("validate-answer"), "{threshold}", strconv.Itoa(threshold), 1)
-	task := section("Your task", cmp.Or(brief, file("validate"))) + section("Your answer", form)
+	task := section("Your task", cmp.Or(brief, file("validate")))
+	if slices.ContainsFunc(candidates, func(c Candidate) bool { return c.Unplaced }) {
+		task += file("unplaced") + "\n"
+	}
+	task += section("Your answer", form)
 	return compose("validate", label, m, candidates, task).among(m.Earlier)
 }
 
@@ -229,7 +236,11 @@ func (c Candidate) String() string {
 	if c.Side == "old" {
 		place += " (a removed line)"
 	}
-	return fmt.Sprintf("id %s, %s, %s: %s\nQuote: %s\n%s\n\n", c.ID, c.Severity, place, c.Title, c.Evidence, c.Body)
+	if c.Unplaced {
+		place += " (place not confirmed)"
+	}
+	const form = "id %s, %s, %s: %s\nQuote: %s\n%s%s\n\n"
+	return fmt.Sprintf(form, c.ID, c.Severity, place, c.Title, c.Evidence, c.Code, c.Body)
 }
 
 func section(title, text string) string {

@@ -19,6 +19,9 @@ type Piece struct {
 	File int `json:"file"`
 	From int `json:"from,omitempty"`
 	To   int `json:"to"`
+	// Old and New are the numbers that a context line would have at From. Slice counts them if both are 0.
+	Old int `json:"old,omitempty"`
+	New int `json:"new,omitempty"`
 }
 
 // Item is a file to place.
@@ -136,14 +139,29 @@ func familyOf(name string) string {
 // between lines, else within a line.
 func Cut(index int, f sdk.File, room int) []Piece {
 	var pieces []Piece
-	for from := 0; ; {
-		to := from + cutPoint(f.Diff[from:], room-headerCost)
-		pieces = append(pieces, Piece{index, from, to})
-		if from = to; to == len(f.Diff) {
+	for piece := (Piece{File: index}); ; piece = piece.At(f.Diff, piece.To) {
+		piece.To = piece.From + cutPoint(f.Diff[piece.From:], room-headerCost)
+		if pieces = append(pieces, piece); piece.To == len(f.Diff) {
 			return pieces
 		}
 	}
 }
+
+// At returns an empty piece at an offset that is not before p's start. It reads only the diff between the two.
+func (p Piece) At(diff string, offset int) Piece {
+	if last := strings.LastIndexByte(diff[p.From:offset], '\n'); last >= 0 {
+		rows := p.header() + diff[rowStart(diff, p.From):p.From+last+1] + " \n"
+		for line := range (sdk.File{Diff: rows}).Lines() {
+			p.Old, p.New = line.Old, line.New
+		}
+	}
+	p.From, p.To = offset, offset
+	return p
+}
+
+func (p Piece) header() string { return fmt.Sprintf("@@ -%d +%d @@\n", p.Old, p.New) }
+
+func rowStart(diff string, offset int) int { return strings.LastIndexByte(diff[:offset], '\n') + 1 }
 
 func cutPoint(diff string, room int) int {
 	end := 0
@@ -175,19 +193,16 @@ func cutPoint(diff string, room int) int {
 func Slice(f sdk.File, p Piece) sdk.File {
 	whole := f.Diff
 	f.Diff = whole[p.From:p.To]
-	rowStart := strings.LastIndexByte(whole[:p.From], '\n') + 1
-	if p.From == 0 || rowStart == p.From && whole[p.From] == '@' {
+	row := rowStart(whole, p.From)
+	if p.From == 0 || row == p.From && whole[p.From] == '@' {
 		return f
 	}
-	// The numbers of the piece's first line are those that a context line in its place would have.
-	hunkStart := strings.LastIndex(whole[:rowStart], "\n@@ ") + 1
-	var first sdk.Line
-	for first = range (sdk.File{Diff: whole[hunkStart:rowStart] + " \n"}).Lines() {
-		continue
+	if p.Old == 0 && p.New == 0 {
+		p = Piece{}.At(whole, p.From)
 	}
-	if rowStart < p.From {
-		f.Diff = whole[rowStart:rowStart+1] + f.Diff
+	if row < p.From {
+		f.Diff = whole[row:row+1] + f.Diff
 	}
-	f.Diff = fmt.Sprintf("@@ -%d +%d @@\n", first.Old, first.New) + f.Diff
+	f.Diff = p.header() + f.Diff
 	return f
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/sdk"
@@ -57,19 +55,12 @@ var filter = &Kind{
 	},
 }
 
-// alsoAt reads an entry of a finding's AlsoAt.
-var alsoAt = regexp.MustCompile(`(?s)^(.*?):(\d+) (.*)$`)
-
 // places gives a candidate for the finding, and one for each duplicate on another line. A policy
 // for one file must not decide for the same defect in another.
 func places(f finding.Finding) []sdk.Candidate {
 	all := []sdk.Candidate{{ID: f.ID, Finding: f.Finding, Reviewers: f.Reviewers}}
-	for n, place := range f.AlsoAt {
-		other := sdk.Finding{Path: place, Severity: f.Severity, Body: f.Body, Confidence: f.Confidence}
-		if parts := alsoAt.FindStringSubmatch(place); parts != nil {
-			other.Path, other.Title, other.Category = parts[1], parts[3], f.Category
-			other.Line, _ = strconv.Atoi(parts[2])
-		}
+	for n, other := range f.Duplicates() {
+		other.Severity, other.Body, other.Confidence, other.Category = f.Severity, f.Body, f.Confidence, f.Category
 		all = append(all, sdk.Candidate{ID: fmt.Sprintf("%s-%d", f.ID, n+2), Finding: other, Reviewers: f.Reviewers})
 	}
 	return all

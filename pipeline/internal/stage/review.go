@@ -37,7 +37,6 @@ var review = &Kind{
 			found = append(found, output.Findings...)
 		}
 		state.Candidates = finding.Gather(state.Candidates, found)
-		state.drop()
 		return nil
 	},
 }
@@ -121,7 +120,7 @@ func accept(w *Work, in sdk.Input, done sdk.Done) (findings []finding.Finding, _
 	if len(done.Findings) > maxFindings {
 		return nil, broke("returned more than %d findings", maxFindings)
 	}
-	places := finding.NewPlacer(w.Pipeline.Change, in.Root, in.Checkout)
+	places := w.Pipeline.Placer().For(in.Paths(), in.Root, in.Checkout)
 	for i, f := range done.Findings {
 		f, err := answer.Finding(f)
 		if err != nil {
@@ -182,7 +181,8 @@ func answerOne(ctx context.Context, w *Work, root string, call sdk.Call) (got sd
 		})
 		return got, executions
 	}
-	p, places := prompt.Review(w.Label, m, brief, w.Pipeline.validates(w.Member)), finding.NewPlacer(c, root)
+	p := prompt.Review(w.Label, m, brief, w.Pipeline.validates(w.Member))
+	places := w.Pipeline.Placer().For(p.Task.Files, root)
 	executions := w.Caller.Call(ctx, p, func(text string) (err error) {
 		if got, err = answer.Review(text); err != nil {
 			return err

@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -41,43 +42,57 @@ const (
 func Batches(c *change.Change, candidates []finding.Finding, capacity int) (units []Unit) {
 	var size int
 	var rules map[string]int
+	near := NewNear(c, max(512, min(nearby, capacity/3)))
 	for _, f := range slices.SortedStableFunc(slices.Values(candidates), finding.ByPlace) {
-		f.Excerpt = nil
-		piece, shown := c.Around(f.Finding, max(512, min(nearby, capacity/3)))
-		cost := func(in Unit) int {
-			n := candidateSize(f)
-			if shown && !slices.Contains(in.Pieces, piece) {
-				n += shard.Size(c.Slice(piece))
+		f.Excerpt = f.Parts()
+		pieces := near.Pieces(f)
+		// with returns the unit with the candidate added, the rules that it then has, and the room that this takes.
+		with := func(unit Unit, had map[string]int) (_ Unit, rules map[string]int, cost int) {
+			unit.Findings, rules, cost = append(unit.Findings, f), maps.Clone(had), candidateSize(f)
+			for _, piece := range pieces {
+				if slices.Contains(unit.Pieces, piece) {
+					continue
+				}
+				unit.Pieces, cost = append(unit.Pieces, piece), cost+shard.Size(c.Slice(piece))
 				for title, ruleSize := range c.RuleSizes(piece.File, capacity) {
-					n += ruleSize - rules[title]
+					cost, rules[title] = cost+ruleSize-rules[title], ruleSize
 				}
 			}
-			return n
+			return unit, rules, cost
 		}
-		last := len(units) - 1
-		if last < 0 || len(units[last].Findings) == maxCandidates || size+cost(units[last]) > capacity {
-			units, size, rules = append(units, Unit{}), 0, map[string]int{}
+		if last := len(units) - 1; last >= 0 && len(units[last].Findings) < maxCandidates {
+			if unit, all, cost := with(units[last], rules); size+cost <= capacity {
+				units[last], rules, size = unit, all, size+cost
+				continue
+			}
 		}
-		unit := &units[len(units)-1]
-		size += cost(*unit)
-		unit.Findings = append(unit.Findings, f)
-		if shown && !slices.Contains(unit.Pieces, piece) {
-			unit.Pieces = append(unit.Pieces, piece)
-			maps.Copy(rules, c.RuleSizes(piece.File, capacity))
-		}
+		var unit Unit
+		unit, rules, size = with(unit, map[string]int{})
+		units = append(units, unit)
+	}
+	for _, unit := range units {
+		slices.SortStableFunc(unit.Pieces, func(a, b shard.Piece) int { return a.File - b.File })
 	}
 	return units
 }
 
+func candidate(f finding.Finding) prompt.Candidate {
+	c := prompt.Candidate{ID: f.ID, Finding: f.Finding, Unplaced: !f.Anchored && f.Place != ""}
+	for _, part := range f.Parts() {
+		c.Code += fmt.Sprintf("Line %d is long. At the quote it reads: %s\n", part.Number, part.Text)
+	}
+	return c
+}
+
 // candidateSize is the room that a candidate takes in a prompt, with its entry in the task block.
 func candidateSize(f finding.Finding) int {
-	return len(prompt.Candidate{ID: f.ID, Finding: f.Finding}.String()) + len(f.Path) + len(f.Title) + 60
+	return len(candidate(f).String()) + len(f.Path) + len(f.Title) + 60
 }
 
 // candidates returns a batch's findings as a prompt takes them, and their ids.
 func (u Unit) candidates() (candidates []prompt.Candidate, ids []string) {
 	for _, f := range u.Findings {
-		candidates, ids = append(candidates, prompt.Candidate{ID: f.ID, Finding: f.Finding}), append(ids, f.ID)
+		candidates, ids = append(candidates, candidate(f)), append(ids, f.ID)
 	}
 	return candidates, ids
 }

@@ -3,10 +3,12 @@ package stage
 import (
 	"encoding/json"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/launch"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 )
@@ -21,6 +23,15 @@ type Pipeline struct {
 	Gate bool
 	// StateDir is hidden from all that runs in a sandbox.
 	StateDir string
+
+	placing sync.Once
+	placer  *finding.Placer
+}
+
+// Placer returns a placer for one goroutine. All those of a run share the files that they have read.
+func (p *Pipeline) Placer() *finding.Placer {
+	p.placing.Do(func() { p.placer = finding.NewPlacer(p.Change) })
+	return p.placer.For(nil)
 }
 
 // Members returns those of every stage.

@@ -27,8 +27,11 @@ func Rebuild(base, diff string, f pipeline.Finding) string {
 	text := strings.Join(append(lines, was[next:]...), "\n") + "\n"
 	lines = split(text)
 	for _, quoted := range f.Excerpt {
-		start := strings.TrimSuffix(strings.TrimPrefix(quoted.Text, bom), "…")
-		if quoted.Number > len(lines) || !hides(start) && !strings.HasPrefix(lines[quoted.Number-1], start) {
+		part, matches := strings.Trim(strings.TrimPrefix(quoted.Text, bom), "…"), strings.HasPrefix
+		if strings.HasPrefix(quoted.Text, "…") { // It is from the middle of a long line.
+			matches = strings.Contains
+		}
+		if quoted.Number > len(lines) || !hides(part) && !matches(lines[quoted.Number-1], part) {
 			return ""
 		}
 	}

@@ -1,0 +1,108 @@
+package finding
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
+)
+
+// text is one side of a file, with secrets masked as they are in evidence.
+type text struct {
+	lines []string
+	// squeezed holds the lines with their spacing evened out, and starts the offset of each and of the end.
+	squeezed string
+	starts   []int
+}
+
+func newText(lines []string) *text {
+	t := &text{lines: lines, starts: make([]int, 1, len(lines)+1)}
+	var squeezed strings.Builder
+	for _, line := range lines {
+		squeezed.WriteString(squeeze(line))
+		squeezed.WriteByte('\n')
+		t.starts = append(t.starts, squeezed.Len())
+	}
+	t.squeezed = squeezed.String()
+	return t
+}
+
+// holds reports whether the wanted lines, which are squeezed, are found from line n on.
+func (t *text) holds(n int, wanted []string) bool {
+	for i, want := range wanted {
+		if n+i > len(t.lines) || !strings.Contains(t.squeezed[t.starts[n+i-1]:t.starts[n+i]], want) {
+			return false
+		}
+	}
+	return true
+}
+
+// search returns the first two lines from which the wanted ones are found.
+func (t *text) search(wanted []string) (hits []int) {
+	for n := 0; len(hits) < 2; {
+		offset := strings.Index(t.squeezed[t.starts[n]:], wanted[0])
+		if offset < 0 {
+			break
+		}
+		if n, _ = slices.BinarySearch(t.starts, t.starts[n]+offset+1); t.holds(n, wanted) {
+			hits = append(hits, n)
+		}
+	}
+	return hits
+}
+
+// read loads each side of a file once, however many units have findings in it.
+func (p *Placer) read(name, side string) (*text, error) {
+	load, _ := p.texts.LoadOrStore([2]string{name, side},
+		sync.OnceValues(func() (*text, error) { return p.load(name, side) }))
+	t, err := load.(func() (*text, error))()
+	if err != nil {
+		p.texts.Delete([2]string{name, side}) // A unit that is run again may have more luck.
+	}
+	return t, err
+}
+
+func (p *Placer) load(name, side string) (*text, error) {
+	tree, stored := p.change.Snapshot.Head, name
+	if side == "old" {
+		tree = p.change.Snapshot.Base
+	}
+	if i, ok := p.change.Index(name); ok && p.change.Files[i].Type == "submodule" {
+		return newText(nil), nil
+	} else if ok && side == "old" && p.change.Files[i].OldPath != "" {
+		stored = p.change.Files[i].OldPath
+	}
+	content, err := tree.ReadFile(stored)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, snapshot.ErrTooLarge) {
+		return nil, err
+	}
+	var lines []string
+	mask := p.change.Secrets.Lines()
+	for line := range strings.Lines(strings.ToValidUTF8(string(content), "\uFFFD")) {
+		lines = append(lines, mask(strings.TrimRight(line, "\r\n")))
+	}
+	return newText(lines), nil
+}
+
+// placeAt is [placeOf] for line n of a text. It digests no line twice.
+func (p *Placer) placeAt(path string, t *text, n int) string {
+	key := textAs{t, path}
+	places := p.places[key]
+	if places == nil {
+		places = make([]string, len(t.lines))
+		p.places[key] = places
+	}
+	if places[n-1] == "" {
+		places[n-1] = placeOf(path, t.lines[n-1])
+	}
+	return places[n-1]
+}
+
+// textAs is a text under the path that it has, or had before a move.
+type textAs struct {
+	*text
+	path string
+}
