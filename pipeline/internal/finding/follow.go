@@ -56,32 +56,66 @@ func (p *Placer) successors(path string) (paths []string) {
 // taken for its twin in another function.
 const ownLine, neighbour = 3, 2
 
+// offsets lead from a line to its neighbours.
+var offsets = []int{-2, -1, 1, 2}
+
 // bestLine returns the nearest of the lines that are most like the finding's, with those round it, or 0
 // if none scores above the least.
 func (p *Placer) bestLine(f *Finding, t *text, least int) (best, score int) {
-	const offsets = 4
-	lines, score := t.lines, least
-	perfect := ownLine + neighbour*min(offsets, offsets*len(f.Excerpt))
-	for distance := 0; distance <= max(f.Line, len(lines)) && score < perfect; distance++ {
-		for _, n := range []int{f.Line + distance, f.Line - distance} {
-			if n < 1 || n > len(lines) {
+	score = least
+	// Of two lines that are as far away, the later wins.
+	distance := func(n int) int { return max(2*(n-f.Line)-1, 2*(f.Line-n)) }
+	consider := func(lines ...int) {
+		for _, n := range lines {
+			if n < 1 || n > len(t.lines) {
 				continue
 			}
 			points := 0
-			for _, offset := range [offsets]int{-2, -1, 1, 2} {
-				if len(f.Excerpt) > 0 && f.reads(f.Line+offset, lines, n+offset) {
+			for _, offset := range offsets {
+				if len(f.Excerpt) > 0 && f.reads(f.Line+offset, t.lines, n+offset) {
 					points += neighbour
 				}
 			}
-			if points+ownLine > score && p.placeAt(f.Path, t, n) == f.Place {
+			if points+ownLine >= score && p.placeAt(f.Path, t, n) == f.Place {
 				points += ownLine
 			}
-			if points > score {
+			if points > score || points == score && best > 0 && distance(n) < distance(best) {
 				best, score = n, points
 			}
 		}
 	}
+	if consider(f.Line); score == ownLine+neighbour*len(offsets) {
+		return best, score
+	}
+	needed := 2
+	if least == 0 {
+		own := p.linesAt(f.Path, t)[f.Place]
+		if len(own) == 0 {
+			return 0, 0 // The line is gone, wherever its neighbours are.
+		}
+		consider(own...)
+		needed = (score + 1) / neighbour
+	}
+	consider(f.amongNeighbours(t, needed)...)
 	return best, score
+}
+
+// amongNeighbours returns at least those lines that have the needed number of the finding's neighbours. It
+// looks up only the rarest that it must, since a blank line or a brace is everywhere.
+func (f *Finding) amongNeighbours(t *text, needed int) (lines []int) {
+	if len(f.Excerpt) == 0 {
+		return nil
+	}
+	near := slices.DeleteFunc(slices.Clone(f.Excerpt), func(l Line) bool {
+		return !slices.Contains(offsets, l.Number-f.Line)
+	})
+	slices.SortFunc(near, func(a, b Line) int { return len(t.reading()[a.Text]) - len(t.reading()[b.Text]) })
+	for _, l := range near[:max(0, len(near)-needed+1)] {
+		for _, n := range t.reading()[l.Text] {
+			lines = append(lines, n+f.Line-l.Number)
+		}
+	}
+	return append(lines, 1, 2, len(t.lines)-1, len(t.lines)) // The file's ends count as neighbours.
 }
 
 // reads reports whether line n is as the excerpt has line was. Two lines beyond the file's ends are alike.

@@ -17,17 +17,21 @@ type Placer struct {
 	// given are the files that the finding's author was asked about, and roots the folders in which it saw them.
 	given, roots []string
 	texts        *sync.Map
-	places       map[textAs][]string
+	places       map[lineOf]string
+	byPlace      map[textAs]map[string][]int
 }
 
 // NewPlacer returns a placer that has read no file yet.
 func NewPlacer(c *change.Change) *Placer {
-	return &Placer{change: c, roots: []string{c.Snapshot.Dir}, texts: &sync.Map{}, places: map[textAs][]string{}}
+	return (&Placer{change: c, texts: &sync.Map{}}).For(nil, c.Snapshot.Dir)
 }
 
 // For returns a placer for one author's findings, which shares the files read with p and all its others.
 func (p *Placer) For(given []string, roots ...string) *Placer {
-	return &Placer{p.change, given, slices.Concat(roots, p.roots), p.texts, map[textAs][]string{}}
+	return &Placer{
+		change: p.change, given: given, roots: slices.Concat(roots, p.roots), texts: p.texts,
+		places: map[lineOf]string{}, byPlace: map[textAs]map[string][]int{},
+	}
 }
 
 // maxGuesses bounds the files that are named as those which a finding may be about.

@@ -40,7 +40,9 @@ func TestAFindingOnALongLineKeepsItsPartAndItsSuggestionWhenTheLineMoves(t *test
 // largeFile has a quote for every thousandth line.
 func largeFile(size int) (lines, quotes []string) {
 	for n := range size {
-		if lines = append(lines, fmt.Sprintf("value_%d = compute() + offset", n)); n%1000 == 999 {
+		if lines = append(lines, fmt.Sprintf("value_%d = compute() + offset", n)); n%2 == 0 {
+			lines[n] = "}"
+		} else if n%1000 == 999 {
 			quotes = append(quotes, lines[n])
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
@@ -16,6 +17,8 @@ type text struct {
 	// squeezed holds the lines with their spacing evened out, and starts the offset of each and of the end.
 	squeezed string
 	starts   []int
+	// reading gives the numbers of the lines by their text in an excerpt.
+	reading func() map[string][]int
 }
 
 func newText(lines []string) *text {
@@ -27,7 +30,19 @@ func newText(lines []string) *text {
 		t.starts = append(t.starts, squeezed.Len())
 	}
 	t.squeezed = squeezed.String()
+	t.reading = sync.OnceValue(func() map[string][]int {
+		return t.numbersBy(func(line string) string { return redact.Clip(line, maxExcerptLine) })
+	})
 	return t
+}
+
+func (t *text) numbersBy(key func(line string) string) map[string][]int {
+	numbers := make(map[string][]int, len(t.lines))
+	for i, line := range t.lines {
+		k := key(line)
+		numbers[k] = append(numbers[k], i+1)
+	}
+	return numbers
 }
 
 // holds reports whether the wanted lines, which are squeezed, are found from line n on.
@@ -87,22 +102,31 @@ func (p *Placer) load(name, side string) (*text, error) {
 	return newText(lines), nil
 }
 
-// placeAt is [placeOf] for line n of a text. It digests no line twice.
-func (p *Placer) placeAt(path string, t *text, n int) string {
-	key := textAs{t, path}
-	places := p.places[key]
-	if places == nil {
-		places = make([]string, len(t.lines))
-		p.places[key] = places
-	}
-	if places[n-1] == "" {
-		places[n-1] = placeOf(path, t.lines[n-1])
-	}
-	return places[n-1]
-}
-
 // textAs is a text under the path that it has, or had before a move.
 type textAs struct {
 	*text
 	path string
+}
+
+type lineOf struct {
+	textAs
+	number int
+}
+
+// placeAt is [placeOf] for line n of a text. A line, which may be a whole minified file, is digested once.
+func (p *Placer) placeAt(path string, t *text, n int) string {
+	key := lineOf{textAs{t, path}, n}
+	if p.places[key] == "" {
+		p.places[key] = placeOf(path, t.lines[n-1])
+	}
+	return p.places[key]
+}
+
+// linesAt gives the numbers of a text's lines by their place.
+func (p *Placer) linesAt(path string, t *text) map[string][]int {
+	key := textAs{t, path}
+	if p.byPlace[key] == nil {
+		p.byPlace[key] = t.numbersBy(func(line string) string { return placeOf(path, line) })
+	}
+	return p.byPlace[key]
 }

@@ -42,7 +42,8 @@ func (n *Near) Pieces(f finding.Finding) (pieces []shard.Piece) {
 			}
 		}
 	}
-	if f.Anchored {
+	// An earlier finding has lost its place because its line was edited, so its own file is the one to show.
+	if f.Anchored || f.State == finding.Open && len(pieces) > 0 {
 		return pieces
 	}
 	return append(pieces, n.elsewhere(f)...)
