@@ -19,7 +19,7 @@ type Fixer struct {
 
 	host   *caller.Host
 	agent  caller.Agent
-	ledger *budget.Ledger
+	ledger budget.Ledger
 }
 
 // Fix is the work of one call.

@@ -97,7 +97,7 @@ func (r *Review) Plan(state State) (units []Unit) {
 }
 
 // RunUnit runs a unit under the host's policy. A failure is part of the result, never an error.
-// Units on different machines cannot share a ledger, so each is held to its own share of the budget.
+// The unit is held to its own share of the budget. [Review.RunUnitWith] lets units share all of it.
 func (r *Review) RunUnit(ctx context.Context, unit Unit) UnitResult {
 	return resultOf(r.engine.Run(ctx, unit.whole(), budget.New(budget.Limit(unit.Share)), nil))
 }

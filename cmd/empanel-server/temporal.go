@@ -22,6 +22,9 @@ import (
 	"github.com/empanel-dev/empanel/sdk/proc"
 )
 
+// fairness is the setting of Temporal's that lets repositories take turns for the workers' slots.
+const fairness = "matching.enableFairness=true"
+
 // connection says how to reach Temporal.
 type connection struct {
 	address, namespace string
@@ -89,7 +92,8 @@ func (c *connection) startDev(ctx context.Context, stateDir string) (stop func()
 	_ = probe.Close()
 	host, port, _ := net.SplitHostPort(c.address)
 	args := []string{program, "server", "start-dev", "--headless", "--log-level", "error", "--ip", host, "--port", port,
-		"--namespace", c.namespace, "--db-filename", filepath.Join(stateDir, "temporal.db")}
+		"--namespace", c.namespace, "--db-filename", filepath.Join(stateDir, "temporal.db"),
+		"--dynamic-config-value", fairness}
 	// It must outlive ctx, for the worker to stop in good order.
 	process, err := proc.Start(context.WithoutCancel(ctx), proc.Command{Args: args, Stderr: os.Stderr})
 	if err != nil {

@@ -25,29 +25,40 @@ func (l Limit) Fits(usage sdk.Usage) bool {
 }
 
 // Ledger holds what has been spent and what running calls may yet spend.
-type Ledger struct {
+type Ledger interface {
+	// Reserve sets the estimate aside. If it does not fit beside the running calls it waits for them,
+	// since they may use less than they reserved, and first calls waiting.
+	Reserve(ctx context.Context, estimate sdk.Usage, waiting func()) (Hold, error)
+}
+
+// Hold is a running call's reservation.
+type Hold interface {
+	// Use records what the call has used so far, and reports whether the run is still within its limits.
+	Use(usage sdk.Usage) bool
+	// Settle ends the call. One that reports no usage, as a cut stream does, is charged its estimate.
+	Settle(usage sdk.Usage)
+}
+
+type ledger struct {
 	Limit
 
 	mu      sync.Mutex
 	spent   sdk.Usage
-	running map[*Hold]struct{}
+	running map[*reservation]struct{}
 	settled chan struct{} // closed and replaced whenever a call ends
 }
 
-// New returns a ledger.
-func New(limit Limit) *Ledger {
-	return &Ledger{Limit: limit, running: map[*Hold]struct{}{}, settled: make(chan struct{})}
+// New returns a ledger for the calls of this process.
+func New(limit Limit) Ledger {
+	return &ledger{Limit: limit, running: map[*reservation]struct{}{}, settled: make(chan struct{})}
 }
 
-// Hold is a running call's reservation.
-type Hold struct {
-	ledger         *Ledger
+type reservation struct {
+	ledger         *ledger
 	estimate, used sdk.Usage
 }
 
-// Reserve sets the estimate aside. If it does not fit beside the running calls it waits for them,
-// since they may use less than they reserved, and first calls waiting.
-func (l *Ledger) Reserve(ctx context.Context, estimate sdk.Usage, waiting func()) (*Hold, error) {
+func (l *ledger) Reserve(ctx context.Context, estimate sdk.Usage, waiting func()) (Hold, error) {
 	for {
 		l.mu.Lock()
 		needed := l.spent.Add(estimate)
@@ -56,9 +67,9 @@ func (l *Ledger) Reserve(ctx context.Context, estimate sdk.Usage, waiting func()
 			needed.Input += max(hold.estimate.Tokens(), hold.used.Tokens())
 			needed.CostUSD += max(hold.estimate.CostUSD, hold.used.CostUSD)
 		}
-		var hold *Hold
+		var hold *reservation
 		if l.Fits(needed) {
-			hold = &Hold{ledger: l, estimate: estimate}
+			hold = &reservation{ledger: l, estimate: estimate}
 			l.running[hold] = struct{}{}
 		}
 		settled := l.settled
@@ -78,8 +89,7 @@ func (l *Ledger) Reserve(ctx context.Context, estimate sdk.Usage, waiting func()
 	}
 }
 
-// Use records what the call has used so far, and reports whether the run is still within its limits.
-func (h *Hold) Use(usage sdk.Usage) bool {
+func (h *reservation) Use(usage sdk.Usage) bool {
 	h.ledger.mu.Lock()
 	defer h.ledger.mu.Unlock()
 	h.used = usage
@@ -90,8 +100,7 @@ func (h *Hold) Use(usage sdk.Usage) bool {
 	return h.ledger.Fits(total)
 }
 
-// Settle ends the call. One that reports no usage, as a cut stream does, is charged its estimate.
-func (h *Hold) Settle(usage sdk.Usage) {
+func (h *reservation) Settle(usage sdk.Usage) {
 	l := h.ledger
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -50,7 +50,7 @@ func (h *Host) Emit(event record.Event) {
 type Caller struct {
 	Host   *Host
 	Agent  Agent
-	Ledger *budget.Ledger
+	Ledger budget.Ledger
 	// Stage, Label and Shard go into each execution.
 	Stage, Label string
 	Shard        int

@@ -27,7 +27,7 @@ type exchange struct {
 	throttle *throttle
 	// release lets the calls go that wait for this one to fill the cache.
 	release func(begun bool)
-	hold    *budget.Hold
+	hold    budget.Hold
 	price   sdk.Price
 	cut     *cutCheck
 	// doing is the executor's last word of what it does.

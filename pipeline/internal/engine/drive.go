@@ -33,7 +33,7 @@ func (e *Engine) Drive(ctx context.Context, state stage.State) *record.Result {
 }
 
 // runAll waits for every unit, whatever becomes of the others.
-func (e *Engine) runAll(ctx context.Context, state stage.State, units []stage.Unit, l *budget.Ledger) []stage.Result {
+func (e *Engine) runAll(ctx context.Context, state stage.State, units []stage.Unit, l budget.Ledger) []stage.Result {
 	results := make([]stage.Result, len(units))
 	progress := tracker{emit: e.Host.Emit, stage: e.Stages[state.Next], totals: map[string]*total{}}
 	warmNext := sync.OnceFunc(func() { e.warmAfter(ctx, state) })

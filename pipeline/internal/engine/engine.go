@@ -112,7 +112,7 @@ func (e *Engine) promptSize(unit stage.Unit) int {
 }
 
 // Run runs a unit under the host's policy. A failure is part of the result, and all that is left of it.
-func (e *Engine) Run(ctx context.Context, unit stage.Unit, ledger *budget.Ledger, waiting func()) stage.Result {
+func (e *Engine) Run(ctx context.Context, unit stage.Unit, ledger budget.Ledger, waiting func()) stage.Result {
 	s := e.Stages[unit.Stage]
 	m := s.Labelled(unit.Label)
 	c := &caller.Caller{

@@ -2,12 +2,15 @@ package review
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"time"
 
 	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -31,25 +34,22 @@ var errTooLarge = errors.New("the review is too large for Temporal; " +
 
 // stages drives a pinned review from its first stage to its result, within the daily caps.
 func (r *run) stages(ctx workflow.Context) (result *pipeline.Result, err error) {
-	err = withinCap(ctx, r.job, func() (spent sdk.Usage, err error) {
-		if result, err = r.drive(ctx); err == nil {
-			spent = result.Usage
-		}
-		return spent, err
+	err = withinCap(ctx, r.job, func() (sdk.Usage, error) {
+		var budget pool
+		result, err = r.drive(ctx, &budget)
+		return budget.stop(), err
 	})
 	return result, err
 }
 
-func (r *run) drive(ctx workflow.Context) (*pipeline.Result, error) {
+func (r *run) drive(ctx workflow.Context, budget *pool) (*pipeline.Result, error) {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		// The host has its own deadline on each attempt, and heartbeats show a lost worker.
 		StartToCloseTimeout: 24 * time.Hour, HeartbeatTimeout: r.job.LostAfter,
 		RetryPolicy: tries(maxAttempts),
 	})
-	inSlot := workflow.WithTaskQueue(ctx, workflow.GetInfo(ctx).TaskQueueName+unitQueue)
 	// Reviews that have begun go first, so that a backlog waits in Temporal and holds no copy of a tree.
-	last := workflow.WithPriority(inSlot, temporal.Priority{PriorityKey: 5})
-	next := workflow.ExecuteActivity(last, do.Start, r.job)
+	next := workflow.ExecuteActivity(inSlot(ctx, r.job.Pull, 5), do.Start, r.job)
 	for {
 		var s step
 		if err := next.Get(ctx, &s); err != nil {
@@ -58,7 +58,13 @@ func (r *run) drive(ctx workflow.Context) (*pipeline.Result, error) {
 			return &s.State.Result, nil
 		}
 		r.job.Digest = s.Digest
-		results, err := r.units(inSlot, s)
+		if budget.limit != s.Budget {
+			budget.limit, r.job.Budget = s.Budget, s.Budget
+			if err := budget.serve(ctx); err != nil {
+				return nil, err
+			}
+		}
+		results, err := r.units(inSlot(ctx, r.job.Pull, 0), s, budget)
 		if err != nil {
 			return nil, err
 		}
@@ -69,9 +75,18 @@ func (r *run) drive(ctx workflow.Context) (*pipeline.Result, error) {
 	}
 }
 
+// inSlot is for activities that take a slot. Among those of one priority, from 1 for the first to 5 for
+// the last, repositories take turns. A priority of 0 is the middle one.
+func inSlot(ctx workflow.Context, p Pull, priority int) workflow.Context {
+	ctx = workflow.WithTaskQueue(ctx, workflow.GetInfo(ctx).TaskQueueName+unitQueue)
+	// A key may have 64 bytes, and a repository's name more.
+	key := fmt.Sprintf("%.8x", sha256.Sum256([]byte(p.repository())))
+	return workflow.WithPriority(ctx, temporal.Priority{PriorityKey: priority, FairnessKey: key})
+}
+
 // units runs a stage's units. One that fails is a result like any other; an error is one that no
 // worker could run.
-func (r *run) units(ctx workflow.Context, s step) (results []pipeline.UnitResult, err error) {
+func (r *run) units(ctx workflow.Context, s step, budget *pool) (results []pipeline.UnitResult, err error) {
 	results = make([]pipeline.UnitResult, len(s.Units))
 	running := workflow.NewSelector(ctx)
 	for started, ended := 0, 0; ended < len(s.Units) && err == nil; ended++ {
@@ -80,9 +95,18 @@ func (r *run) units(ctx workflow.Context, s step) (results []pipeline.UnitResult
 			return nil, errTooLarge
 		}
 		for ; started < len(s.Units) && started-ended < min(s.AtOnce, maxAtOnce); started++ {
-			result := &results[started]
-			unit := workflow.ExecuteActivity(ctx, do.Unit, r.job, s.Units[started], len(s.Units))
-			running.AddFuture(unit, func(f workflow.Future) { err = f.Get(ctx, result) })
+			result, options := &results[started], workflow.GetActivityOptions(ctx)
+			id := fmt.Sprintf("unit-%d-%d-%d", s.Units[started].Stage, started, info.GetCurrentHistoryLength())
+			if budget.begin(id); s.Budget != (settings.Cap{}) {
+				options.ActivityID = id
+			}
+			unit := workflow.ExecuteActivity(workflow.WithActivityOptions(ctx, options), do.Unit, r.job,
+				s.Units[started], len(s.Units))
+			running.AddFuture(unit, func(f workflow.Future) {
+				if err = f.Get(ctx, result); err == nil {
+					budget.end(id, *result)
+				}
+			})
 		}
 		running.Select(ctx)
 	}

@@ -20,6 +20,7 @@ import (
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/converter"
 
+	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
 	"github.com/empanel-dev/empanel/pipeline"
 )
 
@@ -73,6 +74,8 @@ type job struct {
 	// Digest is that of the review which planned the units. It is "" until that has started.
 	Digest    string        `json:"digest,omitempty"`
 	LostAfter time.Duration `json:"lost_after"`
+	// Budget is that of the pool which the units draw on. Without one, each has its share.
+	Budget settings.Cap `json:"budget,omitzero"`
 	// Capped says that paid work must first be admitted under the daily caps.
 	Capped bool `json:"capped,omitempty"`
 }

@@ -10,6 +10,7 @@ import (
 
 	"go.temporal.io/sdk/activity"
 
+	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/sdk"
@@ -54,7 +55,8 @@ func (a *activities) Merge(ctx context.Context, j job, state pipeline.State,
 func (p *prepared) plan(state pipeline.State) step {
 	for !state.Done() {
 		if units := p.Plan(state); len(units) > 0 {
-			return step{Digest: p.digest, State: state, Units: units, AtOnce: p.config.MaxConcurrent}
+			return step{Digest: p.digest, State: state, Units: units, AtOnce: p.config.MaxConcurrent,
+				Budget: settings.Cap(p.config.Budget)}
 		}
 		state = p.Merge(state, nil)
 	}
@@ -84,8 +86,15 @@ func (a *activities) Unit(ctx context.Context, j job, unit pipeline.Unit, n int)
 	defer p.meters.CompareAndDelete(key, spent)
 
 	began := time.Now()
-	unit.Share = less(unit.Share, lost)
-	result := p.RunUnit(ctx, unit)
+	var result pipeline.UnitResult
+	if j.Budget == (settings.Cap{}) {
+		unit.Share = less(unit.Share, lost)
+		result = p.RunUnit(ctx, unit)
+	} else {
+		l := a.ledger(ctx, j.Budget, lost)
+		result = p.RunUnitWith(ctx, unit, l)
+		lost = l.lost
+	}
 	outcome := "completed"
 	defer func() { unitSeconds.WithLabelValues(outcome).Observe(time.Since(began).Seconds()) }()
 	if result.Failure != nil {

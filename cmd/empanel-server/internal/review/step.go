@@ -3,6 +3,7 @@ package review
 import (
 	"encoding/json"
 
+	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
 	"github.com/empanel-dev/empanel/pipeline"
 )
 
@@ -13,6 +14,8 @@ type step struct {
 	Units  units          `json:"units,omitempty"`
 	// AtOnce is the most units that may be under way.
 	AtOnce int `json:"at_once,omitempty"`
+	// Budget is the whole review's. A review that began before there was a pool has none here.
+	Budget settings.Cap `json:"budget,omitzero"`
 }
 
 // units each hold the text of the context stages, and a payload is too small for a copy in each. So

@@ -8,7 +8,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/config"
 )
 
-// Cap bounds what is spent in a day. Zero is no limit.
+// Cap bounds what is spent. Zero is no limit.
 type Cap struct {
 	MaxTokens int     `yaml:"max_tokens" json:"max_tokens,omitempty"`
 	MaxUSD    float64 `yaml:"max_usd"    json:"max_usd,omitempty"`
