@@ -27,6 +27,8 @@ var shapes = []shape{
 	{"private key", "PRIVATE KEY", regexp.MustCompile(`-----BEGIN [A-Z ]*PRIVATE KEY( BLOCK)?-----` +
 		`(([^"\\]|\\.)*?-----END [A-Z ]+-----|((\s|\\+[nr]|\d+[-+ ] )+[A-Za-z0-9+/=]{16,})*)`)},
 	{"AWS access key", "AKIA|ASIA", regexp.MustCompile(`\b(AKIA|ASIA)[A-Z0-9]{16}\b`)},
+	// An installation's token may be the app's id and a JWT, whole or cut short.
+	{"GitHub token", "ghs_", regexp.MustCompile(`\bghs_([A-Za-z0-9]+_)?eyJ[\w-]{12,}(\.[\w-]+){0,2}`)},
 	{"GitHub token", "ghp_|gho_|ghu_|ghs_|ghr_", regexp.MustCompile(`\bgh[pousr]_[A-Za-z0-9]{36,}`)},
 	{"GitHub token", "github_pat_", regexp.MustCompile(`\bgithub_pat_\w{50,}`)},
 	{"GitLab token", "glpat-", regexp.MustCompile(`\bglpat-[\w-]{20,}`)},

@@ -8,6 +8,7 @@ import (
 // The samples are put together here, so that scanners do not take this file for a leak.
 var (
 	body   = strings.Repeat("Ab1", 12)
+	jwt    = "eyJ" + body + ".eyJ" + body + "." + body + "-_" + body
 	header = "-----BEGIN RSA " + "PRIVATE KEY-----"
 )
 
@@ -17,6 +18,10 @@ func TestShapes(t *testing.T) {
 		header + `\n` + body:                 "private key",
 		"AKIA" + strings.Repeat("A1", 8):     "AWS access key",
 		"ghp_" + body:                        "GitHub token",
+		"ghs_" + body:                        "GitHub token",
+		"ghs_123456_" + jwt:                  "GitHub token",
+		"ghs_" + jwt:                         "GitHub token",
+		"ghs_123456_" + jwt[:30]:             "GitHub token",
 		"github_pat_" + body + body:          "GitHub token",
 		"glpat-" + body:                      "GitLab token",
 		"xoxb-1" + body:                      "Slack token",
@@ -38,6 +43,7 @@ func TestShapes(t *testing.T) {
 
 func TestOrdinaryTextIsLeftAlone(t *testing.T) {
 	for _, text := range []string{"", "task-" + body, "ghp_short", "npm_config_prefix",
+		"ghs_2026_hazard_statements_for_every_product.md",
 		"-----BEGIN PUBLIC KEY-----\n" + body, "sk-learn-is-a-library-with-a-very-long-name"} {
 		if kind, _ := Find(text); kind != "" || Mask(text) != text {
 			t.Errorf("%q was taken for a %s", text, kind)
