@@ -1,10 +1,14 @@
 package pipeline_test
 
 import (
+	"strings"
 	"testing"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/dismissed"
+	"github.com/empanel-dev/empanel/sdk"
 )
 
 func asGate(r *pipeline.Request) { r.Gate = true }
@@ -41,4 +45,20 @@ func TestAGateFollowsTheRulesOfTheTargetAndNotItsOtherCommits(t *testing.T) {
 	if onMain(dismissed.File, `{"version": 1, "0123456789ab": {"path": "pay.py", "title": "T", "reason": "R"}}`) == ruled {
 		t.Error("a dismissal on the target left the digest as it was")
 	}
+}
+
+func TestAGateReviewsANewVendoredFileAndUTF16(t *testing.T) {
+	t.Parallel()
+	l := newLab(t).quick()
+	wide := must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("value = 0\r\nwipe()\r\n"))
+	l.write(map[string]string{"untouched.py": wide, "vendor/new.py": "NEW = 1\n"})
+	l.script = says(map[string][]sdk.Finding{"quick-review": {{
+		Path: "untouched.py", Line: 1, Title: "Wipes all", Evidence: "wipe()", Suggestion: "keep()",
+		Severity: sdk.High, Confidence: 90,
+	}}})
+	result := l.complete(asGate)
+	l.contains(l.seen("review", "")[0].Text, "NEW = 1", "2+ wipe()", "(modified, encoding was UTF-8, is now UTF-16LE)")
+	l.contains(strings.Join(result.Notes, "\n"), "vendor/new.py (vendored)")
+	f := result.Findings[0]
+	l.equal([]any{f.Line, f.Anchored, f.Suggestion}, []any{2, true, ""})
 }

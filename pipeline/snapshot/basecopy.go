@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/bom"
 )
 
 // BaseFolder is the folder of [Snapshot.AgentRoot] that holds the changed files as they were.
@@ -14,10 +16,11 @@ const BaseFolder = ".empanel-base"
 
 // AgentRoot is [Snapshot.Root] for a model's tools. It also holds each changed file as it was before, by its old
 // path under [BaseFolder]. What the head itself has by that name gets an underscore after it.
+// Text in UTF-16 or UTF-32 is there as UTF-8.
 func (s *Snapshot) AgentRoot(ctx context.Context) (string, error) {
 	// These slots are apart from Root's, which older versions share and take to hold the head alone.
 	return s.hold(&s.agents, filepath.Join("trees", "agents"), func(slot string) error {
-		if err := s.store.fill(ctx, slot, s.Head.id, besideBase); err != nil {
+		if err := s.store.fill(ctx, slot, s.Head.id, agentsCopy); err != nil {
 			return err
 		}
 		// Ripgrep and fd read this from above, and still search the folder when they are pointed at it.
@@ -68,6 +71,7 @@ func (s *Snapshot) writeBase(ctx context.Context, dir string) error {
 		if err = errors.Join(err, ctx.Err()); err != nil {
 			return err
 		}
+		data, _ = bom.Decode(data)
 		if err := w.write(change{path: c.basePath(), after: c.before}, bytes.NewReader(data)); err != nil {
 			return err
 		}

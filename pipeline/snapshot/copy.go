@@ -17,20 +17,33 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/natefinch/atomic"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/bom"
 )
 
 const (
 	readOnly fs.FileMode = 0o444
 	writable fs.FileMode = 0o644
+)
 
-	// markerPrefix, with a tree's id after it, says what a slot holds.
-	markerPrefix = "empanel copy 1 "
+// layout is how a copy holds a tree.
+type layout struct {
+	// marker, with a tree's id after it, says what a slot holds.
+	marker string
+	perm   fs.FileMode
+	// forAgents keeps BaseFolder free, and writes UTF-16 and UTF-32 as UTF-8, which is all that agents' tools read.
+	forAgents bool
+}
+
+var (
+	plainCopy  = layout{marker: "empanel copy 1 ", perm: readOnly}
+	agentsCopy = layout{marker: "empanel copy for agents 1 ", perm: readOnly, forAgents: true}
 )
 
 // Root returns a read-only copy of the head, in a folder named "repo" that is alone in its parent.
 // The copy is made on first use and lasts until Close.
 func (s *Snapshot) Root(ctx context.Context) (string, error) {
-	return s.hold(&s.plain, "trees", func(slot string) error { return s.store.fill(ctx, slot, s.Head.id, nil) })
+	return s.hold(&s.plain, "trees", func(slot string) error { return s.store.fill(ctx, slot, s.Head.id, plainCopy) })
 }
 
 // heldCopy is a slot that a snapshot has locked and filled.
@@ -68,10 +81,10 @@ func (s *Snapshot) hold(held *heldCopy, folder string, fill func(slot string) er
 }
 
 // fill makes slot hold tree. The marker is absent while files change, so a crash leads to a rebuild.
-func (s *store) fill(ctx context.Context, slot, tree string, rename func(string) string) error {
+func (s *store) fill(ctx context.Context, slot, tree string, as layout) error {
 	dir, marker := filepath.Join(slot, "repo"), slot+".tree"
 	data, _ := os.ReadFile(marker)
-	held, reusable := strings.CutPrefix(string(data), markerPrefix)
+	held, reusable := strings.CutPrefix(string(data), as.marker)
 	if _, err := os.Stat(dir); err != nil || len(held) != len(tree) {
 		reusable = false
 	}
@@ -85,7 +98,7 @@ func (s *store) fill(ctx context.Context, slot, tree string, rename func(string)
 	var err error
 	if reusable {
 		// This fails if git has since collected the tree that the slot held.
-		complete, err = s.sync(ctx, dir, held, tree, readOnly, rename)
+		complete, err = s.sync(ctx, dir, held, tree, as)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -94,12 +107,12 @@ func (s *store) fill(ctx context.Context, slot, tree string, rename func(string)
 		if err := os.RemoveAll(slot); err != nil {
 			return err
 		}
-		complete, err = s.sync(ctx, dir, s.emptyTree, tree, readOnly, rename)
+		complete, err = s.sync(ctx, dir, s.emptyTree, tree, as)
 	}
 	if err != nil || !complete {
 		return err
 	}
-	return atomic.WriteFile(marker, strings.NewReader(markerPrefix+tree))
+	return atomic.WriteFile(marker, strings.NewReader(as.marker+tree))
 }
 
 // Checkout returns a folder in which programs can run on the head: the user's worktree if it equals
@@ -134,10 +147,7 @@ func (s *Snapshot) worktreeIsHead(ctx context.Context) bool {
 
 // sync turns dir, which holds the tree from, into the tree to. It writes blobs as they are, so no
 // filter runs and no symlink is made. It is not complete if a partial clone lacks some of them.
-// Unless rename is nil, it says where each path goes.
-func (s *store) sync(
-	ctx context.Context, dir, from, to string, perm fs.FileMode, rename func(string) string,
-) (complete bool, err error) {
+func (s *store) sync(ctx context.Context, dir, from, to string, as layout) (complete bool, err error) {
 	changes, err := s.changes(ctx, from, to, "--no-renames")
 	if err != nil {
 		return false, err
@@ -151,8 +161,8 @@ func (s *store) sync(
 	}
 	defer func() { _ = root.Close() }()
 
-	for i := 0; rename != nil && i < len(changes); i++ {
-		changes[i].path = rename(changes[i].path)
+	for i := 0; as.forAgents && i < len(changes); i++ {
+		changes[i].path = besideBase(changes[i].path)
 	}
 	changes = slices.DeleteFunc(changes, func(c change) bool { return !copyable(c.path) })
 	for _, c := range changes {
@@ -179,7 +189,7 @@ func (s *store) sync(
 	}
 	complete = true
 	err = s.Stream(ctx, ids.Bytes(), func(r *bufio.Reader) error {
-		w := blobWriter{root: root, perm: perm, buffer: make([]byte, 32<<10)}
+		w := blobWriter{root: root, perm: as.perm, buffer: make([]byte, 32<<10)}
 		defer w.leave()
 		for _, c := range blobs {
 			size, err := readHeader(r)
@@ -189,7 +199,13 @@ func (s *store) sync(
 			} else if err != nil {
 				return err
 			}
-			if err := w.write(c, io.LimitReader(r, size)); err != nil {
+			blob := io.LimitReader(r, size)
+			if as.forAgents {
+				if blob, err = decodedBlob(r, size); err != nil {
+					return err
+				}
+			}
+			if err := w.write(c, blob); err != nil {
 				return err
 			}
 			if _, err := r.Discard(1); err != nil {
@@ -199,6 +215,18 @@ func (s *store) sync(
 		return nil
 	}, "cat-file", "--batch", "--buffer")
 	return complete, err
+}
+
+// decodedBlob gives the next size bytes, decoded if they have a byte order mark. Other files are streamed.
+func decodedBlob(r *bufio.Reader, size int64) (io.Reader, error) {
+	blob := io.LimitReader(r, size)
+	start, err := r.Peek(int(min(size, bom.MaxLen)))
+	if err != nil || size > maxFileBytes || !bom.Marked(start) {
+		return blob, err
+	}
+	data, err := io.ReadAll(blob)
+	data, _ = bom.Decode(data)
+	return bytes.NewReader(data), err
 }
 
 // copyable refuses names that this system cannot hold, and any that git would take for a repository's own folder.

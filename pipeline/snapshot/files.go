@@ -23,8 +23,8 @@ const narrowIt = "check that --base is right, name the paths to review, or exclu
 // vendored and lock files, unless they are excluded.
 type Rules struct {
 	Exclude, Include []string
-	// Gate takes no file's word for itself: a new file with a generated-code header is reviewed,
-	// and so is text that was padded until it looks binary.
+	// Gate takes no file's word for itself. A new file is skipped for its name only if the snapshot's Tip has its
+	// like, and never for its header. Code that cannot be read is [ErrUnreadable].
 	Gate bool
 }
 
@@ -33,6 +33,10 @@ type File struct {
 	sdk.File
 	// Skip is the reason why the file is not reviewed, or "".
 	Skip string
+	// Doubted is a reason to skip the file that a gate did not take, or "".
+	Doubted string
+	// Remark says what the diff cannot show, such as a change of encoding, or is "".
+	Remark string
 }
 
 // Files returns every file of the change, sorted by path.
@@ -45,26 +49,39 @@ func (s *Snapshot) Files(ctx context.Context, rules Rules) ([]File, error) {
 	judge := s.judge(rules)
 	files := make([]File, len(s.manifest))
 	var before, after bytes.Buffer
+	var hidden []string
 	count := 0
 	for i, c := range s.manifest {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		skip, whole, err := judge.decide(c)
+		v, err := judge.decide(c)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read %q: %w", c.path, err)
 		}
-		files[i] = File{sdk.File{Path: c.path, OldPath: c.oldPath, Change: c.kind, Type: c.fileType()}, skip}
-		if skip != "" {
+		files[i].File = sdk.File{Path: c.path, OldPath: c.oldPath, Change: c.kind, Type: c.fileType()}
+		if v.hidden {
+			hidden = append(hidden, c.hiddenAs(v.skip))
+		}
+		if files[i].Skip = v.skip; v.skip != "" {
 			continue
 		}
 		if count++; count > maxFiles {
 			return nil, fmt.Errorf("the change has more than %d files to review; %s", maxFiles, narrowIt)
 		}
-		if !whole {
-			addEntry(&before, i, c.before)
+		files[i].Doubted, files[i].Remark = v.after.doubted, encodingRemark(v.before.content, v.after.content)
+		from, fromErr := s.store.decoded(ctx, c.before, v.before.content)
+		to, toErr := s.store.decoded(ctx, c.after, v.after.content)
+		if err := cmp.Or(fromErr, toErr); err != nil {
+			return nil, fmt.Errorf("cannot decode %q: %w", c.path, err)
 		}
-		addEntry(&after, i, c.after)
+		if !v.whole {
+			addEntry(&before, i, from)
+		}
+		addEntry(&after, i, to)
+	}
+	if len(hidden) > 0 {
+		return nil, unreadable(hidden)
 	}
 	if count == 0 {
 		return files, nil

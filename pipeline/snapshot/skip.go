@@ -1,11 +1,8 @@
 package snapshot
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -29,14 +26,14 @@ const (
 
 // All of these are in lower case.
 var (
-	lockFiles = strings.Fields(`package-lock.json npm-shrinkwrap.json yarn.lock pnpm-lock.yaml bun.lock bun.lockb
-		deno.lock go.sum go.work.sum cargo.lock gemfile.lock composer.lock poetry.lock pipfile.lock uv.lock pdm.lock
-		pixi.lock conda-lock.yml mix.lock pubspec.lock podfile.lock package.resolved packages.lock.json paket.lock
-		gradle.lockfile flake.lock .terraform.lock.hcl module.bazel.lock chart.lock renv.lock`)
 	vendorFolders = strings.Fields(`vendor node_modules bower_components third_party third-party .venv site-packages`)
 
-	generatedSuffixes = strings.Fields(`.pb.go .pb.gw.go .pb.cc .pb.h _pb2.py _pb2.pyi _pb2_grpc.py _pb.js _pb.d.ts
-		.min.js .min.mjs .min.css .js.map .mjs.map .css.map .designer.cs .g.cs .g.dart .freezed.dart`)
+	// generatedKinds holds, for each generator, the endings of the names that it writes.
+	generatedKinds = [][]string{
+		{".pb.go", ".pb.gw.go"}, {".pb.cc", ".pb.h"}, {"_pb2.py", "_pb2.pyi", "_pb2_grpc.py"}, {"_pb.js", "_pb.d.ts"},
+		{".min.js", ".min.mjs"}, {".min.css"}, {".js.map", ".mjs.map", ".css.map"},
+		{".designer.cs"}, {".g.cs"}, {".g.dart", ".freezed.dart"},
+	}
 
 	secretNames = strings.Fields(`.envrc .netrc _netrc .npmrc .pypirc .pgpass .htpasswd .git-credentials .dev.vars
 		id_rsa id_dsa id_ecdsa id_ed25519 id_ecdsa_sk id_ed25519_sk kubeconfig credentials credentials.json
@@ -45,11 +42,6 @@ var (
 		.tfvars .tfstate .tfstate.backup`)
 	sampleWords = strings.Fields(`example sample template dist defaults`)
 )
-
-// generatedHeader wants a comment that opens with the claim, so that prose about generated code passes.
-var generatedHeader = regexp.MustCompile(`(?im)^[ \t]*(//+|#|/\*+| \*|<!--|--|;+|%+|""")[ \t]*` +
-	`(@generated\b|<auto-?generated|` +
-	`(code |this (file|code) (is|was) )?(auto-?|automatically )?generated\b.*\bdo not (edit|modify))`)
 
 func looksSecret(name string) bool {
 	name = strings.ToLower(path.Base(name))
@@ -68,11 +60,41 @@ func hasSuffix(name string, suffixes []string) bool {
 	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
+func isVendorFolder(name string) bool { return slices.Contains(vendorFolders, strings.ToLower(name)) }
+
+// vendorFolder returns the outermost folder above file that is named like one of vendored code, or "".
+func vendorFolder(file string) string {
+	for _, dir := range foldersAbove(file) {
+		if isVendorFolder(path.Base(dir)) {
+			return dir
+		}
+	}
+	return ""
+}
+
+// kindOf returns the kind of lock file or generated file that a name is, and its label. Both are "" for any other.
+func kindOf(name string) (kind, label string) {
+	name = strings.ToLower(name)
+	if _, ok := lockFiles[name]; ok {
+		return name, skipLock
+	}
+	if prefix := "zz_generated"; strings.HasPrefix(name, prefix) {
+		return prefix + path.Ext(name), skipGenerated
+	}
+	for _, suffixes := range generatedKinds {
+		if hasSuffix(name, suffixes) {
+			return suffixes[0], skipGenerated
+		}
+	}
+	return "", ""
+}
+
 // judge decides which files are skipped.
 type judge struct {
 	rules      Rules
 	objects    *objects
 	attributes *attributes
+	precedent  *precedent
 }
 
 func (s *Snapshot) judge(rules Rules) judge {
@@ -80,139 +102,135 @@ func (s *Snapshot) judge(rules Rules) judge {
 	if rules.Gate {
 		tree = s.Tip
 	}
-	return judge{rules: rules, objects: s.store.objects, attributes: newAttributes(tree)}
+	return judge{rules, s.store.objects, newAttributes(tree), &precedent{tip: s.Tip}}
 }
 
 // side is what one side of a changed file is.
 type side struct {
-	// label is a reason to skip that Include overrides, and content is one that it does not.
-	label, content string
+	content
+	// label is a reason to skip that Include overrides, as it does not one of the content.
+	label string
+	// doubted is a label that a gate did not take.
+	doubted string
 	// handwritten is set when an attribute says that the file is not generated.
 	handwritten bool
 }
 
-// decide returns the reason to skip c, if any, and whether to show the head whole in place of a diff.
-// A file cannot hide by a change to itself: a label counts only if every side that exists has one.
-func (j judge) decide(c change) (skip string, whole bool, err error) {
-	if c.skip != "" {
-		return c.skip, false, nil
+// verdict is what becomes of a changed file.
+type verdict struct {
+	skip string
+	// hidden says that no gate may pass with the file skipped.
+	hidden bool
+	// whole shows the head in place of a diff.
+	whole         bool
+	before, after side
+}
+
+// decide lets no file hide by a change to itself: a label counts only if every side that exists has one.
+func (j judge) decide(c change) (v verdict, err error) {
+	switch {
+	case c.skip != "":
+		return verdict{skip: c.skip}, nil
+	case c.onlyDismissals():
+		return verdict{skip: skipDismissals}, nil
+	case glob.Match(j.rules.Exclude, c.path) && glob.Match(j.rules.Exclude, c.basePath()):
+		return verdict{skip: skipExcluded}, nil
 	}
-	if c.onlyDismissals() {
-		return skipDismissals, false, nil
+	isNew, headerCounts, err := j.standing(c)
+	if err != nil {
+		return v, err
 	}
-	if glob.Match(j.rules.Exclude, c.path) && glob.Match(j.rules.Exclude, c.basePath()) {
-		return skipExcluded, false, nil
+	if v.before, err = j.byName(c.basePath(), false); err != nil {
+		return v, err
+	}
+	if v.after, err = j.byName(c.path, isNew); err != nil {
+		return v, err
 	}
 	// An added or deleted file is judged by the one side that it has.
 	from, to := cmp.Or(c.before, c.after), cmp.Or(c.after, c.before)
-	before, err := j.byName(c.basePath())
-	if err != nil {
-		return "", false, err
-	}
-	after, err := j.byName(c.path)
-	if err != nil {
-		return "", false, err
-	}
 	included := glob.Match(j.rules.Include, c.path)
-	labelled := func() bool { return !included && before.label != "" && after.label != "" && to.regular() }
+	labelled := func() bool { return !included && v.before.label != "" && v.after.label != "" && to.regular() }
 	if labelled() {
-		return after.label, false, nil
+		return verdict{skip: v.after.label}, nil
 	}
-	content, generated, err := j.sniff(to)
-	if err != nil {
-		return "", false, err
+	if v.after.content, err = j.objects.sniff(to); err != nil {
+		return v, err
 	}
-	generated = generated && (!j.rules.Gate || c.before.exists())
-	after.add(content, generated)
-	if from != to {
-		if content, generated, err = j.sniff(from); err != nil {
-			return "", false, err
+	if v.before.content = v.after.content; from != to {
+		if v.before.content, err = j.objects.sniff(from); err != nil {
+			return v, err
 		}
 	}
-	before.add(content, generated)
+	v.before.takeHeader(true)
+	v.after.takeHeader(headerCounts)
+	if v.after.doubted != "" && isBulkyLock(c.path, v.after.text) {
+		v.after.label = skipLock
+	}
+	if labelled() {
+		return verdict{skip: v.after.label}, nil
+	}
+	if included || !to.regular() {
+		v.after.doubted = ""
+	}
+
+	wasText := c.before.regular() && v.before.unreadable == ""
+	wasReviewed := wasText && len(v.before.text) > 0 && (included || v.before.label == "")
+	v.skip = v.after.unreadable
+	v.hidden = j.rules.Gate && v.skip != "" && (wasReviewed || isNew && looksLikeSource(c.path, v.after.text))
+	v.whole = c.kind == "unchanged" || v.before.unreadable == skipBinary || v.before.unreadable == skipTooLarge
 	switch {
-	case labelled():
-		return after.label, false, nil
-	case after.content == skipLFS && before.content == "":
-		return "", false, nil
-	case after.content == skipBinary && before.content == "":
-		if data, err := j.objects.read(to.id, maxFileBytes); err != nil || j.rules.Gate && utf8.Valid(data) {
-			return "", true, err
-		}
-		return skipWasText, false, nil
+	case v.hidden && v.skip == skipBinary && utf8.Valid(v.after.text):
+		v.skip, v.hidden, v.whole = "", false, true
+	case v.skip == skipBinary && v.before.unreadable == "":
+		v.skip = skipWasText
+	case v.skip == skipLFS && v.before.unreadable == "" && !v.hidden:
+		v.skip = ""
 	}
-	return after.content, c.kind == "unchanged" || before.content == skipBinary || before.content == skipTooLarge, nil
+	return v, nil
 }
 
-func (s *side) add(content string, generated bool) {
-	s.content = content
-	if generated && !s.handwritten {
+func (s *side) takeHeader(counts bool) {
+	switch {
+	case !s.header || s.handwritten:
+	case counts:
 		s.label = cmp.Or(s.label, skipGenerated)
+	default:
+		s.doubted = cmp.Or(s.doubted, skipGenerated)
 	}
 }
 
-func (j judge) byName(file string) (side, error) {
+// byName labels a file by its attributes and its path. The path of one that is new to a gate needs a precedent.
+func (j judge) byName(file string, isNew bool) (side, error) {
 	set, err := j.attributes.of(file)
 	if err != nil {
 		return side{}, err
 	}
-	dir, name := path.Split(strings.ToLower(file))
 	generated, decided := set[attrGenerated]
 	s := side{handwritten: decided && !generated}
-	if !decided {
-		generated = hasSuffix(name, generatedSuffixes) || strings.HasPrefix(name, "zz_generated")
-	}
-	vendored, decided := set[attrVendored]
-	if !decided {
-		vendored = hasAny(strings.Split(dir, "/"), vendorFolders)
-	}
-	switch {
-	case vendored:
-		s.label = skipVendored
-	case slices.Contains(lockFiles, name):
-		s.label = skipLock
-	case generated:
-		s.label = skipGenerated
-	}
-	return s, nil
-}
-
-// sniff returns the reason, if any, why e cannot be read as text, and whether it has a generated-code header.
-func (j judge) sniff(e entry) (content string, generated bool, err error) {
-	if !e.regular() {
-		return "", false, nil
-	}
-	data, err := j.objects.read(e.id, maxFileBytes)
-	if errors.Is(err, ErrTooLarge) {
-		return skipTooLarge, false, nil
-	}
-	content, generated = sniffData(data)
-	return content, generated, err
-}
-
-func sniffData(data []byte) (content string, generated bool) {
-	switch {
-	case isBinary(data):
-		return skipBinary, false
-	case len(data) < 1024 && bytes.HasPrefix(data, []byte("version https://git-lfs.github.com/spec/v1")) &&
-		bytes.Contains(data, []byte("\noid sha256:")):
-		return skipLFS, false
-	}
-	top := bytes.TrimPrefix(data[:min(len(data), 2048)], []byte("\uFEFF"))
-	return "", bytes.Contains(bytes.ToLower(top), []byte("generated")) && generatedHeader.Match(top)
-}
-
-// isBinary wants a NUL and a share of control bytes, where git takes one NUL as proof: a NUL in a
-// comment must not hide a source file. Compressed data is about 10% control bytes.
-func isBinary(data []byte) bool {
-	if bytes.IndexByte(data, 0) < 0 {
-		return false
-	}
-	control := 0
-	for _, b := range data {
-		if b < ' ' && (b < '\t' || b > '\r') && b != 0x1b {
-			control++
+	claim := func(label, name string, known func(string) (bool, error)) {
+		if name == "" || s.label != "" || err != nil {
+			return
+		}
+		ok := !isNew
+		if isNew {
+			ok, err = known(name)
+		}
+		if ok {
+			s.label = label
+		} else {
+			s.doubted = cmp.Or(s.doubted, label)
 		}
 	}
-	return control > 2 && control*50 > len(data) || control*4 > len(data)
+	if vendored, decided := set[attrVendored]; vendored {
+		s.label = skipVendored
+	} else if !decided {
+		claim(skipVendored, vendorFolder(file), j.precedent.hasFolder)
+	}
+	if kind, label := kindOf(path.Base(file)); label == skipLock || !decided {
+		claim(label, kind, j.precedent.hasKind)
+	}
+	if generated {
+		s.label = cmp.Or(s.label, skipGenerated)
+	}
+	return s, err
 }

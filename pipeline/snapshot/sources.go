@@ -32,7 +32,7 @@ func (s *Snapshot) Sources(ctx context.Context, r Rules, choose func([]string) [
 	var wanted []source
 	var request bytes.Buffer
 	for _, name := range choose(paths) {
-		file, err := j.byName(name)
+		file, err := j.byName(name, false)
 		if err != nil && !errors.Is(err, errMissing) {
 			return nil, fmt.Errorf("cannot read the attributes of %q: %w", name, err)
 		}
@@ -84,8 +84,8 @@ func readSources(out *bufio.Reader, wanted []source, texts map[string]string) er
 			continue
 		}
 		data.Truncate(int(size))
-		if content, generated := sniffData(data.Bytes()); content == "" && (!generated || file.vouched) {
-			texts[file.path] = data.String()
+		if c := sniff(data.Bytes()); c.unreadable == "" && (!c.header || file.vouched) {
+			texts[file.path] = string(c.text)
 		}
 		if total += size; total >= maxSourcesBytes {
 			return errEnough

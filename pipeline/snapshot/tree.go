@@ -54,7 +54,7 @@ func (t *Tree) Exists(path string) bool {
 
 // Export writes a writable copy of the tree to dir. A symlink becomes a file that holds its target text.
 func (t *Tree) Export(ctx context.Context, dir string) error {
-	_, err := t.store.sync(ctx, dir, t.store.emptyTree, t.id, writable, nil)
+	_, err := t.store.sync(ctx, dir, t.store.emptyTree, t.id, layout{perm: writable})
 	return err
 }
 

@@ -4,6 +4,7 @@ package change
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -54,7 +55,23 @@ func Read(ctx context.Context, snap *snapshot.Snapshot, o Options) (*Change, err
 		return nil, err
 	}
 	c := &Change{Snapshot: snap, Files: files, Context: o.Context, skip: o.Rules}
+	c.noteDoubted()
 	return c, c.readRules(o)
+}
+
+// noteDoubted says why files that are usually skipped were not.
+func (c *Change) noteDoubted() {
+	var names []string
+	for _, f := range c.Files {
+		if f.Doubted != "" {
+			names = append(names, f.Path+" ("+f.Doubted+")")
+		}
+	}
+	if len(names) > 0 {
+		const note = "Not skipped, as a gate takes no new file's word for what it is: %s. " +
+			"To skip such files, list them under exclude on the target branch."
+		c.Notes = append(c.Notes, fmt.Sprintf(note, redact.Clip(strings.Join(names, ", "), 300)))
+	}
 }
 
 // Index finds a changed file by its path.

@@ -18,6 +18,7 @@ func Margin(capacity int) int { return min(4<<10, capacity/10) }
 // Material gathers what a call on the pieces is shown.
 func (c *Change) Material(pieces []shard.Piece, margin int) prompt.Material {
 	m := prompt.Material{Context: c.Context, Messages: c.messages(messageMargins * margin)}
+	m.Remarks = map[string]string{}
 	shown := map[int]bool{}
 	for _, piece := range pieces {
 		part := c.Slice(piece)
@@ -27,7 +28,7 @@ func (c *Change) Material(pieces []shard.Piece, margin int) prompt.Material {
 			continue
 		}
 		shown[piece.File] = true
-		m.Files = append(m.Files, part)
+		m.Files, m.Remarks[part.Path] = append(m.Files, part), c.Files[piece.File].Remark
 		for _, block := range c.Rules[piece.File] {
 			if !slices.Contains(m.Guidelines, block) {
 				m.Guidelines = append(m.Guidelines, block)

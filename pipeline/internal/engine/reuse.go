@@ -45,6 +45,9 @@ func (e *Engine) fingerprint(state *stage.State) {
 			}
 		}
 		own := []any{f.Path, f.OldPath, f.Change, f.Type, body.String(), e.Change.Rules[i]}
+		if f.Remark != "" {
+			own = append(own, f.Remark)
+		}
 		digest := store.Digest(append(own, e.Change.FoundDigests(i)...)...)
 		state.Result.Files[i].Fingerprint = digest[:16]
 	}

@@ -134,7 +134,7 @@ func (p *Placer) settle(f *Finding, earlier Finding, t *text, line int) {
 		return
 	}
 	f.moveTo(line)
-	f.quote(t.lines)
+	f.quote(t)
 	f.Place = p.placeAt(f.Path, t, line)
 	// A suggestion holds only for the lines that it was written for, and may have been applied round them.
 	edited := func(l Line) bool { return !earlier.reads(l.Number, t.lines, l.Number+line-earlier.Line) }

@@ -153,7 +153,7 @@ func (p *Placer) anchorOnSide(f *Finding) (quoted bool, err error) {
 		}
 	}
 	if f.Anchored {
-		f.quote(t.lines)
+		f.quote(t)
 		f.Place = p.placeAt(f.Path, t, f.Line)
 	}
 	return quoted, nil

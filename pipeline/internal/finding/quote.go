@@ -68,8 +68,11 @@ func (f Finding) TraceIn(text string) []int {
 }
 
 // quote gives the finding its excerpt. Of a long line that is the start, or the part that the finding quotes.
-func (f *Finding) quote(lines []string) {
-	f.Excerpt = nil
+func (f *Finding) quote(t *text) {
+	lines := t.lines
+	if f.Excerpt = nil; t.decoded {
+		f.Suggestion = ""
+	}
 	if f.EndLine > len(lines) {
 		f.EndLine, f.Suggestion = 0, ""
 	}

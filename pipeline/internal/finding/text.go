@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/bom"
 	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
@@ -19,6 +20,8 @@ type text struct {
 	starts   []int
 	// reading gives the numbers of the lines by their text in an excerpt.
 	reading func() map[string][]int
+	// decoded says that the file is in UTF-16 or UTF-32, so that a suggestion's bytes would corrupt it.
+	decoded bool
 }
 
 func newText(lines []string) *text {
@@ -94,12 +97,15 @@ func (p *Placer) load(name, side string) (*text, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, snapshot.ErrTooLarge) {
 		return nil, err
 	}
+	content, encoding := bom.Decode(content)
 	var lines []string
 	mask := p.change.Secrets.Lines()
 	for line := range strings.Lines(strings.ToValidUTF8(string(content), "\uFFFD")) {
 		lines = append(lines, mask(strings.TrimRight(line, "\r\n")))
 	}
-	return newText(lines), nil
+	t := newText(lines)
+	t.decoded = encoding != ""
+	return t, nil
 }
 
 // textAs is a text under the path that it has, or had before a move.

@@ -9,7 +9,7 @@ import (
 )
 
 // numbered renders diffs with a number on each line, since models cannot count them.
-func numbered(files []sdk.File) string {
+func numbered(files []sdk.File, remarks map[string]string) string {
 	var out strings.Builder
 	size := 0
 	for _, f := range files {
@@ -17,7 +17,7 @@ func numbered(files []sdk.File) string {
 	}
 	out.Grow(size)
 	for _, f := range files {
-		out.WriteString("### " + quoted(f.Path) + " (" + describe(f) + ")\n")
+		out.WriteString("### " + quoted(f.Path) + " (" + describe(f, remarks[f.Path]) + ")\n")
 		next := 0
 		for line := range f.Lines() {
 			number, mark := line.New, "  "
@@ -43,7 +43,7 @@ func numbered(files []sdk.File) string {
 	return out.String()
 }
 
-func describe(f sdk.File) string {
+func describe(f sdk.File, remark string) string {
 	text := f.Change
 	if f.Change == "unchanged" {
 		text = "to be reviewed whole"
@@ -53,6 +53,9 @@ func describe(f sdk.File) string {
 	}
 	if f.Type != "file" {
 		text += ", " + f.Type
+	}
+	if remark != "" {
+		text += ", " + remark
 	}
 	if f.Diff == "" {
 		text += ", no lines differ"

@@ -33,6 +33,8 @@ type Material struct {
 	// Guidelines are the project's rules for these files.
 	Guidelines []Block
 	Files      []sdk.File
+	// Remarks holds, by path, what a file's diff cannot show.
+	Remarks map[string]string
 	// Related is code of the head that the diff does not show, ready to print.
 	Related string
 	// Others names changed files that this call is not asked about.
@@ -219,7 +221,7 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 		p.Task.Candidates = append(p.Task.Candidates, taskSubject{c.ID, c.Path, c.Line, c.Title})
 		list.WriteString(c.String())
 	}
-	parts = append(parts, section("The change", file("diff")), fenced("Diff", "diff", numbered(m.Files)),
+	parts = append(parts, section("The change", file("diff")), fenced("Diff", "diff", numbered(m.Files, m.Remarks)),
 		fenced("Related code, as it is after the change", "related", m.Related),
 		fenced("Also changed, and not part of this task", "files", m.Others))
 	own := fenced("A summary, which may be wrong", "summary", m.Summary) +
