@@ -16,6 +16,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/loop"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/plugins"
 	"github.com/empanel-dev/empanel/plugins/script"
 	"github.com/empanel-dev/empanel/sdk"
@@ -41,6 +42,8 @@ type bench struct {
 	job     loop.Job
 	restart bool
 	gate    bool
+	// pull, if set, is the request that the gate is on.
+	pull *snapshot.Snapshot
 	// on sees each event, and may cancel the run.
 	on func(e pipeline.Event, cancel func())
 	// calls lists the fixers' calls, reviews counts the runs of the pipeline, and started all calls.
@@ -130,6 +133,9 @@ func (b *bench) fix(want loop.Status, says ...string) loop.Result {
 	host := loop.Host{Restart: b.restart,
 		Config: config.Options{Dir: b.dir, File: b.path("../config.yaml"), StateDir: b.path("../state")}}
 	host.Request = pipeline.Request{Builtins: fixBuiltins, StateDir: b.path("../state"), Gate: b.gate}
+	if b.pull != nil {
+		host.Config = host.Config.ForGate(b.pull)
+	}
 	host.Request.Events = func(e pipeline.Event) {
 		if e.Event == "call-start" {
 			b.started++
@@ -399,4 +405,20 @@ func TestFixInAHookChecksItsOwnWorkTree(t *testing.T) {
 	b.job.Target.Commit = "feature"
 	b.fix(refused, "does not hold the commit")
 	b.called()
+}
+
+func TestAFixInAGateTakesItsRulesFromTheTip(t *testing.T) {
+	b := newBench(t, "{kind: review}")
+	b.git("branch", "feature")
+	b.write(".gitattributes", "b.txt linguist-generated\n")
+	b.git("add", ".gitattributes")
+	b.git("commit", "-qm", "Rule")
+	b.git("checkout", "-q", "feature")
+	pull, err := snapshot.Take(t.Context(), snapshot.Target{Dir: b.path("."), StateDir: t.TempDir()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer pull.Close()
+	b.gate, b.pull, b.job.Target.Base = true, pull, pull.BaseCommit
+	b.fix(loop.Clean, "Skipped, not reviewed: b.txt")
 }
