@@ -118,7 +118,7 @@ test-cifiles: test-ci-files
 
 test-ci-files:
 	.ci/tools lint cifiles
-	EMPANEL_TOOLS=$(TOOLS) go test -tags cifiles -count=1 ./examples/ci ./pipeline/report
+	EMPANEL_TOOLS=$(TOOLS) go test -tags cifiles -count=1 ./examples/ci ./examples/deploy ./pipeline/report
 
 test-forges:
 	.ci/tools gitea

@@ -1,0 +1,3 @@
+executor: api
+model: deepseek/deepseek-v4-pro
+budget: {max_usd: 2}
