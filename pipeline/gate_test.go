@@ -42,7 +42,8 @@ func TestAGateFollowsTheRulesOfTheTargetAndNotItsOtherCommits(t *testing.T) {
 	if ruled == digest || second.Files[0].Fingerprint == first.Files[0].Fingerprint {
 		t.Error("a new rule left the digest or a fingerprint as it was")
 	}
-	if onMain(dismissed.File, `{"version": 1, "0123456789ab": {"path": "pay.py", "title": "T", "reason": "R"}}`) == ruled {
+	const dismissal = `{"version": 1, "0123456789ab": {"path": "pay.py", "title": "T", "reason": "R"}}`
+	if onMain(dismissed.File, dismissal) == ruled {
 		t.Error("a dismissal on the target left the digest as it was")
 	}
 }

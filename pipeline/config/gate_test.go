@@ -37,7 +37,7 @@ func gateOn(t *testing.T, base, change, later files) Options {
 }
 
 func TestAGateChecksTheChangesConfigAndLetsARepairThrough(t *testing.T) {
-	const name, right, typo = ".empanel.yaml", "model: tip/m\n", "modle: tip/m\n"
+	const name, right, typo = ".empanel.yaml", "model: tip/m\n", "moddel: tip/m\n"
 	const named, repairs = right + "reviewers: {sql: {prompt_file: sql.md}}\n", "this change repairs it"
 	const program = "model: head/m\nplugins: {x: {command: [./x]}}\n"
 	for title, c := range map[string]struct {
@@ -57,7 +57,7 @@ func TestAGateChecksTheChangesConfigAndLetsARepairThrough(t *testing.T) {
 		},
 		"a branch from before the typo": {
 			base: files{name: right}, change: files{"a": "1"}, later: files{name: typo},
-			err: ErrTargetConfig, says: ".empanel.yaml: modle:",
+			err: ErrTargetConfig, says: ".empanel.yaml: moddel:",
 		},
 		"a repair":         {base: files{name: typo}, change: files{name: program}, model: "user/m", says: repairs},
 		"a removal":        {base: files{name: typo}, change: files{name: ""}, model: "user/m", says: repairs},
@@ -88,7 +88,7 @@ func TestAGateChecksTheChangesConfigAndLetsARepairThrough(t *testing.T) {
 }
 
 func TestARepairOfANamedPipelineRunsTheDefault(t *testing.T) {
-	o := gateOn(t, files{".empanel/ci.yaml": "modle: a/b"}, files{".empanel/ci.yaml": "model: a/b"}, nil)
+	o := gateOn(t, files{".empanel/ci.yaml": "moddel: a/b"}, files{".empanel/ci.yaml": "model: a/b"}, nil)
 	o.Pipeline = "ci"
 	if c := load(t, o); c.Pipeline != "default" || c.Model != "" {
 		t.Errorf("got the pipeline %q and the model %q", c.Pipeline, c.Model)
@@ -103,7 +103,7 @@ func TestAServerBlamesTheRightConfigAndNamesNoFolder(t *testing.T) {
 	if _, err := Load(t.Context(), o); !errors.Is(err, ErrChangeConfig) {
 		t.Errorf("a wrong file that the change extends gave %v", err)
 	}
-	write(t, operator, files{"config.yaml": "modle: a/b"})
+	write(t, operator, files{"config.yaml": "moddel: a/b"})
 	_, err := Load(t.Context(), o)
 	if err == nil || errors.Is(err, ErrChangeConfig) || errors.Is(err, ErrTargetConfig) {
 		t.Errorf("the operator's typo gave %v", err)
@@ -118,8 +118,8 @@ func TestAServerBlamesTheRightConfigAndNamesNoFolder(t *testing.T) {
 
 func TestTheCheckFetchesOnlyTheTargetsAddresses(t *testing.T) {
 	known, other := t.TempDir(), t.TempDir()
-	publish(t, known, files{"a.yaml": "model: a/b", "typo.yaml": "modle: a/b"})
-	publish(t, other, files{"typo.yaml": "modle: a/b"})
+	publish(t, known, files{"a.yaml": "model: a/b", "typo.yaml": "moddel: a/b"})
+	publish(t, other, files{"typo.yaml": "moddel: a/b"})
 	from := func(base, change string) (*Config, error) {
 		o := gateOn(t, files{".empanel.yaml": "extends: " + base}, files{".empanel.yaml": "extends: " + change}, nil)
 		o.TrustRepo = true
