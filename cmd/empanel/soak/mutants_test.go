@@ -28,7 +28,7 @@ func TestTheCampaignCanFail(t *testing.T) {
 			"func same(a, b string) bool {\nb = strings.TrimSuffix(b, \"-mini\")", "promise 3"},
 		{"saved calls are not read", "pipeline/internal/caller/call.go", "!host.Fresh &&", "false &&", "promise 4"},
 		{"a gate reads the change's config", "cmd/empanel/internal/cli/review.go",
-			"options.Base, options.TrustRepo = snap.Base, f.trustBase", "", "promise 5"},
+			"options = options.ForGate(snap)", "", "promise 5"},
 		{"the guard does not kill", "sdk/proc/group_unix.go", "; kill -s KILL 0", "", "a process was left"},
 		{"a fixer edits the user's own files", "pipeline/fixer.go", "c.Agent.Root = fix.Root",
 			"c.Agent.Root = os.Getenv(\"HOME\") + \"/repo\"", "spoilt a user's file"},
