@@ -50,10 +50,10 @@ PI_JS := $(wildcard plugins/pi/*.js)
 
 lint-js:
 	.ci/tools js
-	$(JS)/oxlint --deny-warnings -D correctness -D suspicious $(PI_JS) pipeline/report/html/filters.js pipeline/report/testdata/browser.mjs
+	$(JS)/oxlint --deny-warnings -D correctness -D suspicious $(PI_JS) pipeline/report/html/page.js pipeline/report/testdata/browser.mjs
 	$(JS)/tsc --noEmit --strict --allowJs --checkJs --module nodenext --target es2023 \
 		--typeRoots $(TOOLS)/js/lib/node_modules/@types --types node $(PI_JS)
-	$(JS)/tsc --noEmit --strict --allowJs --checkJs --target es2023 --lib es2023,dom pipeline/report/html/filters.js
+	$(JS)/tsc --noEmit --strict --allowJs --checkJs --target es2023 --lib es2023,dom pipeline/report/html/page.js
 
 python-stubs:
 	.ci/tools py

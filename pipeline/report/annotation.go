@@ -60,8 +60,8 @@ func annotations(r *pipeline.Result) (all []annotation) {
 		} else if f.Line > 0 {
 			parts = append(parts, "At "+place(f)+".")
 		}
-		for _, other := range f.AlsoAt {
-			parts = append(parts, "Also at "+other)
+		if others := alsoAt(f, ""); others != "" {
+			parts = append(parts, others)
 		}
 		if why := stillOpen(f); why != "" {
 			parts = append(parts, why)

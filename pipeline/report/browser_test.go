@@ -22,6 +22,7 @@ func TestBrowser(t *testing.T) {
 	big, diffs := large()
 	for name, page := range map[string]string{
 		"complete": renderHTML(t, scattered(), payDiff), "large": renderHTML(t, big, diffs),
+		"crowded": renderHTML(t, crowded(), payDiff),
 		"hostile": hostilePage(t, pipeline.Complete), "incomplete": hostilePage(t, pipeline.Incomplete),
 	} {
 		if err := os.WriteFile(filepath.Join(dir, name+".html"), []byte(page), 0o600); err != nil {

@@ -46,6 +46,27 @@ func Failures(r *pipeline.Result) string {
 	return out.String() + units.String() + "What to do next:\n- " + strings.Join(nextSteps(r), "\n- ") + "\n"
 }
 
+// causes says in a sentence for each cause who failed of it.
+func causes(r *pipeline.Result) (sentences []string) {
+	cause := func(e pipeline.Execution) [2]string { return [2]string{e.Stage, e.Error} }
+	for _, alike := range groupBy(r.Failures, cause) {
+		var who []string
+		for _, e := range alike {
+			if !slices.Contains(who, e.Label) {
+				who = append(who, e.Label)
+			}
+		}
+		e, failed := alike[0], strings.Join(who, ", ")+" failed"
+		if len(who) == 1 && e.Label == e.Stage {
+			failed = "The " + e.Stage + " stage failed"
+		} else if e.Stage != "" {
+			failed += " during " + e.Stage
+		}
+		sentences = append(sentences, sentence(failed+": "+e.Error))
+	}
+	return sentences
+}
+
 // mostTelling passes over aborted units. They were stopped from outside, so any other says more of what went wrong.
 func mostTelling(failures []pipeline.Execution) pipeline.Execution {
 	telling := func(e pipeline.Execution) bool { return e.StopReason != sdk.StopAborted }
@@ -115,7 +136,7 @@ func Resume(r *pipeline.Result) string {
 		}
 	}
 	if saved == 0 {
-		return "No call had finished, so the next run starts from the beginning."
+		return "No call had finished, so the next run starts from the beginning. Run the same command again."
 	}
 	return "Saved: " + count(saved, "finished call") +
 		". Run the same command again (without --fresh) to pay only for what is left."

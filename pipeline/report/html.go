@@ -23,7 +23,7 @@ var (
 	pageTemplate string
 	//go:embed html/page.css
 	pageStyle string
-	//go:embed html/filters.js
+	//go:embed html/page.js
 	pageScript string
 )
 
@@ -34,12 +34,14 @@ type webPage struct {
 	Script template.JS
 	Policy string
 
+	// Opening is the first paragraph of the summary.
+	Opening, Rest string
 	// The cards are the findings, in the result's order.
-	Cards, UnconfirmedCards, DroppedCards []card
-	Severities, Finders                   []choice
-	Shown                                 []shownFile
-	DiffLost                              bool
-	Timeline                              []bar
+	Cards, FixedCards, UnconfirmedCards, DroppedCards []card
+	Severities, Finders                               []choice
+	Shown                                             []shownFile
+	DiffLost, Unfinished                              bool
+	Timeline                                          []bar
 }
 
 // choice is a filter's checkbox, with the number of findings that passed.
@@ -55,7 +57,8 @@ func writeHTML(w io.Writer, r *pipeline.Result, options Options) error {
 		"labels": labels, "verdict": verdict, "footer": footer, "failures": Failures, "nextSteps": nextSteps,
 		"estimate": estimate, "filesIn": filesIn, "place": place, "credit": credit, "count": count, "spent": Spent,
 		"elapsed": elapsed, "state": stateWords, "scripted": func() string { return scriptedNotice }, "share": share,
-		"proofOf": proofOf, "standing": standing, "stillOpen": stillOpen,
+		"proofOf": proofOf, "standing": standing, "stillOpen": stillOpen, "fateOf": fateOf,
+		"otherPlaces": otherPlaces, "causes": causes, "lastPlace": lastPlace,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err
@@ -67,10 +70,15 @@ func writeHTML(w io.Writer, r *pipeline.Result, options Options) error {
 		Result: r, Style: template.CSS(style), Script: template.JS(script), Timeline: timeline(r),
 		Policy: fmt.Sprintf("default-src 'none'; style-src '%s'; script-src '%s'; base-uri 'none'; form-action 'none'",
 			hashSource(style), hashSource(script)),
-		Cards: cards("finding", r.Findings), DroppedCards: cards("dropped", rejected),
-		UnconfirmedCards: cards("unconfirmed", unconfirmed), DiffLost: options.Diffs == nil && ran(r),
+		Unfinished: r.Status == pipeline.Incomplete, DiffLost: options.Diffs == nil && r.Status == pipeline.Complete,
 	}
-	p.Shown = showFiles(r.Files, options.Diffs, p.Cards)
+	p.Opening, p.Rest, _ = strings.Cut(strings.TrimSpace(r.Summary), "\n\n")
+	p.Cards, p.FixedCards = cards(r.Findings), cards(r.Fixed)
+	p.UnconfirmedCards, p.DroppedCards = cards(unconfirmed), cards(rejected)
+	name(p.Cards, p.FixedCards, p.UnconfirmedCards, p.DroppedCards)
+	if !p.Unfinished { // A diff with no finding in it would read as a clean one.
+		p.Shown = showFiles(r.Files, options.Diffs, p.Cards)
+	}
 	p.Severities = choices(r, func(f pipeline.Finding) []string { return []string{string(f.Severity)} })
 	slices.SortStableFunc(p.Severities,
 		func(a, b choice) int { return sdk.Severity(b.Name).Rank() - sdk.Severity(a.Name).Rank() })
@@ -88,7 +96,7 @@ func hashSource(text string) string {
 }
 
 func choices(r *pipeline.Result, namesOf func(pipeline.Finding) []string) (all []choice) {
-	for i, f := range slices.Concat(r.Findings, r.Dropped) {
+	for i, f := range slices.Concat(r.Findings, r.Fixed, r.Dropped) {
 		for _, name := range namesOf(f) {
 			at := slices.IndexFunc(all, func(c choice) bool { return c.Name == name })
 			if at < 0 {
@@ -101,6 +109,12 @@ func choices(r *pipeline.Result, namesOf func(pipeline.Finding) []string) (all [
 	}
 	slices.SortFunc(all, func(a, b choice) int { return strings.Compare(a.Name, b.Name) })
 	return all
+}
+
+// lastPlace is where a fixed finding was. That its line is gone is no news.
+func lastPlace(f pipeline.Finding) string {
+	f.Anchored = true
+	return place(f)
 }
 
 // labels puts one on each line, for the filters.

@@ -26,9 +26,12 @@ func renderHTML(t testing.TB, r *pipeline.Result, diffs map[string]string) strin
 func scattered() *pipeline.Result {
 	r := sample(pipeline.Complete)
 	add := func(f sdk.Finding, anchored bool, reviewer string, excerpt ...pipeline.Line) {
-		r.Findings = append(r.Findings,
-			pipeline.Finding{Finding: f, Anchored: anchored, Reviewers: []string{reviewer}, Excerpt: excerpt})
+		r.Findings = append(r.Findings, pipeline.Finding{
+			ID: fmt.Sprint(len(r.Findings) + 1), Finding: f, Anchored: anchored, Reviewers: []string{reviewer},
+			Excerpt: excerpt,
+		})
 	}
+	r.Findings[0].ID, r.Findings[0].Merged = "1", []string{"merged"}
 	add(sdk.Finding{Path: "pay.py", Line: 3, Side: "old", Severity: sdk.High, Title: "On a removed line"}, true,
 		"security-review")
 	add(sdk.Finding{Path: "pay.py", Line: 20, Severity: sdk.Medium, Title: "On an unchanged line"}, true,
@@ -36,7 +39,23 @@ func scattered() *pipeline.Result {
 	add(sdk.Finding{Path: "pay.py", Line: 2, Severity: sdk.Medium, Title: "Unanchored", Evidence: "nowhere()"},
 		false, "bug-review #2")
 	add(sdk.Finding{Path: "cart.py", Severity: sdk.Low, Title: "On an unchanged file"}, false, "bug-review #2")
-	r.Dropped[0].Reviewers = []string{"bug-review #2"}
+	r.Dropped[0].ID, r.Dropped[0].Reviewers = "dropped", []string{"bug-review #2"}
+	r.Fixed = []pipeline.Finding{{ID: "fixed", Reviewers: []string{"security-review"}, Recheck: "It is closed now.",
+		Finding: sdk.Finding{Path: "pay.py", Line: 9, Severity: sdk.High, Title: "A leak"}}}
+	return r
+}
+
+// crowded has 30 findings, and as much as can stand between the top of the page and the first.
+func crowded() *pipeline.Result {
+	r := scattered()
+	r.Scripted, r.Summary = true, strings.Repeat("Adds discounts to every kind of order. ", 30)
+	r.Notes = []string{r.Summary}
+	r.Findings[0].State, r.Findings[0].Proof = pipeline.Open, &pipeline.Proof{State: pipeline.Reproduced}
+	for n := len(r.Findings); n < 30; n++ {
+		f := r.Findings[n%5]
+		f.ID, f.Reviewers = fmt.Sprint(n+1), []string{fmt.Sprint("reviewer #", n%8)}
+		r.Findings = append(r.Findings, f)
+	}
 	return r
 }
 
@@ -65,15 +84,33 @@ func TestHTMLPlacesEveryFinding(t *testing.T) {
 	inOrder(t, renderHTML(t, scattered(), payDiff),
 		`id="finding-3"`, "far = 1", `id="finding-4"`, "nowhere()", "amount = total()", "check(amount)",
 		`id="finding-2"`,
-		`add flagged" data-new="3"`, `id="finding-1"`, "<code>discount</code>", "return amount", "row gap", "cart.py",
+		`add flagged" data-findings="finding-1" data-new="3"`, `id="finding-1"`, "<code>discount</code>", "return amount", "row gap", "cart.py",
 		`id="finding-5"`,
 		"confidence 30 is below 80", "skipped: lock file")
 }
 
+func TestHTMLGivesEachAnchorOnce(t *testing.T) {
+	r := scattered()
+	r.Dropped[0].ID, r.Findings[1].Merged = "1", []string{"merged", "fixed"}
+	page := renderHTML(t, r, payDiff)
+	for _, anchor := range []string{"1", "1-2", "merged", "fixed"} {
+		if n := strings.Count(page, ` id="finding-`+anchor+`"`); n != 1 {
+			t.Errorf("%d elements are finding-%s", n, anchor)
+		}
+	}
+}
+
+func TestHTMLShowsTheQuotedPartOfALongLine(t *testing.T) {
+	r := sample(pipeline.Complete)
+	r.Findings[0].Excerpt[1].Text = "…far(along)…"
+	diffs := map[string]string{"pay.py": "@@ -0,0 +3 @@\n+" + strings.Repeat("x", 50000) + "\n"}
+	inOrder(t, renderHTML(t, r, diffs), "flagged long", "<article", "…far(along)…")
+}
+
 func TestHTMLFoldsWhatIsFarFromAFinding(t *testing.T) {
 	diffs := map[string]string{"pay.py": "@@ -0,0 +1,100 @@\n" + strings.Repeat("+x\n", 100)}
-	inOrder(t, renderHTML(t, sample(pipeline.Complete), diffs), `id="finding-1"`, `data-new="18"`, "82 more lines",
-		`data-new="100"`)
+	inOrder(t, renderHTML(t, sample(pipeline.Complete), diffs), `id="finding-0123456789ab"`, `data-new="18"`,
+		"82 more lines", `data-new="100"`)
 }
 
 func TestHTMLWithoutTheDiffShowsExcerpts(t *testing.T) {
@@ -86,8 +123,13 @@ func TestHTMLWithoutTheDiffShowsExcerpts(t *testing.T) {
 func TestHTMLSaysHowTheRunEnded(t *testing.T) {
 	r := sample(pipeline.Incomplete)
 	r.Scripted = true
-	inOrder(t, renderHTML(t, r, payDiff), "<title>SCRIPTED · INCOMPLETE", `role="alert"`, scriptedNotice,
-		"<h1>INCOMPLETE", "- error: terminated", "not reviewed")
+	page := renderHTML(t, r, payDiff)
+	inOrder(t, page, "<title>SCRIPTED · INCOMPLETE", `role="alert"`, scriptedNotice,
+		"<h1>INCOMPLETE", "bug-review #2 failed during independent review: terminated.", "Run the same command again",
+		"Diagnostics", "- error: terminated", "2 changed files, with no verdict")
+	if like := regexp.MustCompile(`\d reviewers completed|files? reviewed|id="diff"`); like.MatchString(page) {
+		t.Errorf("%q reads like a result", like.FindString(page))
+	}
 	for _, status := range []pipeline.Status{pipeline.Complete, pipeline.Incomplete, pipeline.Empty, pipeline.Planned} {
 		r := sample(status)
 		r.Findings = nil
@@ -131,6 +173,17 @@ func TestHTMLKeepsTextAsText(t *testing.T) {
 
 func BenchmarkLargePage(b *testing.B) {
 	r, diffs := large()
+	for b.Loop() {
+		renderHTML(b, r, diffs)
+	}
+}
+
+func BenchmarkPageOfOneLargeFile(b *testing.B) {
+	r := sample(pipeline.Complete)
+	for f := r.Findings[0]; f.Line < 150000; f.Line += 500 {
+		r.Findings = append(r.Findings, f)
+	}
+	diffs := map[string]string{"pay.py": "@@ -0,0 +1,150000 @@\n" + strings.Repeat("+total += price(item)\n", 150000)}
 	for b.Loop() {
 		renderHTML(b, r, diffs)
 	}

@@ -53,6 +53,9 @@ func markdownFinding(f pipeline.Finding) string {
 	for _, line := range f.Excerpt {
 		fmt.Fprintf(&excerpt, "%4d | %s\n", line.Number, line.Text)
 	}
+	for line := range strings.Lines(unplacedQuote(f)) {
+		excerpt.WriteString("quoted | " + line)
+	}
 	body := fmt.Sprintf("%s\n\n%s%s<sub>%s</sub>\n\n", codeSpan(place(f)), codeBlock("text", excerpt.String()),
 		strings.Join(findingBlocks(f, ""), ""), inline(credit(f, "`")))
 	if minor(f) {
@@ -66,10 +69,11 @@ func markdownFinding(f pipeline.Finding) string {
 func markdownAside(title string, findings []pipeline.Finding) string {
 	var items []string
 	for _, f := range findings {
+		words := sentence(f.Title) + " " + fateOf(f).String()
 		if f.Unconfirmed {
-			f.Reason = string(f.Severity) + ", " + f.Reason
+			words = fmt.Sprintf("%s (%s, %s)", f.Title, f.Severity, f.Reason)
 		}
-		items = append(items, fmt.Sprintf("%s %s (%s)", codeSpan(place(f)), inline(f.Title), inline(f.Reason)))
+		items = append(items, codeSpan(place(f))+" "+inline(words))
 	}
 	return folded(title+": "+count(len(items), "finding"), items)
 }
@@ -85,8 +89,8 @@ func markdownFixed(r *pipeline.Result) string {
 // findingBlocks is all that is said of a finding below its title. The tag is as for [Comment].
 func findingBlocks(f pipeline.Finding, tag string) []string {
 	blocks := []string{paragraphs(f.Body)}
-	for _, other := range f.AlsoAt {
-		blocks = append(blocks, "Also at "+inline(other)+"\n\n")
+	if others := alsoAt(f, "`"); others != "" {
+		blocks = append(blocks, inline(others)+"\n\n")
 	}
 	if why := stillOpen(f); why != "" {
 		blocks = append(blocks, inline(why)+"\n\n")
@@ -108,7 +112,7 @@ func markdownSkipped(r *pipeline.Result) string {
 	for _, f := range filesIn(r, pipeline.Skipped) {
 		skipped = append(skipped, codeSpan(f.Path)+": "+inline(f.Reason))
 	}
-	return folded("Skipped, not reviewed: "+count(len(skipped), "file"), skipped)
+	return folded(skippedTitle(r)+": "+count(len(skipped), "file"), skipped)
 }
 
 func markdownFooter(r *pipeline.Result) (text string) {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -79,7 +80,7 @@ func writeText(w io.Writer, r *pipeline.Result, options Options) error {
 	for _, f := range filesIn(r, pipeline.Skipped) {
 		skipped = append(skipped, f.Path+": "+f.Reason)
 	}
-	p.list("Skipped, not reviewed:", skipped)
+	p.list(skippedTitle(r)+":", skipped)
 
 	p.list("Spent:", costs(r))
 
@@ -138,15 +139,14 @@ func (p *page) findings(r *pipeline.Result, unfold bool) {
 		open = append(open, fmt.Sprintf("%s %s (%s, confidence %d)", place(f), f.Title, f.Severity, f.Confidence))
 	}
 	for _, f := range rejected {
-		why, _, _ := strings.Cut(f.Reason, ": ")
-		if f.FilteredBy != "" {
-			why = fmt.Sprintf("%.120s", f.Reason)
-		}
-		dropped = append(dropped, fmt.Sprintf("%s %s (%s)", place(f), f.Title, why))
+		// A model's reason can fill the screen.
+		dropped = append(dropped, place(f)+" "+sentence(f.Title)+" "+redact.Clip(fateOf(f).String(), 160))
 	}
 	p.list(unconfirmedTitle+" (empanel show --dropped says more):", open)
 	p.list("Dropped (empanel show --dropped says more):", dropped)
 }
+
+func sentence(text string) string { return strings.TrimSuffix(text, ".") + "." }
 
 func (p *page) finding(f pipeline.Finding) {
 	p.WriteString(p.paint(severityStyles[f.Severity], mark(f)) + "  " + p.paint(bold, Line(place(f))) + "\n")
@@ -162,13 +162,14 @@ func (p *page) finding(f pipeline.Finding) {
 			code(faint, fmt.Sprintf("  %4d | ", line.Number), line.Text)
 		}
 	}
-	if len(f.Excerpt) > 0 {
+	for line := range strings.Lines(unplacedQuote(f)) {
+		code("", "quoted | ", strings.TrimRight(line, "\r\n"))
+	}
+	if len(f.Excerpt) > 0 || unplacedQuote(f) != "" {
 		p.WriteString("\n")
 	}
 	p.prose("", "  ", f.Body)
-	for _, other := range f.AlsoAt {
-		p.prose("", "  ", "Also at "+other)
-	}
+	p.prose("", "  ", alsoAt(f, ""))
 	p.prose("", "  ", stillOpen(f))
 	p.proof(f)
 	if f.Suggestion != "" {
@@ -180,10 +181,8 @@ func (p *page) finding(f pipeline.Finding) {
 	if f.NeedsDecision != "" {
 		p.prose(yellow, "  ", "Your decision: "+f.NeedsDecision)
 	}
-	if f.Unconfirmed {
-		p.prose(yellow, "  ", unconfirmedTitle+": "+f.Reason)
-	} else if f.Reason != "" {
-		p.prose(yellow, "  ", "Dropped: "+f.Reason)
+	if f.Reason != "" {
+		p.prose(yellow, "  ", fateOf(f).String())
 	}
 	for _, line := range strings.SplitN(credit(f, ""), "; ", 2) {
 		p.prose(faint, "  ", line)

@@ -10,14 +10,14 @@ import (
 	"unicode"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
 // The wording that all formats share.
 
 const scriptedNotice = "SCRIPTED: answers in this run came from a script, not from a model."
-
-const unconfirmedTitle = "Neither confirmed nor disproved"
 
 // Line makes text safe for one line of a terminal. Line breaks become spaces, and other control
 // characters, those that reorder text included, are spelt out.
@@ -55,22 +55,18 @@ func ran(r *pipeline.Result) bool {
 	return r.Status == pipeline.Complete || r.Status == pipeline.Incomplete
 }
 
+// skippedTitle heads the skipped files. In an incomplete run it must not imply that the others were reviewed.
+func skippedTitle(r *pipeline.Result) string {
+	if r.Status == pipeline.Incomplete {
+		return "Skipped even if the review finishes"
+	}
+	return "Skipped, not reviewed"
+}
+
 func severity(f pipeline.Finding) string { return strings.ToUpper(string(f.Severity)) }
 
 // minor says that a finding gets one line, where others get their whole text.
 func minor(f pipeline.Finding) bool { return f.Severity == sdk.Low }
-
-// setAside parts the dropped findings that may yet be true from the rest.
-func setAside(r *pipeline.Result) (unconfirmed, rejected []pipeline.Finding) {
-	for _, f := range r.Dropped {
-		if f.Unconfirmed {
-			unconfirmed = append(unconfirmed, f)
-		} else {
-			rejected = append(rejected, f)
-		}
-	}
-	return unconfirmed, rejected
-}
 
 // verdict is the one sentence that says how the run ended.
 func verdict(r *pipeline.Result) string {
@@ -129,13 +125,54 @@ func place(f pipeline.Finding) string {
 	return fmt.Sprintf("%s:%d", f.Path, f.Line)
 }
 
-// credit puts each reviewer between quotes.
-func credit(f pipeline.Finding, quote string) string {
-	checked := "not validated"
-	if f.Validated {
-		checked = fmt.Sprintf("validated, confidence %d", f.Confidence)
+// unplacedQuote is the code that the reviewer quoted, for a finding that has no line to show.
+func unplacedQuote(f pipeline.Finding) string {
+	if f.Anchored {
+		return ""
 	}
-	return fmt.Sprintf("Found by %s; %s%s; id %s",
+	return f.Evidence
+}
+
+// otherPlace is a line at which a finding was also raised, with the title that it had there.
+type otherPlace struct{ Place, Title string }
+
+// otherPlaces has each line once, however many reviewers worded it, and never the finding's own.
+func otherPlaces(f pipeline.Finding) (others []otherPlace) {
+	all := finding.Finding{AlsoAt: f.AlsoAt}.Duplicates()
+	byPlace := func(a, b sdk.Finding) int { return cmp.Or(cmp.Compare(a.Path, b.Path), a.Line-b.Line) }
+	slices.SortStableFunc(all, byPlace)
+	for _, d := range slices.CompactFunc(all, func(a, b sdk.Finding) bool { return byPlace(a, b) == 0 }) {
+		if byPlace(d, f.Finding) != 0 {
+			others = append(others, otherPlace{place(pipeline.Finding{Finding: d, Anchored: true}), d.Title})
+		}
+	}
+	return others
+}
+
+// alsoAt is one sentence with the other places, each between quotes, or "".
+func alsoAt(f pipeline.Finding, quote string) string {
+	var places []string
+	for _, other := range otherPlaces(f) {
+		places = append(places, quote+other.Place+quote)
+	}
+	if len(places) == 0 {
+		return ""
+	}
+	return "Also at " + strings.Join(places, ", ") + "."
+}
+
+// credit puts each reviewer between quotes. What became of a dropped finding is for [fateOf] to say.
+func credit(f pipeline.Finding, quote string) string {
+	checked := "; not validated"
+	switch {
+	case f.Reason != "":
+		checked = ""
+	case f.Validated && f.Reproduced() && f.Confidence < stage.DefaultThreshold:
+		checked = fmt.Sprintf("; stands on its proof, though the validator gave it %d", f.Confidence)
+	case f.Validated:
+		checked = fmt.Sprintf("; validated, confidence %d", f.Confidence)
+	}
+	return fmt.Sprintf("Found by %s%s%s; id %s",
 		quote+strings.Join(f.Reviewers, quote+", "+quote)+quote, checked, regrading(f, quote), f.ID)
 }
 
@@ -182,16 +219,16 @@ func modelOf(e pipeline.Execution) string {
 
 // costs gives what each stage spent, and each reviewer of it.
 func costs(r *pipeline.Result) (rows []string) {
-	for _, stage := range r.Stages {
+	for _, s := range r.Stages {
 		var total sdk.Usage
 		var members []string
-		for _, m := range stage.Members {
-			if total = total.Add(m.Usage); m.Usage.Tokens() > 0 && m.Label != stage.Name {
+		for _, m := range s.Members {
+			if total = total.Add(m.Usage); m.Usage.Tokens() > 0 && m.Label != s.Name {
 				members = append(members, fmt.Sprintf("  %-20s %s", m.Label, Spent(m.Usage)))
 			}
 		}
 		if total.Tokens() > 0 {
-			rows = append(append(rows, fmt.Sprintf("%-22s %s", stage.Name, Spent(total))), members...)
+			rows = append(append(rows, fmt.Sprintf("%-22s %s", s.Name, Spent(total))), members...)
 		}
 	}
 	return rows
@@ -214,6 +251,9 @@ func footer(r *pipeline.Result) []string {
 		unpriced = unpriced || e.Usage.Tokens() > 0 && e.Usage.CostUSD == 0
 	}
 	who := fmt.Sprintf("Pipeline %s, %d/%d reviewers completed", r.Pipeline, r.Reviewers.Completed, r.Reviewers.Total)
+	if r.Status == pipeline.Incomplete { // "5/5 completed" would read as a result, though a later stage failed.
+		who = "Pipeline " + r.Pipeline + " did not finish"
+	}
 	if len(models) > 0 {
 		who += ", on " + strings.Join(models, ", ")
 	}
