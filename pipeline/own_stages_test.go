@@ -231,7 +231,7 @@ func TestAFilterDropsWithAReasonOrChangesTheSeverity(t *testing.T) {
 			[]any{sdk.Low, sdk.High, "owners"})
 		l.contains(dropped.Reason, "filtered by owners: Not ours, says ")
 		l.lacks(dropped.Reason, "owner-secret-1")
-		l.contains(text(result), "high before the filter owners", "None (filtered by owners: Not ours, says")
+		l.contains(text(result), "high before the filter owners", "None. Filtered by owners: Not ours, says")
 	}
 	l.equal((*runs)[0].Findings[0].Reviewers, []string{"quick-review"})
 }
