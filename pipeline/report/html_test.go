@@ -84,7 +84,8 @@ func TestHTMLPlacesEveryFinding(t *testing.T) {
 	inOrder(t, renderHTML(t, scattered(), payDiff),
 		`id="finding-3"`, "far = 1", `id="finding-4"`, "nowhere()", "amount = total()", "check(amount)",
 		`id="finding-2"`,
-		`add flagged" data-findings="finding-1" data-new="3"`, `id="finding-1"`, "<code>discount</code>", "return amount", "row gap", "cart.py",
+		`add flagged" data-findings="finding-1" data-new="3"`, `id="finding-1"`,
+		"<code>discount</code>", "return amount", "row gap", "cart.py",
 		`id="finding-5"`,
 		"confidence 30 is below 80", "skipped: lock file")
 }

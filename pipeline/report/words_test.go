@@ -34,7 +34,8 @@ func TestADroppedFindingSaysWhatSetItAsideAndWhy(t *testing.T) {
 		"Dismissed by the team: Only tests call it": {
 			Validated: true, Dismissed: true, Reason: "dismissed: Only tests call it"},
 		"Filtered by owners: Not ours": {Validated: true, FilteredBy: "owners", Reason: "filtered by owners: Not ours"},
-		"confidence 60 is below 80":    {Validated: true, Unconfirmed: true, Reason: "confidence 60 is below 80: Unclear"},
+		"confidence 60 is below 80": {
+			Validated: true, Unconfirmed: true, Reason: "confidence 60 is below 80: Unclear"},
 	} {
 		r := sample(pipeline.Complete)
 		r.Findings, r.Dropped = nil, []pipeline.Finding{f}
