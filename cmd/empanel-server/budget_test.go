@@ -226,8 +226,11 @@ func TestABusyRepositoryDoesNotStarveAnother(t *testing.T) {
 	waits := func(repo string, number int) {
 		s.await("a review to queue", func() bool {
 			id := review.Pull{Forge: "lab", Repo: "acme/" + repo, Number: number}.String()
-			described, _ := s.client.DescribeWorkflowExecution(t.Context(), id, "")
-			pending := described.GetPendingActivities()
+			described, err := s.client.DescribeWorkflow(t.Context(), id, "")
+			if err != nil {
+				return false
+			}
+			pending := described.RawResponse.PendingActivities
 			return len(pending) == 1 && slices.Contains([]string{"Start", "Unit"}, pending[0].ActivityType.Name)
 		})
 	}
@@ -244,7 +247,7 @@ func TestABusyRepositoryDoesNotStarveAnother(t *testing.T) {
 	place := slices.IndexFunc(s.model.Requests("", ""), func(r mockmodel.Request) bool {
 		return strings.Contains(r.Text(), "# quiet")
 	})
-	if t.Logf("it came after %d of the other's %d", place, backlog); place > backlog/3 {
+	if t.Logf("it came after %d of the other's %d", place, backlog); place > 10 {
 		t.Error("that is not its turn")
 	}
 }

@@ -61,7 +61,7 @@ func newLab(t testing.TB, forge, token, modelURL, config string) *lab {
 	host, port, _ := net.SplitHostPort(l.temporal.address)
 	server := must(proc.Start(context.Background(), proc.Command{Env: l.env("temporal"), Args: []string{
 		filepath.Join(os.Getenv("EMPANEL_TOOLS"), "temporal/bin/temporal"), "server", "start-dev", "--headless",
-		"--log-level", "error", "--ip", host, "--port", port, "--dynamic-config-value", fairness,
+		"--log-level", "error", "--ip", host, "--port", port, fairness, onePartition,
 	}}))
 	t.Cleanup(server.Close)
 	l.await("Temporal", func() bool {

@@ -22,8 +22,12 @@ import (
 	"github.com/empanel-dev/empanel/sdk/proc"
 )
 
-// fairness is the setting of Temporal's that lets repositories take turns for the workers' slots.
-const fairness = "matching.enableFairness=true"
+// Temporal's flags that let repositories take turns for the workers' slots. Turns hold only within a
+// partition of a queue.
+const (
+	fairness     = "--dynamic-config-value=matching.enableFairness=true"
+	onePartition = "--dynamic-config-value=matching.numTaskqueueWritePartitions=1"
+)
 
 // connection says how to reach Temporal.
 type connection struct {
@@ -92,8 +96,7 @@ func (c *connection) startDev(ctx context.Context, stateDir string) (stop func()
 	_ = probe.Close()
 	host, port, _ := net.SplitHostPort(c.address)
 	args := []string{program, "server", "start-dev", "--headless", "--log-level", "error", "--ip", host, "--port", port,
-		"--namespace", c.namespace, "--db-filename", filepath.Join(stateDir, "temporal.db"),
-		"--dynamic-config-value", fairness}
+		"--namespace", c.namespace, "--db-filename", filepath.Join(stateDir, "temporal.db"), fairness, onePartition}
 	// It must outlive ctx, for the worker to stop in good order.
 	process, err := proc.Start(context.WithoutCancel(ctx), proc.Command{Args: args, Stderr: os.Stderr})
 	if err != nil {

@@ -95,7 +95,8 @@ func (a *activities) Claim(ctx context.Context, day time.Time, c claim) (sent bo
 		return false, err
 	}
 	c.Budget = sdk.Usage{Input: cfg.Budget.MaxTokens, CostUSD: cfg.Budget.MaxUSD}
-	_, err = a.Temporal.SignalWithStartWorkflow(ctx, dayID(day), postingSignal, posting{Claim: &c, Caps: a.Settings.Daily},
-		client.StartWorkflowOptions{TaskQueue: dayQueue}, dayWorkflow, books{Day: day})
+	_, err = a.Temporal.SignalWithStartWorkflow(ctx, dayID(day), postingSignal,
+		posting{Claim: &c, Caps: a.Settings.Daily}, client.StartWorkflowOptions{TaskQueue: dayQueue},
+		dayWorkflow, books{Day: day})
 	return true, err
 }

@@ -62,7 +62,8 @@ type books struct {
 
 func (b *books) enter(e posting) {
 	if c := e.Claim; c != nil {
-		if b.Caps = e.Caps; !slices.ContainsFunc(b.Holding, withID(c.ID)) && !slices.ContainsFunc(b.Waiting, withID(c.ID)) {
+		b.Caps = e.Caps
+		if !slices.ContainsFunc(b.Holding, withID(c.ID)) && !slices.ContainsFunc(b.Waiting, withID(c.ID)) {
 			b.Waiting = append(b.Waiting, *c)
 		}
 		return

@@ -68,9 +68,12 @@ func (a *activities) ledger(ctx context.Context, limit settings.Cap, lost sdk.Us
 	// A workflow is not told that an activity is to be tried again, and the new try may be waiting for
 	// the very slot of the unit that waits for what the old one held.
 	tries := func() map[string]int32 {
+		described, err := a.Temporal.DescribeWorkflow(ctx, run.ID, run.RunID)
+		if err != nil {
+			return nil // It is soon asked again.
+		}
 		found := map[string]int32{}
-		described, _ := a.Temporal.DescribeWorkflowExecution(ctx, run.ID, run.RunID) // It is soon asked again.
-		for _, pending := range described.GetPendingActivities() {
+		for _, pending := range described.RawResponse.GetPendingActivities() {
 			if pending.GetAttempt() > 1 {
 				found[pending.GetActivityId()] = pending.GetAttempt()
 			}

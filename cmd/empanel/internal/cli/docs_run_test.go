@@ -116,7 +116,7 @@ func TestTheDocsYAMLLoads(t *testing.T) {
 	t.Parallel()
 	r := newReader(t)
 	for _, p := range pages(t) {
-		if p.name == "docs/server.md" { // Its YAML is not a review's config.
+		if strings.HasPrefix(p.name, "docs/server") { // Its YAML is not a review's config.
 			continue
 		}
 		for i, block := range p.blocks("yaml") {
