@@ -95,7 +95,7 @@ func TestComposeStartsRealCommands(t *testing.T) {
 		}
 	}
 	must(0, yaml.Unmarshal([]byte(deployFile("compose.yaml")), &file))
-	if s := file.Services["temporal"]; !slices.Contains(s.Command, "--dynamic-config-value="+fairness) ||
+	if s := file.Services["temporal"]; !slices.Contains(s.Command, fairness) ||
 		s.Ports != nil {
 		t.Errorf("Temporal lacks %s, or is published: %+v", fairness, s)
 	}
