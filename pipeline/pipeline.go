@@ -48,6 +48,9 @@ type Request struct {
 	// Memory, if set, names the branch or pull request under review, within the snapshot's Dir. Its open
 	// findings are kept in StateDir, and stay in every result until a recheck or a dismissal closes them.
 	Memory string
+	// Past, if set, is what forge.Client.Recall gave: the memory that a pull request keeps on its forge. It is
+	// read in place of the one that Memory names.
+	Past []byte
 	// Notes are put first among the result's.
 	Notes []string
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/memory"
 	"github.com/empanel-dev/empanel/pipeline/internal/panel"
+	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 )
 
@@ -59,7 +61,16 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	if r.Memory != "" {
 		file = memory.Of(r.StateDir, r.Snapshot.Dir, r.Memory, p.Scripted())
 	}
-	recalled, err := engine.Recall(p, file, r.Fresh)
+	var past *memory.Past
+	var last *record.Result
+	if len(r.Past) > 0 {
+		if err := memory.Unpack(r.Past, &past); err != nil {
+			return nil, fmt.Errorf("the request's Past cannot be read: %w", err)
+		} else if past != nil && !r.Fresh {
+			last = past.Last
+		}
+	}
+	recalled, err := engine.Recall(p, file, past, r.Fresh)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +85,7 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	return &Review{&engine.Engine{
 		Pipeline: p, Config: r.Config, Host: r.host(found), Incremental: r.Incremental && !r.Fresh, DryRun: r.DryRun,
 		Notes:  slices.Concat(r.Notes, r.Config.Notes, found.Notes(), read.Notes, notes, leftOut, recalled),
-		Memory: file,
+		Memory: file, Last: last,
 	}}, nil
 }
 

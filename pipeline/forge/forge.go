@@ -3,32 +3,33 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
-	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
-	"github.com/empanel-dev/empanel/sdk"
 )
 
 // Errors to test for with [errors.Is]. Trying again helps with none of them.
 var (
 	// ErrNotPublishable is a result that is not complete, or is scripted.
 	ErrNotPublishable = errors.New("nothing was published")
-	// ErrMoved is a request whose head is no longer the commit that was reviewed.
-	ErrMoved = errors.New("the request has a newer commit")
+	// ErrMoved is a request whose head or target branch is no longer the one that was reviewed.
+	ErrMoved = errors.New("the request has changed")
+	// ErrBadToken is a token that the forge does not accept at all.
+	ErrBadToken = errors.New("the forge refuses the token")
 	// ErrReadOnly is a token that may not write, such as that of a fork's workflow.
 	ErrReadOnly = errors.New("the token may not write")
+	// ErrRecord is a summary comment whose memory of the request was edited, or is of a newer version.
+	ErrRecord = errors.New("the hidden record in the summary comment cannot be read")
 	// ErrUnsigned is a webhook that was not sent with the secret.
 	ErrUnsigned = errors.New("the webhook is not signed with the secret")
 )
@@ -49,7 +50,6 @@ var (
 	apiSuffix    = regexp.MustCompile(`/api/v\d$`)
 	repoPath     = regexp.MustCompile(`^[\w.-]+(/[\w.-]+)+$`)
 	pipelineName = regexp.MustCompile(`^[\w.-]{0,64}$`)
-	beyondBMP    = regexp.MustCompile(`[^\x00-\x{FFFF}]`)
 )
 
 // trimAPI gives the site of an API that lies at /api/vN below it.
@@ -68,8 +68,15 @@ type Request struct {
 	Branch string
 	// Target names the branch that it is to be merged into.
 	Target string
-	// Base is a commit of the target branch. The change is what Head has since its merge base with it.
+	// Base is the tip of the target branch, or for a closed request a commit of it. The change is what Head has
+	// since its merge base with it.
 	Base, Head string
+
+	Number int
+	// Repo is the repository's present name, and URL the request's page.
+	Repo, URL string
+	Merged    bool
+	Updated   time.Time
 }
 
 // Context gives the title and the description, for pipeline.Request.Context.
@@ -81,12 +88,11 @@ func (r Request) Context() []pipeline.Context {
 // Client works on one pull request. Its methods may be called concurrently, but two that publish
 // one pipeline on it at the same moment may both post.
 type Client struct {
-	ref      Ref
-	pipeline string
-	// cloneURL is not taken from the forge's answer, so that no answer can send the token elsewhere.
-	cloneURL string
-	api      *rest.Client
-	service  service
+	*site
+	ref     Ref
+	service service
+	// reviewed has no Head unless the client came from For.
+	reviewed Request
 }
 
 // Options says who publishes.
@@ -96,35 +102,59 @@ type Options struct {
 	// Pipeline, if set, gives the review a summary, threads and a status "empanel/NAME" of its own.
 	// It is not taken from a result, because a review that gives none owes its status too.
 	Pipeline string
+	// Renewing, if set, is asked before each request for a token in place of Token.
+	Renewing interface {
+		Token(context.Context) (string, error)
+	}
 }
 
 // New checks its arguments and makes no request.
 func New(ref Ref, options Options) (*Client, error) {
-	ref.API = strings.TrimRight(ref.API, "/")
-	u, err := url.Parse(ref.API)
-	s, unknown := ref.Kind.software()
-	switch parts := strings.Split(ref.Repo, "/"); {
-	case err != nil || u.Host == "" || u.User != nil || u.RawQuery != "" || u.Fragment != "",
-		u.Scheme != "https" && u.Scheme != "http":
-		return nil, errors.New("a forge's API address must be http(s)://HOST/PATH, with no login in it")
-	case !repoPath.MatchString(ref.Repo) || slices.Contains(parts, ".") || slices.Contains(parts, ".."),
-		len(parts) > 2 && (unknown != nil || !s.nested):
-		return nil, fmt.Errorf("%q is not a repository's owner/name", ref.Repo)
-	case ref.Number < 1:
-		return nil, fmt.Errorf("%d is not a pull request's number", ref.Number)
-	case !pipelineName.MatchString(options.Pipeline):
-		return nil, fmt.Errorf("%q is not a pipeline's name, "+
-			"which has up to 64 letters, digits, dots, hyphens and underscores", options.Pipeline)
-	case unknown != nil:
-		return nil, unknown
+	s, err := NewSite(ref.Kind, ref.API, options)
+	if err != nil {
+		return nil, err
 	}
-	api := &rest.Client{Base: ref.API, Token: strings.TrimSpace(options.Token), Sleep: rest.Sleep}
-	cloneURL := s.site(ref.API) + "/" + ref.Repo + ".git"
-	return &Client{ref, strings.ToLower(options.Pipeline), cloneURL, api, s.service(api, ref)}, nil
+	return s.Client(ref.Repo, ref.Number)
+}
+
+// For returns a client for a review of the request as it was read. Once the request has another target branch,
+// that client publishes nothing and passes nothing, and returns [ErrMoved].
+func (c *Client) For(request Request) *Client {
+	bound := *c
+	bound.reviewed, bound.reviewed.Number = request, c.ref.Number
+	return &bound
+}
+
+// moved says how the request differs from the one that was reviewed at the head.
+func (c *Client) moved(now Request, head string) error {
+	switch was := c.reviewed.Target; {
+	case now.Head != head:
+		return fmt.Errorf("%w: %.12s was reviewed, and it has a newer commit, %.12s", ErrMoved, head, now.Head)
+	case was != "" && now.Target != was:
+		return fmt.Errorf("%w: it was reviewed against the base branch %s, and its base is now %s",
+			ErrMoved, was, now.Target)
+	}
+	return nil
 }
 
 // Read returns the request as it stands.
 func (c *Client) Read(ctx context.Context) (Request, error) {
+	request, err := c.read(ctx)
+	if err != nil || !request.Open || c.software.givesTip {
+		return request, err
+	}
+	// The request itself names the commit that its target had at the last push.
+	switch tip, err := c.service.tip(ctx, request.Target); {
+	case tip != "":
+		request.Base = tip
+	case err != nil && !rest.Refused(err, http.StatusNotFound): // The branch has just been deleted.
+		return Request{}, fmt.Errorf("cannot read the branch %s, which %s is for: %w", request.Target, c.ref, err)
+	}
+	return request, nil
+}
+
+// read is Read for those who need no Base.
+func (c *Client) read(ctx context.Context) (Request, error) {
 	request, err := c.service.read(ctx)
 	switch {
 	case rest.Refused(err, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound):
@@ -135,72 +165,32 @@ func (c *Client) Read(ctx context.Context) (Request, error) {
 	case request.Base == "" || request.Head == "":
 		return Request{}, fmt.Errorf("the forge names no commits for %s; if it was just opened, try again", c.ref)
 	}
+	request.Number = c.ref.Number
+	request.URL = cmp.Or(request.URL, fmt.Sprint(c.address, "/", c.ref.Repo, c.software.requestPath, c.ref.Number))
 	return request, nil
 }
 
 // Fetch brings commits of the request's repository into a mirror in the state folder. It makes no
-// call to the API, and none at all for commits that the mirror has.
+// call to the API unless that fails, and none at all for commits that the mirror has.
 func (c *Client) Fetch(ctx context.Context, stateDir string, commits ...string) (*snapshot.Mirror, error) {
-	remote := snapshot.Remote{URL: c.cloneURL}
-	if c.api.Token != "" {
-		// GitHub wants this name for an app's token, and the others take any.
-		remote.Authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+c.api.Token))
-	}
-	return snapshot.Fetch(ctx, stateDir, remote, commits...)
-}
-
-// The states of a commit status, in GitHub's words.
-const (
-	pending = "pending"
-	success = "success"
-	failure = "failure"
-)
-
-// SetPending says in the commit's status that its review has begun.
-func (c *Client) SetPending(ctx context.Context, commit string) error {
-	return c.setStatus(ctx, commit, pending, "The review is running.")
-}
-
-// SetFailed says in the commit's status why its review gave no result, or could not be published.
-func (c *Client) SetFailed(ctx context.Context, commit, why string) error {
-	why = strings.Join(strings.Fields(pipeline.Mask(why)), " ")
-	return c.setStatus(ctx, commit, failure, "The review did not finish: "+report.Line(why))
-}
-
-// SetStatus sets the status of the result's head commit. It fails for a result that is unfinished or
-// scripted, or has a finding at or above failOn, if that is set. An empty one passes, or a change to a
-// lock file alone could never be merged; its status says that nothing was reviewed, and why.
-func (c *Client) SetStatus(ctx context.Context, result *pipeline.Result, failOn sdk.Severity) error {
-	state := failure
-	finished := result.Status == pipeline.Complete || result.Status == pipeline.Empty
-	if finished && !result.Scripted && (failOn == "" || !result.Reaches(failOn)) {
-		state = success
-	}
-	description := report.Verdict(result)
-	if result.Status == pipeline.Empty && len(result.Files) > 0 {
-		var reasons []string
-		for _, f := range result.Files {
-			reasons = append(reasons, f.Reason)
-		}
-		slices.Sort(reasons)
-		description += " Reasons: " + strings.Join(slices.Compact(reasons), "; ") + "."
-	}
-	return c.setStatus(ctx, result.Change.HeadCommit, state, description)
-}
-
-func (c *Client) setStatus(ctx context.Context, commit, state, description string) error {
-	if commit == "" {
-		return errors.New("cannot set a status: what was reviewed is not a commit")
-	}
-	// GitHub refuses a status with an emoji, which an error may quote.
-	description = fmt.Sprintf("%.140s", beyondBMP.ReplaceAllString(description, "?"))
-	name := strings.TrimSuffix("empanel/"+c.pipeline, "/")
-	// Only the newest status of a name is shown, so one that is set twice does no harm.
-	err := c.persist(ctx, func() error { return c.service.status(ctx, commit, name, state, description) })
+	token, err := c.api.Token(ctx)
 	if err != nil {
-		return fmt.Errorf("cannot set the status of commit %.12s: %w", commit, readOnly(err))
+		return nil, err
 	}
-	return nil
+	// The address is not taken from the forge's answer, so that no answer can send the token elsewhere.
+	remote := snapshot.Remote{URL: c.address + "/" + c.ref.Repo + ".git"}
+	if token != "" {
+		// GitHub wants this name for an app's token, and the others take any.
+		remote.Authorization = "Basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+token))
+	}
+	mirror, err := snapshot.Fetch(ctx, stateDir, remote, commits...)
+	if err != nil {
+		if now, _ := c.service.read(ctx); c.isRepo(now.Repo) && !strings.EqualFold(now.Repo, c.ref.Repo) {
+			remote.URL = c.address + "/" + now.Repo + ".git" // It was renamed.
+			return snapshot.Fetch(ctx, stateDir, remote, commits...)
+		}
+	}
+	return mirror, err
 }
 
 // persist runs step again while the forge leaves it unsure what a write did. The pause lets a write

@@ -25,7 +25,7 @@ func TestABadRefIsRefused(t *testing.T) {
 		t.Error("a path was taken for a pipeline's name")
 	}
 	c, err := New(Ref{GitHub, "https://api.github.com", "a/b", 1}, Options{})
-	if err != nil || c.cloneURL != "https://github.com/a/b.git" {
+	if err != nil || c.address != "https://github.com" {
 		t.Error(c, err)
 	}
 }

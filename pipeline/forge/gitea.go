@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
 	"github.com/empanel-dev/empanel/sdk"
@@ -22,6 +23,7 @@ var giteaSoftware = &software{
 	service: func(api *rest.Client, ref Ref) service { return gitea{hub{api, ref}} },
 	api:     func(site address) string { return site.String() + "/api/v1" },
 	site:    trimAPI, probe: "/version", page: regexp.MustCompile(`^(.+/)?([^/]+/[^/]+)/pulls/(\d+)(/|$)`),
+	requestPath: "/pulls/", noteAnchor: "#issuecomment-", givesTip: true,
 	hostVariable: "GITEA_HOST", hostTokens: []string{"GITEA_TOKEN"},
 	login: func(_ context.Context, at home, _ bool) (token, advice string) {
 		return "", "set GITEA_TOKEN, and outside Gitea Actions set GITEA_HOST=" + at.site.String()
@@ -72,11 +74,11 @@ type giteaReview struct {
 	comments []hubComment
 }
 
-// reviews returns the user's own, either those that are pending or those that are not.
-func (g gitea) reviews(ctx context.Context, me string, pending bool) ([]giteaReview, error) {
+// reviews returns those that are pending or those that are not: the user's own, or for "" everyone's.
+func (g gitea) reviews(ctx context.Context, by string, pending bool) ([]giteaReview, error) {
 	reviews, err := rest.List[giteaReview](ctx, g.api, g.pull("/reviews"))
 	reviews = slices.DeleteFunc(reviews, func(r giteaReview) bool {
-		return r.User.Login != me || (r.State == "PENDING") != pending
+		return by != "" && r.User.Login != by || (r.State == "PENDING") != pending
 	})
 	for i, r := range reviews {
 		path := g.pull(fmt.Sprintf("/reviews/%d/comments", r.ID))
@@ -91,11 +93,69 @@ func (g gitea) threads(ctx context.Context, me string) (threads []comment, err e
 	reviews, err := g.reviews(ctx, me, false)
 	for _, r := range reviews {
 		for _, c := range r.comments {
-			threads = append(threads, comment{id: c.ID, author: c.User.Login, body: c.Body, onLine: true,
-				resolved: c.Resolver != nil})
+			t := c.comment()
+			// A thread is all the comments on one line.
+			t.onLine, t.resolved, t.topic = true, c.Resolver != nil, fmt.Sprint(c.Path, ":", c.Old, ":", c.New)
+			threads = append(threads, t)
 		}
 	}
 	return threads, err
+}
+
+func (g gitea) talk(ctx context.Context) ([]comment, error) {
+	notes, err := g.notes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	threads, err := g.threads(ctx, "")
+	return append(notes, threads...), err
+}
+
+func (g gitea) requests(ctx context.Context, since time.Time, all bool) ([]Request, error) {
+	return g.list(ctx, "sort=recentupdate", since, all)
+}
+
+// canWrite can ask outright only with an admin's token. Those who can be assigned are the writers, and in an
+// organisation also the members of teams that only read.
+func (g gitea) canWrite(ctx context.Context, by comment) (bool, error) {
+	if may, err := g.hub.canWrite(ctx, by); !rest.Refused(err, http.StatusForbidden) {
+		return may, err
+	}
+	var assignees []hubUser
+	err := g.api.Do(ctx, http.MethodGet, g.path("/assignees"), nil, &assignees)
+	if err != nil || !slices.ContainsFunc(assignees, func(u hubUser) bool { return u.Login == by.author }) {
+		return false, err
+	}
+	var teams []giteaTeam
+	err = g.api.Do(ctx, http.MethodGet, g.path("/teams"), nil, &teams)
+	if rest.Refused(err, http.StatusMethodNotAllowed) { // A person owns the repository.
+		return true, nil
+	} else if err != nil || !slices.ContainsFunc(teams, func(t giteaTeam) bool { return !t.pushes() }) {
+		return err == nil, err
+	}
+	may := true
+	for _, team := range teams {
+		members, err := rest.List[hubUser](ctx, g.api, fmt.Sprintf("/teams/%d/members", team.ID))
+		if err != nil {
+			return false, errors.New("the repository has a team that only reads, and empanel's account cannot see who " +
+				"is in it; make that account an admin of the repository")
+		} else if slices.ContainsFunc(members, func(u hubUser) bool { return u.Login == by.author }) {
+			if may = team.pushes(); may {
+				break
+			}
+		}
+	}
+	return may, nil
+}
+
+type giteaTeam struct {
+	ID         int64
+	Permission string
+	Units      map[string]string `json:"units_map"`
+}
+
+func (t giteaTeam) pushes() bool {
+	return writes(t.Units["repo.code"]) || t.Permission == "admin" || t.Permission == "owner"
 }
 
 func (g gitea) addThreads(ctx context.Context, head, me string, drafts []draft) error {

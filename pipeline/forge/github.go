@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,28 +21,29 @@ import (
 const GitHub Kind = "github"
 
 var githubSoftware = &software{
-	kind: GitHub,
-	service: func(api *rest.Client, ref Ref) service {
-		if githubSite(ref.API) == "https://github.com" {
-			api.Pace = time.Second
-		}
-		return github{hub{api, ref}}
-	},
+	kind:        GitHub,
+	service:     func(api *rest.Client, ref Ref) service { return github{hub{api, ref}} },
+	requestPath: "/pull/", noteAnchor: "#issuecomment-", hostedPace: time.Second,
 	api: func(site address) string {
-		if site.host == "github.com" || strings.HasSuffix(site.host, ".ghe.com") {
+		if githubHosts(site.host) {
 			return "https://api." + site.host
 		}
 		return site.String() + "/api/v3"
 	},
 	site: githubSite, probe: "/meta", page: regexp.MustCompile(`^()([^/]+/[^/]+)/pull/(\d+)(/|$)`),
 	hosted: "github.com", aliases: []string{"www.github.com", "ssh.github.com"}, hostedTokens: githubTokens,
-	hostVariable: "GH_HOST", hostDefault: "github.com",
+	hostVariable: "GH_HOST", hostDefault: "github.com", hostedLike: ".ghe.com",
 	hostTokens: []string{"GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"}, login: githubLogin,
 	job: func(env environment) (job, bool) { return actionsJob(env, githubTokens...) }, number: actionsNumber,
 	signature: hubSignature, webhook: hubWebhook(func(string) bool { return false }),
 }
 
 var githubTokens = []string{"GH_TOKEN", "GITHUB_TOKEN"}
+
+// githubHosts reports whether GitHub itself runs the site.
+func githubHosts(host string) bool {
+	return host == "github.com" || strings.HasSuffix(host, ".ghe.com")
+}
 
 func githubSite(api string) string {
 	if site := trimAPI(api); site != api {
@@ -54,6 +56,8 @@ func githubLogin(ctx context.Context, at home, ownJob bool) (token, advice strin
 	advice = "set GH_ENTERPRISE_TOKEN and GH_HOST=" + at.site.String() + ", or run `gh auth login`"
 	if at.site.host == "github.com" || ownJob {
 		advice = "set GITHUB_TOKEN, or run `gh auth login`"
+	} else if githubHosts(at.site.host) {
+		advice = "set GH_TOKEN and GH_HOST=" + at.site.host + ", or run `gh auth login`"
 	}
 	if !strings.HasPrefix(at.api, "https://") {
 		return "", advice
@@ -102,6 +106,45 @@ func (g github) user(ctx context.Context) (string, error) {
 		return botLogin("github-actions"), nil
 	}
 	return botLogin(data.Viewer.Login), err
+}
+
+func (g github) requests(ctx context.Context, since time.Time, all bool) ([]Request, error) {
+	return g.list(ctx, "sort=updated&direction=desc", since, all)
+}
+
+func (g github) repos(ctx context.Context, busy bool) (names []string, err error) {
+	if names, err = g.hub.repos(ctx, busy); !rest.Refused(err, http.StatusForbidden) {
+		return names, err
+	}
+	// The token is an app's. This list alone comes inside an object.
+	for page := 1; ; page++ {
+		var found struct{ Repositories []hubRepo }
+		err := g.api.Do(ctx, http.MethodGet, fmt.Sprint("/installation/repositories?per_page=100&page=", page), nil, &found)
+		if names = append(names, repoNames(found.Repositories, busy)...); err != nil || len(found.Repositories) < 100 {
+			return names, err
+		}
+	}
+}
+
+func (g github) talk(ctx context.Context) ([]comment, error) {
+	talk, err := g.notes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := rest.List[hubComment](ctx, g.api, g.pull("/comments"))
+	for _, c := range found {
+		onLine := c.comment()
+		onLine.onLine, onLine.topic = true, fmt.Sprint(cmp.Or(c.ReplyTo, c.ID))
+		talk = append(talk, onLine)
+	}
+	return talk, err
+}
+
+func (g github) reply(ctx context.Context, to comment, body string) error {
+	if !to.onLine {
+		return g.hub.reply(ctx, to, body)
+	}
+	return g.api.Do(ctx, http.MethodPost, g.pull("/comments/"+to.topic+"/replies"), object{"body": body}, nil)
 }
 
 func (g github) diff(ctx context.Context) (files []sdk.File, err error) {

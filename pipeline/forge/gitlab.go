@@ -3,13 +3,11 @@ package forge
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,6 +24,7 @@ var gitlabSoftware = &software{
 	service: func(api *rest.Client, ref Ref) service { return gitlab{api, ref} },
 	api:     func(site address) string { return site.String() + "/api/v4" },
 	site:    trimAPI, probe: "/version", page: regexp.MustCompile(`^()(.+)/-/merge_requests/(\d+)(/|$)`),
+	requestPath: "/-/merge_requests/", noteAnchor: "#note_",
 	hosted: "gitlab.com", aliases: []string{"altssh.gitlab.com"}, hostedTokens: gitlabTokens,
 	hostVariable: "GITLAB_HOST", hostTokens: gitlabTokens,
 	login: func(_ context.Context, at home, _ bool) (token, advice string) {
@@ -49,40 +48,15 @@ var gitlabSoftware = &software{
 
 var gitlabTokens = []string{"GITLAB_TOKEN"}
 
-func gitlabWebhook(header http.Header, body []byte) (Webhook, bool, error) {
-	if header.Get("X-Gitlab-Event") != "Merge Request Hook" {
-		return Webhook{}, false, nil
-	}
-	var event struct {
-		Project struct {
-			Path string `json:"path_with_namespace"`
-		}
-		Request struct {
-			IID            int
-			Action, OldRev string
-			Last           struct{ ID string } `json:"last_commit"`
-		} `json:"object_attributes"`
-		Changes struct {
-			Draft  *struct{}
-			Target *struct{} `json:"target_branch"`
-		}
-	}
-	err := json.Unmarshal(body, &event)
-	request := event.Request
-	w := Webhook{Repo: event.Project.Path, Number: request.IID, Head: request.Last.ID}
-	if request.Action == "update" {
-		w.Retargeted = event.Changes.Target != nil
-		return w, w.Retargeted || request.OldRev != "" || event.Changes.Draft != nil, err
-	}
-	return w, slices.Contains([]string{"open", "reopen", "close", "merge"}, request.Action), err
-}
-
 type gitlab struct {
 	api *rest.Client
 	ref Ref
 }
 
-type gitlabUser struct{ Username string }
+type gitlabUser struct {
+	ID       int64
+	Username string
+}
 
 type gitlabRequest struct {
 	Title, Description, State, SHA string
@@ -97,12 +71,44 @@ type gitlabRequest struct {
 		Start string `json:"start_sha"`
 		Head  string `json:"head_sha"`
 	} `json:"diff_refs"`
+	IID        int
+	URL        string    `json:"web_url"`
+	Updated    time.Time `json:"updated_at"`
+	References struct{ Full string }
+	Pipeline   struct {
+		ID      int64
+		SHA     string
+		Project int64 `json:"project_id"`
+	} `json:"head_pipeline"`
+}
+
+func (r gitlabRequest) request() Request {
+	repo, _, _ := strings.Cut(r.References.Full, "!")
+	return Request{
+		Title: r.Title, Description: r.Description, Author: r.Author.Username, Open: r.State == "opened",
+		Draft: r.Draft, Fork: r.Source != r.Target, Branch: r.SourceBranch, Target: r.TargetBranch,
+		Base: r.Diff.Start, Head: r.SHA, Number: r.IID, Repo: repo, URL: r.URL, Updated: r.Updated,
+		Merged: r.State == "merged",
+	}
 }
 
 func (g gitlab) project() string { return "/projects/" + url.PathEscape(g.ref.Repo) }
 
 func (g gitlab) path(suffix string) string {
 	return fmt.Sprintf("%s/merge_requests/%d%s", g.project(), g.ref.Number, suffix)
+}
+
+// write reaches a project that was renamed by its number, as only a GET may use the old name.
+func (g gitlab) write(ctx context.Context, method, path string, in, out any) error {
+	err := g.api.Do(ctx, method, path, in, out)
+	if !rest.Refused(err, http.StatusMethodNotAllowed, http.StatusMovedPermanently) {
+		return err
+	}
+	var r gitlabRequest
+	if err := g.api.Do(ctx, http.MethodGet, g.path(""), nil, &r); err != nil {
+		return err
+	}
+	return g.api.Do(ctx, method, fmt.Sprint("/projects/", r.Target, strings.TrimPrefix(path, g.project())), in, out)
 }
 
 // get waits for the diff, which GitLab works out some time after a push.
@@ -120,11 +126,54 @@ func (g gitlab) get(ctx context.Context) (r gitlabRequest, err error) {
 
 func (g gitlab) read(ctx context.Context) (Request, error) {
 	r, err := g.get(ctx)
-	return Request{
-		Title: r.Title, Description: r.Description, Author: r.Author.Username, Open: r.State == "opened",
-		Draft: r.Draft, Fork: r.Source != r.Target, Branch: r.SourceBranch, Target: r.TargetBranch,
-		Base: r.Diff.Start, Head: r.SHA,
-	}, err
+	return r.request(), err
+}
+
+func (g gitlab) tip(ctx context.Context, branch string) (string, error) {
+	var found struct{ Commit struct{ ID string } }
+	err := g.api.Do(ctx, http.MethodGet, g.project()+"/repository/branches/"+url.PathEscape(branch), nil, &found)
+	return found.Commit.ID, err
+}
+
+func (g gitlab) requests(ctx context.Context, since time.Time, all bool) (requests []Request, err error) {
+	query := url.Values{"state": {"opened"}}
+	if all {
+		query.Set("state", "all")
+	}
+	if !since.IsZero() {
+		query.Set("updated_after", since.UTC().Format(time.RFC3339))
+	}
+	found, err := rest.List[gitlabRequest](ctx, g.api, g.project()+"/merge_requests?"+query.Encode())
+	for _, r := range found {
+		requests = append(requests, r.request())
+	}
+	return requests, err
+}
+
+func (g gitlab) repos(ctx context.Context, busy bool) (names []string, err error) {
+	query := "membership=true&simple=true&with_merge_requests_enabled=true"
+	if busy {
+		query += "&archived=false"
+	}
+	found, err := rest.List[struct {
+		Path string `json:"path_with_namespace"`
+	}](ctx, g.api, "/projects?"+query)
+	for _, project := range found {
+		names = append(names, project.Path)
+	}
+	return names, err
+}
+
+func (g gitlab) canWrite(ctx context.Context, by comment) (bool, error) {
+	const developer = 30
+	var member struct {
+		Level int `json:"access_level"`
+	}
+	err := g.api.Do(ctx, http.MethodGet, fmt.Sprint(g.project(), "/members/all/", by.authorID), nil, &member)
+	if rest.Refused(err, http.StatusNotFound) {
+		return false, nil
+	}
+	return member.Level >= developer, err
 }
 
 func (g gitlab) user(ctx context.Context) (string, error) {
@@ -145,32 +194,60 @@ func (g gitlab) diff(ctx context.Context) (files []sdk.File, err error) {
 	return files, err
 }
 
-// notes returns the first comment of every discussion, on a line or not. Their markers tell them apart.
-func (g gitlab) notes(ctx context.Context) (notes []comment, err error) {
+type gitlabNote struct {
+	ID         int64
+	Body       string
+	Author     gitlabUser
+	System     bool
+	Created    time.Time `json:"created_at"`
+	Updated    time.Time `json:"updated_at"`
+	Resolved   bool
+	ResolvedBy gitlabUser `json:"resolved_by"`
+}
+
+// discussions returns the first comment of each, or with replies all of them.
+func (g gitlab) discussions(ctx context.Context, replies bool) (notes []comment, err error) {
 	found, err := rest.List[struct {
 		ID    string
-		Notes []struct {
-			ID         int64
-			Body       string
-			Author     gitlabUser
-			Resolved   bool
-			ResolvedBy gitlabUser `json:"resolved_by"`
-		}
+		Alone bool `json:"individual_note"`
+		Notes []gitlabNote
 	}](ctx, g.api, g.path("/discussions"))
 	for _, d := range found {
-		if len(d.Notes) > 0 {
-			n := d.Notes[0]
-			notes = append(notes, comment{id: n.ID, author: n.Author.Username, body: n.Body,
-				thread: d.ID, resolved: n.Resolved, resolver: n.ResolvedBy.Username})
+		for i, n := range d.Notes {
+			c := comment{id: n.ID, author: n.Author.Username, authorID: n.Author.ID, body: n.Body, created: n.Created,
+				thread: d.ID, resolved: n.Resolved, resolver: n.ResolvedBy.Username}
+			// Resolving a thread updates its comments too.
+			if c.edited = !n.Resolved && n.Updated.Sub(n.Created) > time.Second; !d.Alone {
+				c.topic = d.ID
+			}
+			if !n.System && (i == 0 || replies) {
+				notes = append(notes, c)
+			}
 		}
 	}
 	return notes, err
 }
 
+// notes and threads are the same list, whether on a line or not. Their markers tell them apart.
+func (g gitlab) notes(ctx context.Context) ([]comment, error) { return g.discussions(ctx, false) }
+
 func (g gitlab) threads(ctx context.Context, _ string) ([]comment, error) { return g.notes(ctx) }
 
-func (g gitlab) addNote(ctx context.Context, body string) error {
-	return g.api.Do(ctx, http.MethodPost, g.path("/notes"), object{"body": body}, nil)
+func (g gitlab) talk(ctx context.Context) ([]comment, error) { return g.discussions(ctx, true) }
+
+func (g gitlab) addNote(ctx context.Context, body string) (comment, error) {
+	var added gitlabNote
+	err := g.write(ctx, http.MethodPost, g.path("/notes"), object{"body": body}, &added)
+	return comment{id: added.ID, body: body}, err
+}
+
+// reply starts no thread, since one that is unresolved can block a merge.
+func (g gitlab) reply(ctx context.Context, to comment, body string) error {
+	path := "/notes"
+	if to.topic != "" {
+		path = "/discussions/" + url.PathEscape(to.topic) + path
+	}
+	return g.write(ctx, http.MethodPost, g.path(path), object{"body": body}, nil)
 }
 
 // addThreads makes no drafts, because publishing them would publish a person's drafts too.
@@ -191,7 +268,7 @@ func (g gitlab) addThreads(ctx context.Context, head, _ string, drafts []draft) 
 		if d.first.New > 0 {
 			position["new_line"] = d.first.New
 		}
-		err := g.api.Do(ctx, http.MethodPost, g.path("/discussions"), object{"body": d.body, "position": position}, nil)
+		err := g.write(ctx, http.MethodPost, g.path("/discussions"), object{"body": d.body, "position": position}, nil)
 		if rest.Refused(err, http.StatusBadRequest, http.StatusUnprocessableEntity) {
 			refused = fmt.Errorf("%w: %w", errRefused, err)
 		} else if err != nil {
@@ -202,12 +279,12 @@ func (g gitlab) addThreads(ctx context.Context, head, _ string, drafts []draft) 
 }
 
 func (g gitlab) edit(ctx context.Context, c comment, body string) error {
-	return g.api.Do(ctx, http.MethodPut, g.path(fmt.Sprint("/notes/", c.id)), object{"body": body}, nil)
+	return g.write(ctx, http.MethodPut, g.path(fmt.Sprint("/notes/", c.id)), object{"body": body}, nil)
 }
 
 func (g gitlab) resolve(ctx context.Context, c comment, resolved bool) error {
 	path := g.path("/discussions/" + url.PathEscape(c.thread))
-	err := g.api.Do(ctx, http.MethodPut, path, object{"resolved": resolved}, nil)
+	err := g.write(ctx, http.MethodPut, path, object{"resolved": resolved}, nil)
 	if rest.Refused(err, http.StatusForbidden) {
 		return errors.ErrUnsupported
 	}
@@ -221,15 +298,49 @@ func (gitlab) suggestion(a anchor) string {
 	return ""
 }
 
-func (g gitlab) status(ctx context.Context, commit, name, state, description string) error {
-	if state == failure {
-		state = "failed"
+// status joins the request's own pipeline, which is the one that decides a merge. Left to itself, GitLab would
+// choose the commit's newest, and find none for a fork.
+func (g gitlab) status(ctx context.Context, commit string, s status) error {
+	// A pending status cannot be given another text, and the text of one that is held is its claim.
+	if s.state == failure || strings.HasPrefix(s.text, heldBy) {
+		s.state = "failed"
 	}
-	status := object{"state": state, "name": name, "description": description}
-	err := g.api.Do(ctx, http.MethodPost, g.project()+"/statuses/"+url.PathEscape(commit), status, nil)
-	if state == pending && rest.Refused(err, http.StatusBadRequest) &&
+	body := object{"state": s.state, "name": s.name, "description": s.text}
+	if s.link != "" {
+		body["target_url"] = s.link
+	}
+	var r gitlabRequest
+	switch err := g.api.Do(ctx, http.MethodGet, g.path(""), nil, &r); {
+	case err != nil && s.state == success:
+		return err
+	case r.Pipeline.SHA == commit && cmp.Or(r.Pipeline.Project, r.Target) == r.Target:
+		body["pipeline_id"] = r.Pipeline.ID
+	case r.Source != r.Target:
+		body["ref"] = fmt.Sprintf("refs/merge-requests/%d/head", g.ref.Number)
+	case r.SourceBranch != "":
+		body["ref"] = r.SourceBranch
+	}
+	err := g.write(ctx, http.MethodPost, g.project()+"/statuses/"+url.PathEscape(commit), body, nil)
+	if s.state == pending && rest.Refused(err, http.StatusBadRequest) &&
 		strings.Contains(err.Error(), "Cannot transition status") {
 		return nil // It is pending already.
 	}
 	return err
+}
+
+func (g gitlab) statuses(ctx context.Context, commit string) (all []status, err error) {
+	found, err := rest.List[struct {
+		ID                        int64
+		Name, Status, Description string
+		Link                      string    `json:"target_url"`
+		At                        time.Time `json:"created_at"`
+		Author                    gitlabUser
+	}](ctx, g.api, g.project()+"/repository/commits/"+url.PathEscape(commit)+"/statuses?all=true")
+	for _, s := range found {
+		if s.Status != success && s.Status != pending {
+			s.Status = failure
+		}
+		all = append(all, status{s.Status, s.Description, s.Link, s.ID, s.Name, s.Author.Username, s.At})
+	}
+	return all, err
 }

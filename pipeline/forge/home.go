@@ -68,7 +68,11 @@ func (env environment) homes() []home {
 	var named, hosted []home
 	for _, s := range kinds {
 		if host := env(s.hostVariable); host != "" && host != s.hostDefault {
-			named = append(named, s.home(host, s.hostTokens...))
+			h := s.home(host, s.hostTokens...)
+			if s.hostedLike != "" && strings.HasSuffix(h.site.host, s.hostedLike) {
+				h.variables = slices.Concat(h.variables, s.hostedTokens)
+			}
+			named = append(named, h)
 		}
 		if s.hosted != "" {
 			hosted = append(hosted, s.home(s.hosted, s.hostedTokens...))

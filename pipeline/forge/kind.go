@@ -2,11 +2,11 @@ package forge
 
 import (
 	"context"
-	"crypto/hmac"
 	"fmt"
 	"net/http"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
 	"github.com/empanel-dev/empanel/sdk"
@@ -33,6 +33,12 @@ type software struct {
 	site func(api string) string
 	// page matches the path of a request's page. Its groups are the forge's folder, the repository and the number.
 	page *regexp.Regexp
+	// requestPath lies between a repository and a number in that path, and noteAnchor between it and a comment's id.
+	requestPath, noteAnchor string
+	// givesTip says that a request's base commit is the tip of its target.
+	givesTip bool
+	// hostedPace is the wait before each write to the public service.
+	hostedPace time.Duration
 	// probe is a route of the API that answers in JSON on this kind alone, if only to ask for a login.
 	probe string
 
@@ -40,6 +46,8 @@ type software struct {
 	// hostDefault counts as none. The variables in hostedTokens and hostTokens hold their tokens.
 	hosted, hostVariable, hostDefault string
 	hostedTokens, hostTokens          []string
+	// hostedLike ends the hosts of tenants, which take the hosted one's variables too.
+	hostedLike string
 	// aliases are other names of the hosted one.
 	aliases []string
 	// login is asked when no variable holds a token. It may find one, and says how to give one.
@@ -56,6 +64,10 @@ type software struct {
 // service is a kind's API. It decides nothing.
 type service interface {
 	read(ctx context.Context) (Request, error)
+	tip(ctx context.Context, branch string) (string, error)
+	// requests and repos are as in Site.
+	requests(ctx context.Context, since time.Time, all bool) ([]Request, error)
+	repos(ctx context.Context, busy bool) ([]string, error)
 	// diff returns the forge's own hunks, which alone say where it takes a comment.
 	diff(ctx context.Context) ([]sdk.File, error)
 	// user returns the login of the token's user.
@@ -63,7 +75,13 @@ type service interface {
 	// notes returns the comments on the request as a whole, and threads the first of each on a line.
 	notes(ctx context.Context) ([]comment, error)
 	threads(ctx context.Context, me string) ([]comment, error)
-	addNote(ctx context.Context, body string) error
+	// talk returns every comment, replies included.
+	talk(ctx context.Context) ([]comment, error)
+	// canWrite reports whether the comment's author can push to the repository.
+	canWrite(ctx context.Context, by comment) (bool, error)
+	addNote(ctx context.Context, body string) (comment, error)
+	// reply answers in the comment's thread if it can, and else on the request.
+	reply(ctx context.Context, to comment, body string) error
 	// addThreads may leave out drafts that the forge refuses, and then returns errRefused.
 	addThreads(ctx context.Context, head, me string, drafts []draft) error
 	edit(ctx context.Context, c comment, body string) error
@@ -71,7 +89,8 @@ type service interface {
 	resolve(ctx context.Context, c comment, resolved bool) error
 	// suggestion returns the fence tag that replaces the anchor's lines, or "".
 	suggestion(a anchor) string
-	status(ctx context.Context, commit, name, state, description string) error
+	status(ctx context.Context, commit string, s status) error
+	statuses(ctx context.Context, commit string) ([]status, error)
 }
 
 func (k Kind) software() (*software, error) {
@@ -99,26 +118,4 @@ func (k Kind) HostedAPI() string {
 		return s.home(s.hosted).api
 	}
 	return ""
-}
-
-// Webhook is the news that a request has changed. Its fields are as the sender gave them, unchecked.
-type Webhook struct {
-	Repo   string
-	Number int
-	Head   string
-	// Retargeted says that the same head now has another target branch.
-	Retargeted bool
-}
-
-// ReadWebhook reads a webhook that a forge of this kind sent, or returns [ErrUnsigned] if it does not prove to know
-// the secret. It says whether the event matters, which is one that can start or end a review.
-func (k Kind) ReadWebhook(header http.Header, body []byte, secret string) (w Webhook, matters bool, err error) {
-	s, err := k.software()
-	if err != nil {
-		return w, false, err
-	}
-	if got, want := s.signature(header, body, secret); secret == "" || !hmac.Equal([]byte(got), []byte(want)) {
-		return w, false, ErrUnsigned
-	}
-	return s.webhook(header, body)
 }

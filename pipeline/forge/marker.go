@@ -17,6 +17,7 @@ const (
 
 	findingKind = "finding"
 	summaryKind = "summary"
+	answerKind  = "answer"
 )
 
 type marker struct {
@@ -25,7 +26,7 @@ type marker struct {
 	// Commit and Target are the head and the target branch that a summary is about.
 	Commit string `json:"commit,omitempty"`
 	Target string `json:"target,omitempty"`
-	// These are what Finding.Same needs.
+	// These are what Finding.Same needs. The ID of an answer names the comment that it is for.
 	ID     string   `json:"id,omitempty"`
 	Place  string   `json:"place,omitempty"`
 	Path   string   `json:"path,omitempty"`
@@ -33,6 +34,8 @@ type marker struct {
 	Merged []string `json:"merged,omitempty"`
 	// Closed says that the comment no longer holds, and that the first line of its text says why.
 	Closed bool `json:"closed,omitempty"`
+	// Stranger is who an answer has refused for want of the right.
+	Stranger string `json:"stranger,omitempty"`
 }
 
 func (c *Client) markerOf(f pipeline.Finding) marker {

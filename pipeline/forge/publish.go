@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/report"
@@ -27,6 +28,13 @@ type comment struct {
 	thread   string
 	resolved bool
 	resolver string
+
+	link string
+	// topic is equal for the comments of one thread, and "" for one that is in none.
+	topic    string
+	authorID int64
+	created  time.Time
+	edited   bool
 }
 
 // draft is a comment to be posted on a line.
@@ -60,43 +68,14 @@ func (c *Client) Publish(ctx context.Context, result *pipeline.Result) (Publishe
 	return p.done, nil
 }
 
-// MarkOutdated says so on a summary that is about another head or target than the request's, until
-// Publish replaces it. Call it as a review begins: however that ends, no earlier all-clear then passes for its own.
-func (c *Client) MarkOutdated(ctx context.Context, request Request) (err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("cannot mark the summary on %s as out of date: %w", c.ref, readOnly(err))
-		}
-	}()
-	notes, err := c.service.notes(ctx)
-	if err != nil || len(notes) == 0 {
-		return err
-	}
-	me, err := c.service.user(ctx)
-	if err != nil {
-		return err
-	}
-	earlier := c.ours(notes, summaryKind, me)
-	if len(earlier) == 0 {
-		return nil
-	}
-	s := earlier[0]
-	if s.marker.Closed || s.marker.Commit == request.Head && s.marker.Target == request.Target {
-		return nil
-	}
-	s.marker.Closed = true
-	const warning = "**Out of date: the request has changed, and no newer review has been published.**\n\n"
-	return c.service.edit(ctx, s.comment, s.marker.over(warning+s.text))
-}
-
 type publisher struct {
 	*Client
 	result *pipeline.Result
 	// head is the commit that was reviewed, and me the login of the token's user.
 	head, me string
-	// target is the request's target branch, as last read.
-	target string
-	diff   map[string]sdk.File
+	// now is the request as it was last read.
+	now  Request
+	diff map[string]sdk.File
 	// threads holds all of ours, and own the index of each finding's, by its id.
 	threads []posted
 	own     map[string]int
@@ -104,9 +83,14 @@ type publisher struct {
 }
 
 func (p *publisher) publish(ctx context.Context) (err error) {
-	if p.me, err = p.service.user(ctx); err != nil {
+	if p.me, err = p.Client.me(ctx); err != nil {
 		return err
 	}
+	s, err := p.summary(ctx)
+	if err != nil {
+		return err
+	}
+	p.result = s.spare(p.result)
 	files, err := p.service.diff(ctx)
 	if err != nil {
 		return err
@@ -124,12 +108,11 @@ func (p *publisher) publish(ctx context.Context) (err error) {
 }
 
 // checkHead is needed because a forge takes comments on a commit that was pushed away.
-func (p *publisher) checkHead(ctx context.Context) error {
-	request, err := p.Read(ctx)
-	if p.target = request.Target; err == nil && request.Head != p.head {
-		return fmt.Errorf("%w: %.12s was reviewed, and its head is now %.12s", ErrMoved, p.head, request.Head)
+func (p *publisher) checkHead(ctx context.Context) (err error) {
+	if p.now, err = p.read(ctx); err != nil {
+		return err
 	}
-	return err
+	return p.moved(p.now, p.head)
 }
 
 // look reads our threads and gives each finding its own.
@@ -199,27 +182,23 @@ func (p *publisher) comment(ctx context.Context) error {
 }
 
 func (p *publisher) summarize(ctx context.Context) error {
-	notes, err := p.service.notes(ctx)
-	if err != nil {
+	if err := p.checkHead(ctx); err != nil {
 		return err
 	}
-	if err := p.checkHead(ctx); err != nil {
+	s, err := p.summary(ctx)
+	if err != nil {
 		return err
 	}
 	commented := map[string]bool{}
 	for id := range p.own {
 		commented[id] = true
 	}
-	m := marker{Kind: summaryKind, Pipeline: p.pipeline, Commit: p.head, Target: p.target}
-	body := m.over(report.Summary(p.result, commented))
-	earlier := p.ours(notes, summaryKind, p.me)
-	switch {
-	case len(earlier) == 0:
-		return p.service.addNote(ctx, body)
-	case strings.TrimSpace(earlier[0].body) == strings.TrimSpace(body):
-		return nil
-	}
-	return p.service.edit(ctx, earlier[0].comment, body)
+	p.result = s.spare(p.result)
+	s.marker.Commit, s.marker.Target, s.marker.Closed = p.head, p.now.Target, false
+	s.see(p.head, p.now.Target, p.api.Now())
+	s.add(p.result)
+	s.report = report.SummaryWithin(p.result, commented, maxBody-spareBody-len(s.top()))
+	return p.save(ctx, s)
 }
 
 // tidy closes the threads of findings that are gone, and opens again those that we closed and whose
@@ -231,10 +210,10 @@ func (p *publisher) tidy(ctx context.Context) error {
 		switch why := p.whyClosed(t.marker); {
 		case stands && t.marker.Closed && (!t.resolved || t.resolver == p.me):
 			_, text, _ := strings.Cut(t.text, "\n")
-			err = p.setClosed(ctx, t, false, strings.TrimLeft(text, "\r\n"))
+			err = p.setClosed(ctx, t, false, strings.TrimLeft(text, "\r\n"), &p.done)
 		case !stands && !t.marker.Closed && !t.resolved && why != "":
 			text := fmt.Sprintf("**%s as of commit %.12s.**\n\n%s", why, p.head, t.text)
-			if err = p.setClosed(ctx, t, true, text); err == nil {
+			if err = p.setClosed(ctx, t, true, text, &p.done); err == nil {
 				p.done.Closed++
 			}
 		}
@@ -265,18 +244,33 @@ func (p *publisher) whyClosed(m marker) string {
 	return ""
 }
 
-func (p *publisher) setClosed(ctx context.Context, t posted, closed bool, text string) error {
+// closeThread closes that of one finding, with a line that says why.
+func (c *Client) closeThread(ctx context.Context, id, why string) error {
+	me, err := c.me(ctx)
+	if err != nil {
+		return err
+	}
+	threads, err := c.service.threads(ctx, me)
+	for _, t := range c.ours(threads, findingKind, me) {
+		if t.marker.ID == id && !t.marker.Closed && err == nil {
+			err = c.setClosed(ctx, t, true, why+"\n\n"+t.text, &Published{})
+		}
+	}
+	return err
+}
+
+func (c *Client) setClosed(ctx context.Context, t posted, closed bool, text string, done *Published) error {
 	if t.resolved != closed {
-		err := p.persist(ctx, func() error { return p.service.resolve(ctx, t.comment, closed) })
+		err := c.persist(ctx, func() error { return c.service.resolve(ctx, t.comment, closed) })
 		if errors.Is(err, errors.ErrUnsupported) {
 			const note = "threads cannot be resolved with this forge or token, so their comments say what is gone"
-			if !slices.Contains(p.done.Notes, note) {
-				p.done.Notes = append(p.done.Notes, note)
+			if !slices.Contains(done.Notes, note) {
+				done.Notes = append(done.Notes, note)
 			}
 		} else if err != nil {
 			return err
 		}
 	}
 	t.marker.Closed = closed
-	return p.service.edit(ctx, t.comment, t.marker.over(text))
+	return c.service.edit(ctx, t.comment, t.marker.over(text))
 }

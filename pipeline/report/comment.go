@@ -17,6 +17,10 @@ var quickAction = regexp.MustCompile(`(?im)^/[a-z_]+(\s|$)`)
 
 func defuse(markdown string) string { return quickAction.ReplaceAllString(markdown, " $0") }
 
+// Inert is text from a model, a change or a person as Markdown in which it stays text: it mentions nobody, runs no
+// command and holds no markup but code.
+func Inert(text string) string { return defuse(strings.TrimSpace(paragraphs(text))) }
+
 // Verdict is one line that says how the run ended.
 func Verdict(r *pipeline.Result) string {
 	if r.Scripted {
@@ -35,12 +39,17 @@ func Comment(f pipeline.Finding, tag string) string {
 	f.State, f.Recheck = "", "" // The comment outlasts this review.
 	head := fmt.Sprintf("**%s: %s**\n\n", mark(f), inline(f.Title))
 	foot := "<sub>" + inline(credit(f, "`")) + "</sub>\n"
-	return fit(head, findingBlocks(f, tag), foot)
+	return fit(head, findingBlocks(f, tag), foot, maxComment)
 }
 
 // Summary is a complete result as Markdown for a pull request's page. It lists every finding, and
 // gives in full those whose id has no comment of its own. A low one is folded to a line.
 func Summary(r *pipeline.Result, commented map[string]bool) string {
+	return SummaryWithin(r, commented, maxComment)
+}
+
+// SummaryWithin is [Summary] in at most limit bytes.
+func SummaryWithin(r *pipeline.Result, commented map[string]bool, limit int) string {
 	r = withStates(r)
 	head := fmt.Sprintf("## empanel\n\n**%s** This is about commit %.12s.\n\n", Verdict(r), r.Change.HeadCommit)
 	var blocks, whole []string
@@ -64,15 +73,15 @@ func Summary(r *pipeline.Result, commented map[string]bool) string {
 	foot := fmt.Sprintf("---\n\n- %d of %s reviewed, %d skipped; %s dropped or dismissed\n",
 		len(filesIn(r, pipeline.Reviewed, pipeline.Reused)), count(len(r.Files), "changed file"),
 		len(filesIn(r, pipeline.Skipped)), count(len(r.Dropped), "finding"))
-	return fit(head, append(blocks, markdownSkipped(r)), foot+markdownFooter(r))
+	return fit(head, append(blocks, markdownSkipped(r)), foot+markdownFooter(r), limit)
 }
 
 // fit leaves out whole blocks, because a cut could open a fence and turn code into live text.
-func fit(head string, blocks []string, foot string) string {
+func fit(head string, blocks []string, foot string, limit int) string {
 	var out strings.Builder
 	cut := false
 	for _, block := range blocks {
-		if block = defuse(block); len(head)+out.Len()+len(block)+len(foot) > maxComment {
+		if block = defuse(block); len(head)+out.Len()+len(block)+len(foot) > limit {
 			cut = true
 			continue
 		}

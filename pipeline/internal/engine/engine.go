@@ -12,6 +12,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
 	"github.com/empanel-dev/empanel/pipeline/internal/memory"
+	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
@@ -27,6 +28,8 @@ type Engine struct {
 	Incremental, DryRun bool
 	// Memory, if set, is brought up to date by a complete run.
 	Memory memory.File
+	// Last, if set, is an earlier run whose files are taken over even if the run is not incremental.
+	Last *record.Result
 }
 
 // Digest is equal for two engines only if one can run the other's units. Its first 16 characters

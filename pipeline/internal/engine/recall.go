@@ -12,7 +12,11 @@ import (
 
 // Recall finds the dismissed findings' lines, and gives the pipeline the open findings that it can speak for.
 // The notes account for the rest, which stay open for another review.
-func Recall(p *stage.Pipeline, file memory.File, fresh bool) (notes []string, err error) {
+// A past stands in for the file.
+func Recall(p *stage.Pipeline, file memory.File, past *memory.Past, fresh bool) (notes []string, err error) {
+	if past != nil {
+		p.Dismissed = append(p.Dismissed, past.Dismissed...)
+	}
 	places := p.Placer()
 	for i, f := range p.Dismissed {
 		if _, changed := p.Change.Index(f.Path); changed {
@@ -25,10 +29,14 @@ func Recall(p *stage.Pipeline, file memory.File, fresh bool) (notes []string, er
 	for i := range p.Known {
 		p.Known[i].State = "" // The caller has not followed their lines.
 	}
-	if file == "" || fresh {
-		return nil, nil
+	var entries []memory.Entry
+	switch {
+	case fresh:
+	case past != nil:
+		entries = past.Findings
+	case file != "":
+		entries, err = file.Read()
 	}
-	entries, err := file.Read()
 	if errors.Is(err, memory.ErrDamaged) {
 		return []string{"Findings of earlier reviews may be missing, since " + err.Error() + "."}, nil
 	} else if err != nil {

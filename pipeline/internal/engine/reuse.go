@@ -79,7 +79,8 @@ func (e *Engine) reuse(state *stage.State) error {
 	}
 	places := e.Placer()
 	for _, f := range slices.Concat(earlier.Findings, earlier.Dropped) {
-		f.Reviewers = slices.DeleteFunc(f.Reviewers, func(label string) bool { return !reusable[label] })
+		f.Reviewers = slices.DeleteFunc(slices.Clone(f.Reviewers),
+			func(label string) bool { return !reusable[label] })
 		if f.State, f.Recheck = "", ""; f.Dismissed {
 			f.Dismissed, f.Reason = false, "" // Today's dismissals decide.
 		}
@@ -129,6 +130,23 @@ func (e *Engine) closestRun(now *record.Result) (best *record.Result, shared map
 	for _, f := range now.Files {
 		wanted[f.Fingerprint] = f.State == record.Pending
 	}
+	consider := func(run *record.Result) {
+		same := map[string]bool{}
+		for _, f := range run.Files {
+			if wanted[f.Fingerprint] {
+				same[f.Path] = true
+			}
+		}
+		if len(same) > len(shared) {
+			best, shared = run, same
+		}
+	}
+	if e.Last != nil && e.Last.Fingerprint == now.Fingerprint {
+		consider(e.Last)
+	}
+	if !e.Incremental {
+		return best, shared
+	}
 	ids, _ := e.Host.Store.Runs()
 	for _, id := range ids[:min(len(ids), recentRuns)] {
 		var run record.Result
@@ -143,15 +161,7 @@ func (e *Engine) closestRun(now *record.Result) (best *record.Result, shared map
 				continue
 			}
 		}
-		same := map[string]bool{}
-		for _, f := range run.Files {
-			if wanted[f.Fingerprint] {
-				same[f.Path] = true
-			}
-		}
-		if len(same) > len(shared) {
-			best, shared = &run, same
-		}
+		consider(&run)
 	}
 	return best, shared
 }

@@ -47,7 +47,7 @@ func (e *Engine) Start(ctx context.Context) (stage.State, error) {
 	}
 	state.Models = e.Host.Probe(ctx, agents...)
 	e.fingerprint(&state)
-	if e.Incremental {
+	if e.Incremental || e.Last != nil {
 		if err := e.reuse(&state); err != nil {
 			return state, err
 		}

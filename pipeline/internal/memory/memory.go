@@ -88,14 +88,16 @@ func (f File) Update(r *record.Result, places *finding.Placer) error {
 	if err != nil {
 		return err
 	}
-	data, err := json.Marshal(content{version, updated(before, r, places)})
+	data, err := json.Marshal(content{version, updated(before, r, func(f finding.Finding) bool {
+		return places.Follow(&f) == nil && !f.Anchored
+	})})
 	if err != nil {
 		return err
 	}
 	return atomic.WriteFile(string(f), bytes.NewReader(data))
 }
 
-func updated(before []Entry, r *record.Result, places *finding.Placer) (now []Entry) {
+func updated(before []Entry, r *record.Result, lineGone func(finding.Finding) bool) (now []Entry) {
 	var open []finding.Finding
 	for _, e := range before {
 		if !e.Closed {
@@ -123,8 +125,8 @@ func updated(before []Entry, r *record.Result, places *finding.Placer) (now []En
 		if slices.ContainsFunc(found, holds) {
 			continue
 		}
-		if here := e.Finding; slices.ContainsFunc(r.Fixed, holds) || slices.ContainsFunc(r.Rechecks, fixed) {
-			e.Closed, e.LineGone = true, places.Follow(&here) == nil && !here.Anchored
+		if slices.ContainsFunc(r.Fixed, holds) || slices.ContainsFunc(r.Rechecks, fixed) {
+			e.Closed, e.LineGone = true, lineGone(e.Finding)
 		}
 		if e.Closed {
 			closed++

@@ -4,6 +4,7 @@ package rest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/empanel-dev/empanel/sdk/secret"
@@ -51,12 +53,34 @@ func Refused(err error, statuses ...int) bool {
 // Client calls one API.
 type Client struct {
 	// Base is the API's address, without a last slash.
-	Base  string
-	Token string
+	Base string
+	// Token is asked before each request, as one may expire. It gives "" if there is none.
+	Token func(context.Context) (string, error)
 	// Pace is the wait before each write.
 	Pace time.Duration
 	// Sleep is the clock. A wait is worked out from the server's own date.
 	Sleep func(context.Context, time.Duration) error
+
+	// last holds the header of the latest answer.
+	last atomic.Pointer[http.Header]
+}
+
+func (c *Client) lastHeader() http.Header { return *cmp.Or(c.last.Load(), &http.Header{}) }
+
+// Now is the time of the latest answer by the forge's own clock, which also dates its comments.
+func (c *Client) Now() time.Time {
+	if now, err := http.ParseTime(c.lastHeader().Get("Date")); err == nil {
+		return now
+	}
+	return time.Now().UTC().Truncate(time.Second)
+}
+
+// Scarce reports whether less than half of the rate limit was left after the latest answer.
+func (c *Client) Scarce() bool {
+	header := c.lastHeader()
+	left, err := strconv.Atoi(cmp.Or(header.Get("X-RateLimit-Remaining"), header.Get("RateLimit-Remaining")))
+	limit, _ := strconv.Atoi(cmp.Or(header.Get("X-RateLimit-Limit"), header.Get("RateLimit-Limit")))
+	return err == nil && 2*left < limit
 }
 
 // Sleep waits in real time.
@@ -89,15 +113,25 @@ func (c *Client) Do(ctx context.Context, method, path string, in, out any) error
 
 var nextLink = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="next"`)
 
-// List reads every page of a list.
+// List reads every page of a list. The path may have a query.
 func List[T any](ctx context.Context, c *Client, path string) ([]T, error) {
+	return ListWhile(ctx, c, path, func(T) bool { return true })
+}
+
+// ListWhile reads a list up to the first item that is not wanted.
+func ListWhile[T any](ctx context.Context, c *Client, path string, wanted func(T) bool) ([]T, error) {
 	var all []T
-	query := "per_page=100&limit=50"
+	path, filter, _ := strings.Cut(path, "?")
+	filter = strings.TrimPrefix(filter+"&", "&")
+	query := filter + "per_page=100&limit=50"
 	for n := 1; n <= maxPages; n++ {
 		var page []T
 		header, err := c.do(ctx, http.MethodGet, path+"?"+query, nil, &page)
 		if err != nil {
 			return nil, err
+		}
+		if end := slices.IndexFunc(page, func(item T) bool { return !wanted(item) }); end >= 0 {
+			return append(all, page[:end]...), nil
 		}
 		all = append(all, page...)
 		total, _ := strconv.Atoi(header.Get("X-Total-Count"))
@@ -106,7 +140,7 @@ func List[T any](ctx context.Context, c *Client, path string) ([]T, error) {
 			// Only the query is taken: behind a proxy a forge names a host that is not the one we trust.
 			_, query, _ = strings.Cut(link[1], "?")
 		case len(page) > 0 && len(all) < total: // Some of Gitea's lists have no Link.
-			query = fmt.Sprint("limit=50&page=", n+1)
+			query = fmt.Sprint(filter, "limit=50&page=", n+1)
 		default:
 			return all, nil
 		}
@@ -175,15 +209,24 @@ func (c *Client) send(ctx context.Context, method, address string, body []byte) 
 		return nil, nil, err
 	}
 	request.Header = http.Header{"Accept": {jsonType}, "Content-Type": {jsonType}, "User-Agent": {"empanel"}}
-	if c.Token != "" {
-		request.Header.Set("Authorization", "Bearer "+c.Token)
+	token, err := c.Token(ctx)
+	if err != nil {
+		return nil, nil, err
+	} else if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	client := http.Client{Timeout: timeout, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		// A write that was turned into a GET would succeed and do nothing.
-		if len(via) > 5 || next.Method != method || !SameOrigin(next.URL.String(), c.Base) {
+	client := http.Client{Timeout: timeout, CheckRedirect: func(next *http.Request, via []*http.Request) (err error) {
+		if len(via) > 5 || !SameOrigin(next.URL.String(), c.Base) {
 			return http.ErrUseLastResponse
+		} else if next.Method == method {
+			return nil
+		} else if next.Response.StatusCode != http.StatusMovedPermanently {
+			return http.ErrUseLastResponse // A write that was turned into a GET would succeed and do nothing.
 		}
-		return nil
+		// Gitea says so of a repository that was renamed.
+		next.Method, next.Header, next.ContentLength = method, request.Header.Clone(), request.ContentLength
+		next.Body, err = request.GetBody()
+		return err
 	}}
 	response, err := client.Do(request)
 	if err != nil {
@@ -192,6 +235,10 @@ func (c *Client) send(ctx context.Context, method, address string, body []byte) 
 	defer response.Body.Close()
 	answer, err := io.ReadAll(io.LimitReader(response.Body, maxBytes+1))
 	status, header := response.StatusCode, response.Header
+	c.last.Store(&header)
+	if strings.HasSuffix(address, "/graphql") && status == http.StatusOK && graphQLLimit.Match(answer) {
+		status = http.StatusTooManyRequests
+	}
 	switch {
 	case err != nil:
 		return nil, nil, fmt.Errorf("%w: %s %s: %w", ErrUnsure, method, address, err)
@@ -204,7 +251,7 @@ func (c *Client) send(ctx context.Context, method, address string, body []byte) 
 	if status < 400 {
 		said = "it leads to " + header.Get("Location") + ", where the token is not sent"
 	}
-	said = strings.Join(strings.Fields(secret.Mask(said, c.Token)), " ")
+	said = strings.Join(strings.Fields(secret.Mask(said, token)), " ")
 	message := fmt.Sprintf("%s %s: %d %s: %.400s", method, address, status, http.StatusText(status), said)
 	if status >= 500 {
 		return nil, nil, fmt.Errorf("%w: %s", ErrUnsure, message)
@@ -215,6 +262,9 @@ func (c *Client) send(ctx context.Context, method, address string, body []byte) 
 		status == http.StatusUnprocessableEntity && strings.Contains(said, "submitted too quickly")
 	return header, nil, &Refusal{status, limited, message}
 }
+
+// graphQLLimit matches a rate limit in the errors of a GraphQL answer, which has status 200.
+var graphQLLimit = regexp.MustCompile(`"type":\s*"RATE_LIMIT(ED)?"|"message":\s*"[^"]*rate limit`)
 
 func limitWait(header http.Header, try int) time.Duration {
 	if seconds, err := strconv.ParseInt(header.Get("Retry-After"), 10, 32); err == nil {

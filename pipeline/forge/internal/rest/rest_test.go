@@ -16,7 +16,8 @@ func serve(t *testing.T, handle http.HandlerFunc) (*Client, *[]time.Duration) {
 	server := httptest.NewServer(handle)
 	t.Cleanup(server.Close)
 	var waits []time.Duration
-	return &Client{Base: server.URL, Token: "dummy-token", Sleep: func(_ context.Context, d time.Duration) error {
+	token := func(context.Context) (string, error) { return "dummy-token", nil }
+	return &Client{Base: server.URL, Token: token, Sleep: func(_ context.Context, d time.Duration) error {
 		waits = append(waits, d/time.Second)
 		return nil
 	}}, &waits

@@ -1,0 +1,208 @@
+package forge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/internal/redact"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
+	"github.com/empanel-dev/empanel/pipeline/report"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// A command is the very start of a comment, so that none can be quoted or pasted by mistake.
+var commandStart = regexp.MustCompile(`(?is)^\s*/empanel(?:$|\s+(\S*)(.*))`)
+
+const (
+	usage = "The commands are `/empanel review`, `/empanel dismiss ID REASON`, `/empanel override REASON` and " +
+		"`/empanel ask QUESTION`. In a finding's thread the id can be left out."
+	// maxCommandAge keeps a command that nobody took from acting long after it was meant.
+	maxCommandAge = 24 * time.Hour
+	// maxRefusals is how often one person without the right is answered in a request.
+	maxRefusals = 3
+	maxAnswer   = 12_000
+)
+
+// Rules are the operator's, for commands.
+type Rules struct {
+	// Status says that the commit status is set, and FailOn from which severity it fails.
+	Status bool
+	FailOn sdk.Severity
+	// Overriders, if there are any, are the only ones who may give an override.
+	Overriders []string
+}
+
+// Order is a command that needs a model: "review" or "ask". Its author has the right to give it.
+type Order struct {
+	Verb string `json:"verb"`
+	Who  string `json:"who"`
+	// Text is the question, and About the finding that it concerns, if any.
+	Text  string            `json:"text,omitempty"`
+	About *pipeline.Finding `json:"about,omitempty"`
+	// Comment names the comment that gave it.
+	Comment string `json:"comment"`
+}
+
+// key tells a comment from all others. GitHub counts those on lines apart.
+func (c comment) key() string {
+	if c.onLine {
+		return fmt.Sprint("l", c.id)
+	}
+	return fmt.Sprint("n", c.id)
+}
+
+// Obey takes the request's commands that have no answer yet, the oldest first. It carries out dismissals and
+// overrides, and answers those and all that it refuses. The rest it returns, until [Client.Answer] is called for them.
+// Whatever it returns, it can be called again.
+func (c *Client) Obey(ctx context.Context, rules Rules) (orders []Order, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot take the commands on %s: %w", c.ref, readOnly(err))
+		}
+	}()
+	me, err := c.me(ctx)
+	if err != nil {
+		return nil, err
+	}
+	talk, err := c.service.talk(ctx)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortStableFunc(talk, func(a, b comment) int { return a.created.Compare(b.created) })
+	answered, refusals := map[string]bool{}, map[string]int{}
+	for _, a := range c.ours(talk, answerKind, me) {
+		answered[a.marker.ID] = true
+		refusals[a.marker.Stranger]++
+	}
+	for _, given := range talk {
+		words := commandStart.FindStringSubmatch(given.body)
+		if words == nil || given.author == me || answered[given.key()] ||
+			c.api.Now().Sub(given.created) > maxCommandAge && !given.created.IsZero() {
+			continue
+		}
+		m := marker{ID: given.key()}
+		answer := c.permit(ctx, given)
+		if answer != "" {
+			if refusals[given.author]++; refusals[given.author] > maxRefusals {
+				continue
+			}
+			m.Stranger = given.author
+		} else {
+			cmd := command{Client: c, Rules: rules, given: given, text: strings.TrimSpace(pipeline.Mask(words[2]))}
+			cmd.findings = slices.DeleteFunc(c.ours(talk, findingKind, me), func(t posted) bool {
+				return given.topic == "" || t.topic != given.topic
+			})
+			if answer, err = cmd.run(ctx, strings.ToLower(words[1])); err != nil {
+				return orders, err
+			} else if answer == "" {
+				orders = append(orders, cmd.order)
+				continue
+			}
+		}
+		if err := c.answer(ctx, m, answer); err != nil {
+			return orders, err
+		}
+	}
+	return orders, nil
+}
+
+// permit returns "", or why the comment's author is not obeyed.
+func (c *Client) permit(ctx context.Context, given comment) string {
+	switch may, err := c.service.canWrite(ctx, given); {
+	case err != nil:
+		return "Refused: it could not be looked up whether you can write to this repository. " + inline(public(err.Error()))
+	case !may:
+		return "Refused: commands are taken only from those who can write to this repository."
+	}
+	return ""
+}
+
+// Answer replies to an order, unless it has an answer already. The text stays text.
+func (c *Client) Answer(ctx context.Context, o Order, text string) error {
+	text = report.Inert(redact.Clip(pipeline.Mask(text), maxAnswer))
+	if err := c.answer(ctx, marker{ID: o.Comment}, text); err != nil {
+		return fmt.Errorf("cannot answer a command on %s: %w", c.ref, readOnly(err))
+	}
+	return nil
+}
+
+// answer replies to the comment that the marker names, if that is still there.
+func (c *Client) answer(ctx context.Context, m marker, markdown string) error {
+	m.Kind, m.Pipeline = answerKind, c.pipeline
+	return c.persist(ctx, func() error {
+		me, err := c.me(ctx)
+		if err != nil {
+			return err
+		}
+		talk, err := c.service.talk(ctx)
+		i := slices.IndexFunc(talk, func(given comment) bool { return given.key() == m.ID })
+		done := slices.ContainsFunc(c.ours(talk, answerKind, me), func(a posted) bool { return a.marker.ID == m.ID })
+		if err != nil || i < 0 || done {
+			return err
+		}
+		asked, _, _ := strings.Cut(strings.TrimSpace(pipeline.Mask(talk[i].body)), "\n")
+		quote := fmt.Sprintf("> %s: %s\n\n", inline("@"+talk[i].author), inline(redact.Clip(asked, 200)))
+		return c.service.reply(ctx, talk[i], m.over(quote+markdown))
+	})
+}
+
+// command is one whose author may give it.
+type command struct {
+	*Client
+	Rules
+	given comment
+	// text is what follows the verb, and findings our comments in the thread that it was given in.
+	text     string
+	findings []posted
+
+	request Request
+	summary *summary
+	order   Order
+}
+
+// run returns the answer, or "" if the command has become an order.
+func (c *command) run(ctx context.Context, verb string) (answer string, err error) {
+	if !slices.Contains([]string{"review", "dismiss", "override", "ask"}, verb) {
+		return usage, nil
+	} else if c.given.edited {
+		// Someone else may have made the edit.
+		return "Refused: this comment was edited. Post the command as a new comment.", nil
+	}
+	if c.request, err = c.read(ctx); err != nil {
+		return "", err
+	} else if !c.request.Open {
+		return "Refused: this request is closed.", nil
+	}
+	if c.summary, err = c.Client.summary(ctx); errors.Is(err, ErrRecord) {
+		return "Refused: " + inline(err.Error()) + ".", nil
+	} else if err != nil {
+		return "", err
+	}
+	c.Client, c.order = c.For(c.request), Order{Verb: verb, Who: c.given.author, Comment: c.given.key()}
+	switch verb {
+	case "dismiss":
+		return c.dismiss(ctx)
+	case "override":
+		return c.override(ctx)
+	case "ask":
+		return c.ask(), nil
+	}
+	return "", nil
+}
+
+func (c *command) ask() string {
+	about, question, _ := c.about()
+	if question == "" {
+		return "Refused: the question is missing. Write `/empanel ask QUESTION`."
+	}
+	if c.order.Text = redact.Clip(question, 4000); about != nil {
+		c.order.About = new(twin.Of[pipeline.Finding](*about))
+	}
+	return ""
+}

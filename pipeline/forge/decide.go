@@ -1,0 +1,146 @@
+package forge
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/empanel-dev/empanel/pipeline/internal/finding"
+	"github.com/empanel-dev/empanel/pipeline/internal/redact"
+	"github.com/empanel-dev/empanel/sdk"
+)
+
+// idLike takes six digits at the least, so that few words pass for an id.
+var idLike = regexp.MustCompile("^(?i)`?([0-9a-f]{6,})`?:?(?:\\s+|$)")
+
+// maxReason is what the record keeps of a reason. The command's own comment has all of it.
+const maxReason = 240
+
+// about returns the open finding that the command names or was given under, and the text after its id.
+// If there is none, it says why.
+func (c *command) about() (f *finding.Finding, text, problem string) {
+	open := func(named func(id string) bool) (found []finding.Finding) {
+		for _, e := range c.summary.Past.Findings {
+			if !e.Closed && (named(e.ID) || slices.ContainsFunc(e.Merged, named)) {
+				found = append(found, e.Finding)
+			}
+		}
+		return found
+	}
+	if id := idLike.FindStringSubmatch(c.text); id != nil {
+		switch found := open(func(other string) bool { return strings.HasPrefix(other, strings.ToLower(id[1])) }); {
+		case len(found) == 1:
+			return &found[0], c.text[len(id[0]):], ""
+		case len(found) > 1:
+			return nil, c.text, "more than one finding's id starts with `" + id[1] + "`. Give the whole id."
+		case len(c.findings) == 0 || strings.ContainsAny(id[1], "0123456789"):
+			return nil, c.text, "this request has no open finding with the id `" + redact.Clip(id[1], 40) + "`. " +
+				"A finding's id is at the end of its comment."
+		}
+	}
+	found := open(func(id string) bool {
+		return slices.ContainsFunc(c.findings, func(t posted) bool { return t.marker.ID == id })
+	})
+	if len(found) != 1 {
+		return nil, c.text, "it is not clear which open finding is meant. Write `/empanel dismiss ID REASON`, " +
+			"with the id from the end of the finding's comment."
+	}
+	return &found[0], c.text, ""
+}
+
+// decide puts the decision on record, once.
+func (c *command) decide(ctx context.Context, d decision) error {
+	s := c.summary
+	d.Comment, d.Who, d.At = c.given.key(), c.given.author, c.api.Now()
+	if !slices.ContainsFunc(s.Decisions, func(old decision) bool { return old.Comment == d.Comment }) {
+		s.Decisions = append(s.Decisions, d)
+	}
+	s.turnTo(c.request, d.At)
+	return c.save(ctx, s)
+}
+
+func reasonOf(text string) string {
+	return redact.Clip(strings.Join(strings.Fields(text), " "), maxReason)
+}
+
+func (c *command) dismiss(ctx context.Context) (string, error) {
+	f, why, problem := c.about()
+	if problem != "" {
+		return "Refused: " + problem, nil
+	} else if why = reasonOf(why); why == "" {
+		return "Refused: a dismissal needs a reason. Write `/empanel dismiss " + f.ID + " REASON`.", nil
+	}
+	s := c.summary
+	if !slices.ContainsFunc(s.Past.Dismissed, f.Holds) {
+		s.Past.Dismissed = append(s.Past.Dismissed, finding.Finding{ID: f.ID, Anchored: true, Place: f.Place,
+			Finding: sdk.Finding{Path: f.Path, Title: f.Title}, Merged: f.Merged, Reason: why})
+	}
+	s.Standing = slices.DeleteFunc(s.Standing, func(other standing) bool { return other.ID == f.ID })
+	if err := c.decide(ctx, decision{Finding: f.ID, Why: why}); err != nil {
+		return "", err
+	}
+	outcome, err := c.judgeAgain(ctx)
+	if err == nil {
+		err = c.closeThread(ctx, f.ID, fmt.Sprintf("**Dismissed by %s:** %s", inline("@"+c.given.author), inline(why)))
+	}
+	return fmt.Sprintf("The finding `%s` (%s) is dismissed in this request.%s", f.ID, inline(f.Title), outcome), err
+}
+
+// judgeAgain sets the status from the findings that still stand, if the summary is about the request as it is now.
+func (c *command) judgeAgain(ctx context.Context) (outcome string, err error) {
+	s := c.summary
+	if !c.Status {
+		return "", nil
+	} else if s.marker.Closed || s.Notice != "" {
+		return " The status is left to the next complete review.", nil
+	}
+	failing := 0
+	for _, f := range s.Standing {
+		if c.FailOn != "" && f.Severity.Rank() >= c.FailOn.Rank() {
+			failing++
+		}
+	}
+	own := status{state: success, text: "No open finding fails the check."}
+	if failing > 0 {
+		own = status{state: failure, text: fmt.Sprintf("Open findings that are %s or worse: %d.", c.FailOn, failing)}
+	}
+	outcome = " " + own.text
+	own.text += fmt.Sprintf(" %d dismissed.%s", len(s.Past.Dismissed), s.Skipped)
+	return outcome, c.setStatus(ctx, c.request.Head, s, own)
+}
+
+func (c *command) override(ctx context.Context) (string, error) {
+	who, why, head := c.given.author, reasonOf(c.text), c.request.Head
+	allowed := func(name string) bool { return strings.EqualFold(strings.TrimPrefix(name, "@"), who) }
+	switch {
+	case len(c.Overriders) > 0 && !slices.ContainsFunc(c.Overriders, allowed):
+		return "Refused: an override is taken only from " + inline(strings.Join(c.Overriders, ", ")) + ".", nil
+	case why == "":
+		return "Refused: an override needs a reason. Write `/empanel override REASON`.", nil
+	case !c.Status:
+		return "Refused: empanel sets no status here, so there is nothing to override.", nil
+	case !c.sawHead():
+		c.summary.turnTo(c.request, c.api.Now())
+		return fmt.Sprintf("Refused: the request may have changed since you wrote this. Its head is now %.12s. "+
+			"If you mean that commit, give the command again.", head), c.save(ctx, c.summary)
+	}
+	if err := c.decide(ctx, decision{Why: why, Head: head, Target: c.request.Target}); err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("The check is overridden for commit %.12s. A push or another base branch ends the override.",
+		head), c.setStatus(ctx, head, c.summary, status{})
+}
+
+// sawHead reports whether the request had its present head and target when the comment was written. A comment names
+// no commit, and a push that follows it closely must not get its override.
+func (c *command) sawHead() bool {
+	s, written := c.summary, c.given.created
+	if s.Head == c.request.Head && s.Target == c.request.Target {
+		return !s.Since.After(written)
+	}
+	// With no record, only the request's own date can tell. The comment is an update too, perhaps of the next second.
+	return s.Head == "" && !c.request.Updated.After(written.Add(time.Second))
+}
