@@ -72,6 +72,6 @@ func command(builtins map[string][]string) *cobra.Command {
 		}
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(showCommand())
+	root.AddCommand(showCommand(), reportCommand())
 	return root
 }

@@ -8,12 +8,15 @@ import (
 	"net"
 	"net/http"
 	"path/filepath"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.temporal.io/sdk/client"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/access"
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/review"
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/webhook"
@@ -35,8 +38,9 @@ func (s *server) load(ctx context.Context) (err error) {
 	if w.Settings, err = settings.Load(s.file); err != nil {
 		return err
 	}
-	if s.hooks {
-		if s.secrets, err = w.Settings.Secrets("SECRET", "the webhook's secret"); err != nil {
+	s.secrets = map[string]string{}
+	for _, name := range w.Settings.Names() {
+		if s.secrets[name], err = settings.Secret(name, "SECRET", "the webhook's secret"); err != nil && s.hooks {
 			return err
 		}
 	}
@@ -46,7 +50,7 @@ func (s *server) load(ctx context.Context) (err error) {
 	if w.Units < 1 || w.Grace < 0 {
 		return errors.New("--units must be 1 or more, and --grace 0s or more")
 	}
-	if w.Tokens, err = w.Settings.Secrets("TOKEN", "the token"); err != nil {
+	if w.Forges, err = access.Load(w.Settings); err != nil {
 		return err
 	}
 	if w.StateDir, err = filepath.Abs(w.StateDir); err != nil {
@@ -102,7 +106,7 @@ func (s *server) run(ctx context.Context) error {
 
 // routes reports that the process is not ready once life has ended.
 func (s *server) routes(life context.Context) http.Handler {
-	mux, w := http.NewServeMux(), s.worker
+	mux, w, tokens := http.NewServeMux(), s.worker, &tokenCheck{}
 	mux.Handle("GET /metrics", promhttp.Handler())
 	mux.HandleFunc("GET /healthz", func(out http.ResponseWriter, _ *http.Request) { fmt.Fprintln(out, "ok") })
 	mux.HandleFunc("GET /readyz", func(out http.ResponseWriter, _ *http.Request) {
@@ -111,6 +115,13 @@ func (s *server) routes(life context.Context) http.Handler {
 		if _, err := w.Temporal.CheckHealth(ctx, &client.CheckHealthRequest{}); err != nil {
 			http.Error(out, "stopping, or Temporal does not answer", http.StatusServiceUnavailable)
 			return
+		}
+		if s.works {
+			if refused := tokens.refused(ctx, w.Forges.Refused, time.Now()); len(refused) > 0 {
+				http.Error(out, "the token or key is refused by the forge "+strings.Join(refused, ", "),
+					http.StatusServiceUnavailable)
+				return
+			}
 		}
 		fmt.Fprintln(out, "ok")
 	})
@@ -123,4 +134,20 @@ func (s *server) routes(life context.Context) http.Handler {
 		})
 	}
 	return mux
+}
+
+// tokenCheck keeps frequent probes from using up a forge's rate limit.
+type tokenCheck struct {
+	mu    sync.Mutex
+	at    time.Time
+	names []string
+}
+
+func (c *tokenCheck) refused(ctx context.Context, ask func(context.Context) []string, now time.Time) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if now.Sub(c.at) >= 15*time.Second {
+		c.names, c.at = ask(ctx), now
+	}
+	return c.names
 }

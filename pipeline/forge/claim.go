@@ -131,7 +131,9 @@ type Verdict int
 
 // The verdicts. A review that did not finish has one too, as its status fails.
 const (
+	// Unreviewed is a head with no status. One that is Outdated has only those of another target or request.
 	Unreviewed Verdict = iota
+	Outdated
 	// Begun is a pending status of the last ten minutes, and Stalled an older one.
 	Begun
 	Stalled
@@ -151,11 +153,11 @@ func (c *Client) Settle(ctx context.Context, request Request) (Verdict, error) {
 		// The first release wrote no label, but its summary names the target.
 		s, err := c.summary(ctx)
 		if err != nil || s.marker.Commit != request.Head || s.marker.Target != request.Target {
-			return Unreviewed, err
+			return Outdated, err
 		}
 		return Reached, nil
 	case own.state == "":
-		return Unreviewed, nil
+		return Outdated, nil
 	case own.state == pending && c.api.Now().Sub(own.at) < 10*time.Minute:
 		return Begun, nil
 	case own.state == pending:
@@ -164,7 +166,8 @@ func (c *Client) Settle(ctx context.Context, request Request) (Verdict, error) {
 	return Reached, c.conclude(ctx, request.Head, request, own, newest.state)
 }
 
-// Release lets the other open requests with a head pass, now that this one is closed or a draft.
+// Release brings the status of a head into line with the other open requests that have it. Call it for a request that
+// gets no review: one that is closed, a draft, or a fork's.
 func (c *Client) Release(ctx context.Context, head string) error {
 	holders, err := c.holders(ctx, head)
 	for _, r := range holders {

@@ -25,6 +25,7 @@ type Sequence struct {
 // Begin keeps an earlier verdict from standing for this review, even if its process is killed. The outcome of each
 // write goes through check, and Begin stops if that returns an error.
 func (s *Sequence) Begin(ctx context.Context, request forge.Request, check func(error) error) (err error) {
+	s.Client = s.Client.For(request)
 	if s.Owed = s.Status; s.Status {
 		err = check(s.Client.SetPending(ctx, request.Head))
 	}
@@ -47,15 +48,32 @@ func (s *Sequence) End(ctx context.Context, result *pipeline.Result, failOn sdk.
 	}
 	ctx, cancel := s.withGrace(ctx)
 	defer cancel()
-	s.Owed = false
-	return postErr, s.Client.SetStatus(ctx, result, failOn)
+	if result.Status == pipeline.Incomplete {
+		s.explain(ctx, forge.Setback{Failures: result.Failures, Result: result})
+	}
+	statusErr = s.Client.SetStatus(ctx, result, failOn)
+	s.Owed = errors.Is(statusErr, forge.ErrMoved)
+	return postErr, statusErr
 }
 
-// Fail sets the status of a review that gave no result, or could not be posted.
-func (s *Sequence) Fail(ctx context.Context, head, why string) error {
+// Fail sets the status of a review that gave no result, or could not be posted. The status says why in short, and
+// links to the setback, unless that has no cause.
+func (s *Sequence) Fail(ctx context.Context, head, why string, setback forge.Setback) error {
 	ctx, cancel := s.withGrace(ctx)
 	defer cancel()
+	if setback.Cause != "" {
+		s.explain(ctx, setback)
+	}
 	return s.Client.SetFailed(ctx, head, why)
+}
+
+// explain may fail, and has only a minute: the status matters more.
+func (s *Sequence) explain(ctx context.Context, setback forge.Setback) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if s.Comments {
+		_ = s.Client.Explain(ctx, setback)
+	}
 }
 
 func (s *Sequence) withGrace(ctx context.Context) (context.Context, context.CancelFunc) {

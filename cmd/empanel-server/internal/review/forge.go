@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 
@@ -22,43 +21,64 @@ const maxContext = 64 << 10
 
 // client takes the address and the token from this worker's settings, whatever a history says.
 func (a *activities) client(p Pull) (*forge.Client, error) {
-	f := a.Settings.Forges[p.Forge]
-	if !f.Lists(p.Repo) {
-		return nil, fmt.Errorf("this worker's settings do not list %s on the forge %s", p.Repo, p.Forge)
-	}
-	return forge.New(f.Ref(p.Repo, p.Number), forge.Options{Token: a.Tokens[p.Forge]})
+	return a.Forges.Client(p.Forge, p.Repo, p.Number)
 }
 
-func (a *activities) read(ctx context.Context, p Pull) (c *forge.Client, r forge.Request, wanted bool, err error) {
+// sequence needs no grace, as the workflow runs each step to its end, and Fail when a status is owed.
+func (a *activities) sequence(s subject) (*publish.Sequence, error) {
+	c, err := a.client(s.Pull)
+	if err != nil {
+		return nil, err
+	}
+	c = c.For(forge.Request{Head: s.Head, Target: s.Target, URL: s.URL})
+	return &publish.Sequence{Client: c, Comments: true, Status: true}, nil
+}
+
+// read says whether the request is to be reviewed. A draft is, if a person has asked for that.
+func (a *activities) read(ctx context.Context, p Pull, asked bool) (c *forge.Client, r forge.Request, wanted bool,
+	err error) {
 	if c, err = a.client(p); err == nil {
 		r, err = c.Read(ctx)
 	}
-	return c, r, a.Settings.Forges[p.Forge].Wants(r), err
+	f := a.Settings.Forges[p.Forge]
+	f.Drafts = f.Drafts || asked
+	return c, r, f.Wants(r), err
 }
 
 // Admit passes a delivery on to the pull request's workflow, unless the forge shows another head.
 func (a *activities) Admit(ctx context.Context, d Delivery) (current bool, err error) {
-	_, request, wanted, err := a.read(ctx, d.Pull)
+	if d.Commanded {
+		return true, a.tell(ctx, d)
+	}
+	c, request, wanted, err := a.read(ctx, d.Pull, false)
 	switch {
+	case err == nil && d.Queued:
+		return true, markFinal(c.Vouch(ctx, d.Head))
 	case err != nil || request.Head != d.Head:
 		return false, err
 	case wanted:
-		options, input := client.StartWorkflowOptions{TaskQueue: a.Queue}, order{Delivery: d}
-		_, err = a.Temporal.SignalWithStartWorkflow(ctx, d.String(), newsSignal, d, options, reviewWorkflow, input)
-		return true, err
+		return true, a.tell(ctx, d)
 	}
 	slog.Info("not reviewed", "pull", d.Pull, "open", request.Open, "draft", request.Draft, "fork", request.Fork)
 	err = a.Temporal.SignalWorkflow(ctx, d.String(), "", newsSignal, d)
-	if _, idle := errors.AsType[*serviceerror.NotFound](err); idle {
-		return true, nil
+	if _, idle := errors.AsType[*serviceerror.NotFound](err); err != nil && !idle {
+		return true, err
 	}
-	return true, err
+	// It may have been holding back another request with its head, or has to from now on.
+	return true, markFinal(c.Release(ctx, request.Head))
 }
 
-// Look returns the head that is to be reviewed, or "".
-func (a *activities) Look(ctx context.Context, p Pull) (string, error) {
-	_, request, wanted, err := a.read(ctx, p)
-	if !wanted {
+// tell gives the news to the pull request's workflow, and starts that if none is running.
+func (a *activities) tell(ctx context.Context, d Delivery) error {
+	options, input := client.StartWorkflowOptions{TaskQueue: a.Queue}, order{Delivery: d}
+	_, err := a.Temporal.SignalWithStartWorkflow(ctx, d.String(), newsSignal, d, options, reviewWorkflow, input)
+	return err
+}
+
+// Look returns the head that is to be reviewed against the subject's target, or "".
+func (a *activities) Look(ctx context.Context, s subject) (string, error) {
+	_, request, wanted, err := a.read(ctx, s.Pull, s.Asked)
+	if !wanted || s.Target != "" && request.Target != s.Target {
 		return "", err
 	}
 	return request.Head, err
@@ -66,35 +86,41 @@ func (a *activities) Look(ctx context.Context, p Pull) (string, error) {
 
 // Pin fixes what is to be reviewed, if anything, and shows on the request that it has no verdict yet.
 func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
-	c, request, wanted, err := a.read(ctx, o.Pull)
-	if err != nil || !wanted || request.Head == o.Reviewed {
+	c, request, wanted, err := a.read(ctx, o.Pull, o.Asked)
+	if err != nil || !wanted || request.Head == o.Reviewed && cmp.Or(o.Against, request.Target) == request.Target {
 		return nil, err
 	}
+	j := a.jobOf(o.Pull, request)
+	j.Asked = o.Asked
+	writes := &publish.Sequence{Client: c, Comments: true, Status: true}
+	if err = writes.Begin(ctx, request, markFinal); err == nil {
+		j.Past, err = writes.Client.Recall(ctx, !o.Asked)
+	}
+	return j, markFinal(err)
+}
+
+func (a *activities) jobOf(p Pull, request forge.Request) *job {
 	request.Description = clip(request.Description, maxContext)
-	j := &job{Pull: o.Pull, Base: request.Base, Head: request.Head, Context: request.Context(),
-		Branch: pipeline.Mask(request.Branch), LostAfter: a.Settings.LostAfter}
-	j.Capped = a.Settings.Daily.Capped()
-	j.NoProofs = request.Fork && !a.Settings.Forges[o.Forge].ProveForks
+	j := &job{subject: subject{Pull: p, Head: request.Head, Target: request.Target, URL: request.URL},
+		Base: request.Base, Context: request.Context(), Branch: pipeline.Mask(request.Branch),
+		LostAfter: a.Settings.LostAfter, RetryFor: a.Settings.RetryFor, Capped: a.Settings.Daily.Capped()}
+	j.NoProofs = request.Fork && !a.Settings.Forges[p.Forge].ProveForks
 	for i, part := range j.Context {
 		j.Context[i].Text = pipeline.Mask(part.Text)
 	}
-	return j, sequence(c).Begin(ctx, request, markFinal)
-}
-
-// sequence needs no grace, as the workflow runs each step to its end, and Fail when a status is owed.
-func sequence(c *forge.Client) *publish.Sequence {
-	return &publish.Sequence{Client: c, Comments: true, Status: true}
+	return j
 }
 
 // Publish posts a complete review, and sets the status of any. It can run twice, and posts once.
-func (a *activities) Publish(ctx context.Context, p Pull, result *pipeline.Result) error {
+func (a *activities) Publish(ctx context.Context, s subject, result *pipeline.Result) error {
 	defer heartbeat(ctx, nil)()
-	c, err := a.client(p)
+	s.Head = result.Change.HeadCommit
+	writes, err := a.sequence(s)
 	if err != nil {
 		return err
 	}
 	var done forge.Published
-	postErr, statusErr := sequence(c).End(ctx, result, a.Settings.FailOn, func(d forge.Published, err error) error {
+	postErr, statusErr := writes.End(ctx, result, a.Settings.FailOn, func(d forge.Published, err error) error {
 		if done = d; errors.Is(err, forge.ErrNotPublishable) {
 			return nil // The status says why.
 		}
@@ -104,31 +130,33 @@ func (a *activities) Publish(ctx context.Context, p Pull, result *pipeline.Resul
 		return markFinal(err)
 	}
 	reviews.WithLabelValues(string(result.Status)).Inc()
-	slog.Info(report.Verdict(result), "pull", p, "head", result.Change.HeadCommit,
-		"posted", done.Posted, "notes", done.Notes)
+	slog.Info(report.Verdict(result), "pull", s.Pull, "head", s.Head, "posted", done.Posted, "notes", done.Notes)
 	return nil
 }
 
-// Fail sets the status of a review that gave no result.
-func (a *activities) Fail(ctx context.Context, p Pull, head, why string) error {
-	slog.Warn("a review did not finish", "pull", p, "head", head, "why", why)
-	c, err := a.client(p)
+// Wait says on the request why its review waits, and until when.
+func (a *activities) Wait(ctx context.Context, s subject, setback forge.Setback) error {
+	slog.Warn("a review waits", "pull", s.Pull, "until", setback.Next, "why", setback.Cause, "failed", len(setback.Failures))
+	writes, err := a.sequence(s)
 	if err != nil {
 		return err
 	}
-	if err := sequence(c).Fail(ctx, head, why); err != nil {
+	return markFinal(writes.Client.Explain(ctx, setback))
+}
+
+// Fail sets the status of a review that gave no result.
+func (a *activities) Fail(ctx context.Context, s subject, head, why string, setback forge.Setback) error {
+	slog.Warn("a review did not finish", "pull", s.Pull, "head", head, "why", why)
+	s.Head = head
+	writes, err := a.sequence(s)
+	if err != nil {
+		return err
+	}
+	if err := writes.Fail(ctx, head, why, setback); err != nil {
 		return markFinal(err)
 	}
 	reviews.WithLabelValues("unfinished").Inc()
 	return nil
-}
-
-// markFinal keeps Temporal from trying again after a refusal that would only be repeated.
-func markFinal(err error) error {
-	if errors.Is(err, forge.ErrMoved) || errors.Is(err, forge.ErrReadOnly) {
-		return final{err}
-	}
-	return err
 }
 
 func clip(text string, limit int) string {

@@ -54,41 +54,18 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 			p.close()
 		}
 	}()
-	c, err := a.client(j.Pull)
-	if err != nil {
-		return nil, err
-	}
-	// All repositories share the state folder, so that one limit bounds it. Each has its own mirror,
-	// and a saved call is found only by the content of both trees and the whole prompt.
-	mirror, err := c.Fetch(ctx, a.StateDir, j.Base, j.Head)
-	if err != nil {
-		return nil, err
-	}
-	p.closers = append(p.closers, func() { _ = mirror.Close() })
-
 	// The snapshot outlives this activity.
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
-	p.closers = append(p.closers, end)
 	keep := context.AfterFunc(ctx, end)
-	snap, err := snapshot.Take(life, snapshot.Target{Dir: mirror.Dir, StateDir: a.StateDir, Base: j.Base, Head: j.Head})
+	p.closers = append(p.closers, end)
+	request, err := a.request(life, j, p)
 	if err != nil {
 		return nil, err
 	}
-	p.closers = append(p.closers, func() { _ = snap.Close() })
-	snap.Branch = j.Branch
-	snap.Description = fmt.Sprintf("%s#%d (%.7s) since %.7s", j.Repo, j.Number, snap.HeadCommit, snap.BaseCommit)
-
-	if p.config, err = config.Load(life, a.configOptions().ForGate(snap)); err != nil {
-		return nil, err
-	}
-	if j.NoProofs {
+	if p.config, request.Past, request.Events = request.Config, j.Past, p.event; j.NoProofs {
 		withoutProofs(p.config)
 	}
-	p.Review, err = pipeline.Prepare(life, pipeline.Request{
-		Snapshot: snap, Config: p.config, Builtins: a.Builtins, StateDir: a.StateDir, Gate: true, Context: j.Context,
-		Events: p.event,
-	})
-	if err != nil {
+	if p.Review, err = pipeline.Prepare(life, request); err != nil {
 		return nil, err
 	}
 	p.closers, p.digest = append(p.closers, p.Close), p.Digest()
@@ -96,6 +73,31 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 		return nil, ctx.Err()
 	}
 	return p, nil
+}
+
+// request takes the job's snapshot and loads its config. What must be closed is added to p.
+func (a *activities) request(ctx context.Context, j job, p *prepared) (r pipeline.Request, err error) {
+	c, err := a.client(j.Pull)
+	if err != nil {
+		return r, err
+	}
+	// All repositories share the state folder, so that one limit bounds it. Each has its own mirror,
+	// and a saved call is found only by the content of both trees and the whole prompt.
+	mirror, err := c.Fetch(ctx, a.StateDir, j.Base, j.Head)
+	if err != nil {
+		return r, passing{err}
+	}
+	p.closers = append(p.closers, func() { _ = mirror.Close() })
+	snap, err := snapshot.Take(ctx, snapshot.Target{Dir: mirror.Dir, StateDir: a.StateDir, Base: j.Base, Head: j.Head})
+	if err != nil {
+		return r, err
+	}
+	p.closers = append(p.closers, func() { _ = snap.Close() })
+	snap.Branch = j.Branch
+	snap.Description = fmt.Sprintf("%s#%d (%.7s) since %.7s", j.Repo, j.Number, snap.HeadCommit, snap.BaseCommit)
+	r = pipeline.Request{Snapshot: snap, Builtins: a.Builtins, StateDir: a.StateDir, Gate: true, Context: j.Context}
+	r.Config, err = config.Load(ctx, a.configOptions().ForGate(snap))
+	return r, err
 }
 
 func withoutProofs(cfg *config.Config) {

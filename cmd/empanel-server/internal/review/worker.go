@@ -12,10 +12,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"go.temporal.io/sdk/client"
 	"go.temporal.io/sdk/interceptor"
-	"go.temporal.io/sdk/temporal"
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/access"
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
@@ -42,8 +42,7 @@ func gauge(name, help string) prometheus.Gauge {
 // Options sets up a worker.
 type Options struct {
 	Settings *settings.Settings
-	// Tokens holds each forge's, by its name.
-	Tokens   map[string]string
+	Forges   *access.Forges
 	Builtins map[string][]string
 	StateDir string
 
@@ -59,10 +58,12 @@ type Options struct {
 type activities struct {
 	Options
 	cache cache
+	// swept holds, by repository, the stamps of the requests that the last sweep here found settled.
+	swept sync.Map
 }
 
 func newActivities(o Options) *activities {
-	return &activities{o, cache{spare: max(2*o.Units, 8), entries: map[string]*entry{}}}
+	return &activities{Options: o, cache: cache{spare: max(2*o.Units, 8), entries: map[string]*entry{}}}
 }
 
 // Check finds what would fail every review.
@@ -122,6 +123,9 @@ func Work(ctx context.Context, o Options) error {
 		}
 		defer stopping.Go(w.Stop)
 	}
+	if err := o.schedule(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
 	<-ctx.Done()
 	if err, fatal := errors.AsType[final](context.Cause(ctx)); fatal {
 		return err
@@ -136,37 +140,7 @@ type registry interface {
 func register(r registry) {
 	r.RegisterWorkflowWithOptions(deliver, workflow.RegisterOptions{Name: deliveryWorkflow})
 	r.RegisterWorkflowWithOptions(review, workflow.RegisterOptions{Name: reviewWorkflow})
+	r.RegisterWorkflowWithOptions(sweep, workflow.RegisterOptions{Name: sweepWorkflow})
+	r.RegisterWorkflowWithOptions(ask, workflow.RegisterOptions{Name: askWorkflow})
 	r.RegisterWorkflowWithOptions(keepDay, workflow.RegisterOptions{Name: dayWorkflow})
-}
-
-// final is an error that another try would not mend.
-type final struct{ error }
-
-// masker lets an activity's error into the history only as short text without secrets.
-type masker struct {
-	interceptor.WorkerInterceptorBase
-}
-
-type maskedActivity struct {
-	interceptor.ActivityInboundInterceptorBase
-}
-
-func (*masker) InterceptActivity(_ context.Context,
-	next interceptor.ActivityInboundInterceptor) interceptor.ActivityInboundInterceptor {
-	return &maskedActivity{interceptor.ActivityInboundInterceptorBase{Next: next}}
-}
-
-func (m *maskedActivity) ExecuteActivity(ctx context.Context, in *interceptor.ExecuteActivityInput) (any, error) {
-	result, err := m.Next.ExecuteActivity(ctx, in)
-	switch {
-	case err == nil:
-		return result, nil
-	case temporal.IsCanceledError(context.Cause(ctx)):
-		return nil, context.Cause(ctx)
-	case ctx.Err() != nil:
-		err = errors.New("its worker was stopped")
-	}
-	_, isFinal := errors.AsType[final](err)
-	options := temporal.ApplicationErrorOptions{NonRetryable: isFinal}
-	return nil, temporal.NewApplicationErrorWithOptions(clip(pipeline.Mask(err.Error()), 2<<10), "", options)
 }

@@ -8,6 +8,7 @@ import (
 	"go.temporal.io/sdk/workflow"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/forge"
 )
 
 // do only names activities.
@@ -43,30 +44,67 @@ type run struct {
 	order
 	job  *job
 	news workflow.ReceiveChannel
-	// again says that another run must look at the pull request.
-	again bool
+	// again says that a review must look at the pull request, and commanded that its comments must be read.
+	again, commanded bool
+	// writing is held while the summary comment is changed beside a running review. A forge cannot lock one.
+	writing workflow.Mutex
+	patience
 }
 
-// review is a pull request's workflow. Each run reviews one head. Its result is nil if there was
-// nothing to review.
-func review(ctx workflow.Context, o order) (*pipeline.Result, error) {
-	r := &run{order: o, news: workflow.GetSignalChannel(ctx, newsSignal)}
-	r.drain() // Pin reads the forge after all of these.
-	r.again = false
-	result, err := r.review(ctx)
-	if r.drain(); r.again && ctx.Err() == nil {
+// review is a pull request's workflow. Each run reviews one head, and takes the commands that come meanwhile.
+// Its result is nil if there was nothing to review.
+func review(ctx workflow.Context, o order) (result *pipeline.Result, err error) {
+	r := &run{order: o, news: workflow.GetSignalChannel(ctx, newsSignal), writing: workflow.NewMutex(ctx)}
+	r.again, r.commanded, r.Commanded = !o.Commanded, o.Commanded, false
+	if r.catchUp(ctx); r.again { // Pin reads the forge after all of these.
+		r.again = false
+		result, err = r.review(ctx)
+	}
+	if r.catchUp(ctx); r.again && ctx.Err() == nil {
 		return nil, workflow.NewContinueAsNewError(ctx, reviewWorkflow, r.order)
 	}
 	return result, err
 }
 
-func (r *run) drain() {
-	for d := (Delivery{}); r.news.ReceiveAsync(&d); d = (Delivery{}) {
-		r.again, r.Head = true, d.Head
-		if d.Retargeted {
-			r.Reviewed = ""
+// catchUp takes the news until there is none.
+func (r *run) catchUp(ctx workflow.Context) {
+	for {
+		for d := (Delivery{}); r.news.ReceiveAsync(&d); d = (Delivery{}) {
+			if r.commanded = r.commanded || d.Commanded; !d.Commanded {
+				r.follow(d)
+			}
 		}
+		if !r.commanded {
+			return
+		}
+		r.obey(ctx)
 	}
+}
+
+// follow leaves the delivery to the next review.
+func (r *run) follow(d Delivery) {
+	r.again, r.Head, r.Asked = true, d.Head, r.Asked || d.Asked
+	if d.Retargeted || d.Asked {
+		r.Reviewed = ""
+	}
+}
+
+// obey takes the commands. If the forge stays away they get no answer, which shows that they were not taken.
+func (r *run) obey(ctx workflow.Context) {
+	r.commanded = false
+	if err := r.write(workflow.WithRetryPolicy(talk(ctx), *tries(8)), do.Obey, r.Pull); err != nil {
+		workflow.GetLogger(ctx).Error("commands were not taken", "error", err)
+	}
+}
+
+// write runs an activity that may change the summary comment to its end, even if ctx is cancelled.
+func (r *run) write(ctx workflow.Context, activity any, args ...any) error {
+	if err := r.writing.Lock(ctx); err != nil {
+		return err
+	}
+	defer r.writing.Unlock()
+	owed, _ := workflow.NewDisconnectedContext(ctx)
+	return workflow.ExecuteActivity(owed, activity, args...).Get(owed, nil)
 }
 
 var errSuperseded = errors.New("the pull request changed or was closed")
@@ -74,28 +112,45 @@ var errSuperseded = errors.New("the pull request changed or was closed")
 func (r *run) review(ctx workflow.Context) (result *pipeline.Result, err error) {
 	// Even a cancelled review owes its status, and a publication is not stopped halfway.
 	owed, _ := workflow.NewDisconnectedContext(ctx)
-	head := r.Head
-	if err = workflow.ExecuteActivity(talk(owed), do.Pin, r.order).Get(owed, &r.job); err == nil {
+	s := subject{Pull: r.Pull, Head: r.Head}
+	err = workflow.ExecuteActivity(talk(owed), do.Pin, r.order).Get(owed, &r.job)
+	if r.Asked = false; err == nil {
 		if r.job == nil {
 			return nil, nil
 		}
-		head, r.Reviewed = r.job.Head, ""
+		s, r.Reviewed = r.job.subject, ""
 		result, err = r.watch(ctx)
 	}
 	if err == nil {
 		options := workflow.WithStartToCloseTimeout(talk(owed), time.Hour)
 		options = workflow.WithHeartbeatTimeout(options, r.job.LostAfter)
-		if err = workflow.ExecuteActivity(options, do.Publish, r.Pull, result).Get(owed, nil); err == nil {
-			r.Reviewed = head
+		if err = workflow.ExecuteActivity(options, do.Publish, s, result).Get(owed, nil); err == nil {
+			r.Reviewed, r.Against = s.Head, s.Target
 			return result, nil
 		}
 	}
+	if isKind(err, movedKind) { // No webhook may come to say so.
+		r.again, err = true, errSuperseded
+	}
 	// Nothing else would end the pending status, so this is tried for a day.
 	options := workflow.WithRetryPolicy(talk(owed), *tries(300))
-	if err := workflow.ExecuteActivity(options, do.Fail, r.Pull, head, reason(err)).Get(owed, nil); err != nil {
-		workflow.GetLogger(ctx).Error("no failing status could be set", "error", err)
+	failed := workflow.ExecuteActivity(options, do.Fail, s, s.Head, reason(err), setbackOf(err)).Get(owed, nil)
+	if failed != nil {
+		workflow.GetLogger(ctx).Error("no failing status could be set", "error", failed)
 	}
 	return nil, err
+}
+
+// setbackOf is what the author is told. A review that was superseded owes no word.
+func setbackOf(err error) (s forge.Setback) {
+	if !errors.Is(err, errSuperseded) {
+		s.Cause = reason(err)
+	}
+	if isKind(err, configKind) {
+		s.Advice = "Correct the file and push. If it is the target branch's, a request that repairs it is reviewed; " +
+			"once that is merged, comment `/empanel review` here."
+	}
+	return s
 }
 
 // reason is an error without Temporal's wrapping.
@@ -111,30 +166,47 @@ func reason(err error) string {
 // watch runs the stages, and cancels them once the forge confirms that they are of no more use.
 func (r *run) watch(ctx workflow.Context) (result *pipeline.Result, err error) {
 	work, cancel := workflow.WithCancel(ctx)
-	defer cancel()
 	var ended bool
+	var outcome error
 	workflow.Go(work, func(ctx workflow.Context) {
-		result, err = r.stages(ctx)
+		result, outcome = r.persevere(ctx)
 		ended = true
 	})
-	for {
-		if err := workflow.Await(ctx, func() bool { return ended || r.news.Len() > 0 }); err != nil {
-			return nil, err
+	for err == nil {
+		if err = workflow.Await(ctx, func() bool { return ended || r.news.Len() > 0 }); err != nil {
+			break
 		}
 		var d Delivery
 		if !r.news.ReceiveAsync(&d) {
-			return result, err
+			cancel()
+			return result, outcome
 		}
-		var head string
-		if !d.Retargeted {
-			if err := workflow.ExecuteActivity(talk(ctx), do.Look, r.Pull).Get(ctx, &head); err != nil {
-				r.again = true
-				continue
-			}
-		}
-		if head != r.job.Head {
-			r.again, r.Head = true, d.Head
-			return nil, errSuperseded
+		err = r.weigh(ctx, d)
+	}
+	cancel()
+	// They give back what they set aside, and may be writing.
+	owed, _ := workflow.NewDisconnectedContext(ctx)
+	_ = workflow.Await(owed, func() bool { return ended })
+	return nil, err
+}
+
+// weigh takes news that comes during a review, and returns errSuperseded if it ends that.
+func (r *run) weigh(ctx workflow.Context, d Delivery) error {
+	if d.Commanded {
+		r.obey(ctx)
+		return nil
+	}
+	var head string
+	if !d.Retargeted {
+		if err := workflow.ExecuteActivity(talk(ctx), do.Look, r.job.subject).Get(ctx, &head); err != nil {
+			r.again = true
+			return nil //nolint:nilerr // The next run looks.
 		}
 	}
+	if head != r.job.Head {
+		r.follow(d)
+		return errSuperseded
+	}
+	r.hurry = r.hurry || d.Asked
+	return nil
 }

@@ -77,9 +77,14 @@ func (h Handler) answer(w http.ResponseWriter, r *http.Request) answer {
 	case !matters:
 		return answer{http.StatusOK, "ignored", "this event changes no review"}
 	}
-	d := review.Delivery{Head: hook.Head, Retargeted: hook.Retargeted}
+	d := review.Delivery{Head: hook.Head, Retargeted: hook.Retargeted, Commanded: hook.Commanded, Queued: hook.Queued}
 	d.Forge, d.Repo, d.Number = name, hook.Repo, hook.Number
-	if _, err := forge.New(f.Ref(d.Repo, d.Number), forge.Options{}); err != nil || !commitID.MatchString(d.Head) {
+	ref := f.Ref(d.Repo, d.Number)
+	if hook.BranchGone {
+		d.Number, ref.Number = 0, 1
+	}
+	_, err = forge.New(ref, forge.Options{})
+	if err != nil || !commitID.MatchString(d.Head) && !hook.Commanded && !hook.BranchGone {
 		return answer{http.StatusBadRequest, "malformed", "the event names no repository, pull request or commit"}
 	}
 	if !f.Lists(d.Repo) {

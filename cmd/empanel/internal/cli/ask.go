@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/empanel-dev/empanel/cmd/empanel/internal/progress"
+	"github.com/empanel-dev/empanel/cmd/internal/question"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
@@ -42,11 +43,11 @@ Exit codes: 0 answered; 2 wrong usage, config or git state; 3 the call failed; 1
 			if err != nil {
 				return err
 			}
-			question := strings.Join(words, " ")
-			if question == "" && interactive() {
-				question = ask(ctx, "Your question: ")
+			asked := strings.Join(words, " ")
+			if asked == "" && interactive() {
+				asked = ask(ctx, "Your question: ")
 			}
-			text, called, err := a.askAbout(ctx, &f, root, finding, question, progress.Plain(os.Stderr))
+			text, called, err := a.askAbout(ctx, &f, root, finding, asked, progress.Plain(os.Stderr))
 			if err != nil && called {
 				complain(err)
 				return exitIncomplete
@@ -62,9 +63,9 @@ Exit codes: 0 answered; 2 wrong usage, config or git state; 3 the call failed; 1
 
 // askAbout returns the answer as safe text, with what it is about and what it cost. Called says
 // whether a call was made, even if it failed.
-func (a *app) askAbout(ctx context.Context, f *reviewFlags, root string, finding pipeline.Finding, question string,
+func (a *app) askAbout(ctx context.Context, f *reviewFlags, root string, finding pipeline.Finding, asked string,
 	events func(pipeline.Event)) (text string, called bool, err error) {
-	if question = strings.TrimSpace(question); question == "" {
+	if asked = strings.TrimSpace(asked); asked == "" {
 		return "", false, fmt.Errorf(`the question is missing; write it as in empanel ask %s "Why?"`, finding.ID)
 	}
 	run, err := a.runOf(root, finding)
@@ -85,14 +86,12 @@ func (a *app) askAbout(ctx context.Context, f *reviewFlags, root string, finding
 	if err != nil {
 		return "", false, err
 	}
-	request.Events, request.Context = events, []pipeline.Context{{Title: "The finding", Text: forModel(finding)}}
-	about := "About " + finding.ID + " in " + run.Change.Description
-	if snap.ID != run.Change.Snapshot {
+	request.Events = events
+	about, stale := "About "+finding.ID+" in "+run.Change.Description, snap.ID != run.Change.Snapshot
+	if stale {
 		about = "About " + finding.ID + " in the work tree, which differs from what was reviewed"
-		request.Context[0].Title += ", from a review of other code than the diff and your tools now show"
 	}
-	answer, err := pipeline.Ask(ctx, request,
-		pipeline.Question{Label: "ask", Brief: promptFile("ask") + "\n\n" + question, About: &finding.Finding})
+	answer, err := question.Ask(ctx, request, asked, &finding, stale)
 	if called = len(answer.Executions) > 0; err != nil && called {
 		return "", called, fmt.Errorf("%w\nThere is no answer. %s", err, costOf(answer))
 	} else if err != nil {
@@ -110,31 +109,6 @@ func (a *app) askAbout(ctx context.Context, f *reviewFlags, root string, finding
 		out.WriteString(strings.TrimRight("  "+line, " \n") + "\n")
 	}
 	return out.String() + "\n" + report.Line(costOf(answer)) + "\n", called, nil
-}
-
-// forModel is all that is known of a finding.
-func forModel(f pipeline.Finding) string {
-	var code strings.Builder
-	for _, line := range f.Excerpt {
-		fmt.Fprintf(&code, "\n%d  %s", line.Number, line.Text)
-	}
-	var proof pipeline.Proof
-	if f.Proof != nil {
-		proof = *f.Proof
-	}
-	text := fmt.Sprintf("%s, %s:%d: %s\n%s\n", f.Severity, f.Path, f.Line, f.Title, f.Body)
-	for _, part := range [][2]string{
-		{"The side of the diff", f.Side}, {"The code, as it was reviewed", cmp.Or(code.String(), f.Evidence)},
-		{"Suggested in its place", f.Suggestion}, {"The validator's view", f.Validation},
-		{"Why it was dropped", f.Reason}, {"The last recheck", f.Recheck}, {"Left to the author", f.NeedsDecision},
-		{"Its proof", strings.TrimSpace(proof.State + " " + proof.Reason)}, {"The proof's command", proof.Command},
-		{"What that printed", proof.Output},
-	} {
-		if part[1] != "" {
-			text += "\n" + part[0] + ": " + part[1] + "\n"
-		}
-	}
-	return text
 }
 
 func costOf(answer pipeline.Answer) string {

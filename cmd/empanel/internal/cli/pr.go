@@ -46,6 +46,9 @@ type pull struct {
 	ref    forge.Ref
 	writes publish.Sequence
 	mirror *snapshot.Mirror
+	// ours and queued are as in forge.Found.
+	ours   bool
+	queued string
 }
 
 // takeChange takes the snapshot that the flags name. Close it, and then the pull.
@@ -61,45 +64,62 @@ func (a *app) takeChange(ctx context.Context, f *reviewFlags, paths []string) (*
 		return nil, nil, errors.New("--publish and --status speak for the whole request; " +
 			"leave out the paths, or exclude files in the config")
 	}
-	found, err := forge.Locate(ctx, f.pr.pr, remotes(ctx), os.Getenv)
+	p, err := openPull(ctx, f)
 	if err != nil {
-		return nil, nil, err
-	}
-	p := &pull{ref: found.Ref}
-	p.writes = publish.Sequence{Comments: f.pr.publish, Status: f.pr.status, Grace: 2 * time.Minute}
-	// As asked for, and not as the config resolves it: a required status must keep its name.
-	name := cmp.Or(f.config.pipeline, strings.TrimSpace(os.Getenv("EMPANEL_PIPELINE")))
-	if p.writes.Client, err = forge.New(found.Ref, forge.Options{Token: found.Token, Pipeline: name}); err != nil {
-		return nil, nil, err
-	}
-	if found.Token == "" && (f.pr.publish || f.pr.status) {
-		return nil, nil, fmt.Errorf("there is no token for %s: %s", found.API, found.Advice)
-	}
-	// Under this name, a token that came from gh is masked and kept from plugins like any other.
-	if err := os.Setenv("EMPANEL_FORGE_TOKEN", found.Token); err != nil {
-		return nil, nil, fmt.Errorf("the forge's token cannot be used: %w", err)
-	}
-	if p.Request, err = p.writes.Client.Read(ctx); err != nil && found.Token == "" {
-		return nil, nil, fmt.Errorf("%w\nNo token was sent. To send one, %s", err, found.Advice)
-	} else if err != nil {
 		return nil, nil, err
 	}
 	if !f.dryRun {
 		_ = p.writes.Begin(ctx, p.Request, p.warn)
 	}
+	snap, err := p.snapshot(ctx, a.stateDir, paths)
+	if err != nil {
+		p.close(ctx, err)
+		return nil, nil, err
+	}
+	return snap, p, nil
+}
+
+// openPull finds and reads the request that the flags name.
+func openPull(ctx context.Context, f *reviewFlags) (*pull, error) {
+	found, err := forge.Locate(ctx, f.pr.pr, remotes(ctx), os.Getenv)
+	if err != nil {
+		return nil, err
+	}
+	p := &pull{ref: found.Ref, ours: found.Ours, queued: found.Queued}
+	p.writes = publish.Sequence{Comments: f.pr.publish, Status: f.pr.status, Grace: 2 * time.Minute}
+	// As asked for, and not as the config resolves it: a required status must keep its name.
+	name := cmp.Or(f.config.pipeline, strings.TrimSpace(os.Getenv("EMPANEL_PIPELINE")))
+	if p.writes.Client, err = forge.New(found.Ref, forge.Options{Token: found.Token, Pipeline: name}); err != nil {
+		return nil, err
+	}
+	if found.Token == "" && (f.pr.publish || f.pr.status) {
+		return nil, fmt.Errorf("there is no token for %s: %s", found.API, found.Advice)
+	}
+	// Under this name, a token that came from gh is masked and kept from plugins like any other.
+	if err := os.Setenv("EMPANEL_FORGE_TOKEN", found.Token); err != nil {
+		return nil, fmt.Errorf("the forge's token cannot be used: %w", err)
+	}
+	if p.Request, err = p.writes.Client.Read(ctx); err != nil && found.Token == "" {
+		return nil, fmt.Errorf("%w\nNo token was sent. To send one, %s", err, found.Advice)
+	} else if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *pull) snapshot(ctx context.Context, stateDir string, paths []string) (*snapshot.Snapshot, error) {
 	// What the user trusts in this checkout says nothing of another repository's programs.
 	var root string
-	if found.Ours {
+	if p.ours {
 		root, _ = snapshot.TopLevel(ctx, ".")
 	}
-	snap, err := p.take(ctx, a.stateDir, root, paths)
+	snap, err := p.take(ctx, stateDir, root, paths)
 	if err != nil {
-		p.close(ctx)
-		return nil, nil, err
+		return nil, err
 	}
 	snap.Dir, snap.Branch = root, p.Branch
 	snap.Description = fmt.Sprintf("%s (%.7s) since %.7s", p.ref, snap.HeadCommit, snap.BaseCommit)
-	return snap, p, nil
+	return snap, nil
 }
 
 // take reads from the checkout at root if that has all it needs, and else from a mirror.
@@ -141,14 +161,18 @@ func remotes(ctx context.Context) (addresses []string) {
 	return addresses
 }
 
-// close fails the status of a review that was not brought to its end.
-func (p *pull) close(ctx context.Context) {
+// close fails the status of a review that was not brought to its end, with the error that ended it.
+func (p *pull) close(ctx context.Context, ended error) {
 	if p == nil {
 		return
 	}
 	if p.writes.Owed {
-		// The error itself may name things on this machine, and a status can be public.
-		_ = p.warn(p.writes.Fail(ctx, p.Head, "the output of empanel review says why"))
+		setback := forge.Setback{Cause: "the review could not be published", Advice: "Read the job's log, and run it again."}
+		if _, isExit := errors.AsType[exit](ended); ended != nil && !isExit {
+			setback.Cause = ended.Error()
+		}
+		// The error may name things on this machine, which only the comment leaves out.
+		_ = p.warn(p.writes.Fail(ctx, p.Head, "the output of empanel review says why", setback))
 	}
 	if p.mirror != nil {
 		_ = p.mirror.Close()
@@ -170,6 +194,14 @@ func (p *pull) context() []pipeline.Context {
 	return p.Context()
 }
 
+// past returns what the request remembers of the reviews that were published on it.
+func (p *pull) past(ctx context.Context, incremental bool) ([]byte, error) {
+	if p == nil || !p.writes.Comments && !p.writes.Status {
+		return nil, nil
+	}
+	return p.writes.Client.For(p.Request).Recall(ctx, incremental)
+}
+
 // finish writes to the request what the flags ask for. It has said why if it returns false.
 func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.Severity) bool {
 	if p == nil || result.Status == pipeline.Planned {
@@ -187,7 +219,7 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 	case err == nil:
 		return true
 	case errors.Is(err, forge.ErrMoved):
-		err = fmt.Errorf("%w\nRun the same command again to review the new head", err)
+		err = fmt.Errorf("%w\nRun the same command again to review it as it is now", err)
 	case errors.Is(err, forge.ErrReadOnly):
 		err = fmt.Errorf("%w\nThe review is saved. "+
 			"Let the token write to pull requests, and to statuses for --status, and run this again", err)

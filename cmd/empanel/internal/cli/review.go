@@ -31,6 +31,14 @@ type reviewFlags struct {
 // gate reports whether the review decides the change's fate, so that the change may not set its rules.
 func (f *reviewFlags) gate() bool { return f.failOn != "" || f.trustBase || f.pr.set() }
 
+func (f *reviewFlags) severity() (sdk.Severity, error) {
+	failOn := sdk.Severity(strings.ToLower(f.failOn))
+	if failOn != "" && failOn.Rank() == 0 {
+		return "", fmt.Errorf("--fail-on %q is not one of critical, high, medium and low", f.failOn)
+	}
+	return failOn, nil
+}
+
 func (a *app) reviewCommand() *cobra.Command {
 	var f reviewFlags
 	cmd := &cobra.Command{
@@ -67,7 +75,7 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 	return cmd
 }
 
-func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error {
+func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) (err error) {
 	inputs := append([]string{f.target.patchFile, f.config.file, f.plan}, paths...)
 	if err := f.output.check(ctx, inputs...); err != nil {
 		return err
@@ -76,15 +84,15 @@ func (a *app) review(ctx context.Context, f *reviewFlags, paths []string) error 
 	if err != nil {
 		return err
 	}
-	failOn := sdk.Severity(strings.ToLower(f.failOn))
-	if failOn != "" && failOn.Rank() == 0 {
-		return fmt.Errorf("--fail-on %q is not one of critical, high, medium and low", f.failOn)
+	failOn, err := f.severity()
+	if err != nil {
+		return err
 	}
 	snap, pull, err := a.takeChange(ctx, f, paths)
 	if err != nil {
 		return err
 	}
-	defer pull.close(ctx)
+	defer func() { pull.close(ctx, err) }()
 	defer snap.Close()
 	request, err := a.reviewRequest(ctx, f, snap, pull)
 	if err != nil {
@@ -126,6 +134,9 @@ func (a *app) reviewRequest(ctx context.Context, f *reviewFlags, snap *snapshot.
 		return request, err
 	}
 	request.Memory, request.Context = memoryOf(ctx, f.target, snap, pull), pull.context()
+	if request.Past, err = pull.past(ctx, f.incremental); err != nil {
+		return request, err
+	}
 	if f.target.Existing {
 		// It is the title, since a model is told to take no orders from a context's text.
 		existing := pipeline.Context{Title: promptFile("whole"), Text: snap.Description}

@@ -117,7 +117,7 @@ func (a *app) root() *cobra.Command {
 		a.loopCommand(),
 		a.fixCommand(),
 		a.askCommand(), a.applyCommand(), a.dismissCommand(), a.proofCommand(),
-		a.mcpCommand(),
+		a.mcpCommand(), a.respondCommand(),
 		eval,
 		a.initCommand(),
 		a.configCommand(),
