@@ -49,7 +49,7 @@ type Request struct {
 	// findings are kept in StateDir, and stay in every result until a recheck or a dismissal closes them.
 	Memory string
 	// Past, if set, is what forge.Client.Recall gave: the memory that a pull request keeps on its forge. It is
-	// read in place of the one that Memory names.
+	// read in place of the one that Memory names, and its findings stay open even in a Fresh review.
 	Past []byte
 	// Notes are put first among the result's.
 	Notes []string

@@ -81,8 +81,13 @@ func (p *publisher) write(name, content string) string {
 // review checks the exit code, and that the output has each of the words.
 func (p *publisher) review(code int, args string, words ...string) {
 	p.Helper()
+	p.run("review", code, args, words...)
+}
+
+func (p *publisher) run(command string, code int, args string, words ...string) {
+	p.Helper()
 	cmd := exec.Command(filepath.Join(p.home, "bin", "empanel"),
-		append([]string{"review", "--pipeline", "quick"}, strings.Fields(args)...)...)
+		append([]string{command, "--pipeline", "quick"}, strings.Fields(args)...)...)
 	cmd.Dir, cmd.Env = p.dir, p.env
 	out, _ := cmd.CombinedOutput()
 	if got := cmd.ProcessState.ExitCode(); got != code || strings.Contains(string(out), p.token) {

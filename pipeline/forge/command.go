@@ -45,6 +45,8 @@ type Order struct {
 	// Text is the question, and About the finding that it concerns, if any.
 	Text  string            `json:"text,omitempty"`
 	About *pipeline.Finding `json:"about,omitempty"`
+	// Fresh says of a review that this head has had a complete one, so that saved calls would only repeat it.
+	Fresh bool `json:"fresh,omitempty"`
 	// Comment names the comment that gave it.
 	Comment string `json:"comment"`
 }
@@ -193,7 +195,14 @@ func (c *command) run(ctx context.Context, verb string) (answer string, err erro
 	case "ask":
 		return c.ask(), nil
 	}
+	c.order.Fresh = c.isReviewed()
 	return "", nil
+}
+
+// isReviewed reports whether the summary is of a complete review of the request as it is now.
+func (c *command) isReviewed() bool {
+	m := c.summary.marker
+	return !m.Closed && c.summary.Notice == "" && m.Commit == c.request.Head && m.Target == c.request.Target
 }
 
 func (c *command) ask() string {

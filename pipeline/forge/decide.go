@@ -89,12 +89,12 @@ func (c *command) dismiss(ctx context.Context) (string, error) {
 	return fmt.Sprintf("The finding `%s` (%s) is dismissed in this request.%s", f.ID, inline(f.Title), outcome), err
 }
 
-// judgeAgain sets the status from the findings that still stand, if the summary is about the request as it is now.
+// judgeAgain sets the status from the findings that still stand.
 func (c *command) judgeAgain(ctx context.Context) (outcome string, err error) {
 	s := c.summary
 	if !c.Status {
 		return "", nil
-	} else if s.marker.Closed || s.Notice != "" {
+	} else if !c.isReviewed() {
 		return " The status is left to the next complete review.", nil
 	}
 	failing := 0

@@ -25,7 +25,8 @@ func TestReadAndFetchFromManyAtOnce(t *testing.T) {
 		l.Set(func(s *forgetest.State) { s.Fork = true })
 		request, err := l.Read(l.Context())
 		want := forge.Request{Title: forgetest.Title, Description: forgetest.Description, Author: "author", Open: true,
-			Fork: true, Branch: forgetest.Branch, Target: "main", Base: request.Base, Head: l.head}
+			Fork: true, Branch: forgetest.Branch, Target: "main", Base: request.Base, Head: l.head,
+			Number: forgetest.Number, Repo: forgetest.Project, URL: request.URL, Updated: request.Updated}
 		if err != nil || request != want {
 			l.Fatal(request, err)
 		}

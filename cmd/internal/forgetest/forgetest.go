@@ -5,6 +5,7 @@
 package forgetest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -17,6 +18,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 )
 
 // What every stand-in holds. Token has no well-known shape, so only its value can mask it.
@@ -38,10 +40,35 @@ type Comment struct {
 	Old, New, Start int
 	// Resolver is who resolved it, or "".
 	Resolver string
+	// ReplyTo is the first comment of its thread. Age is how long ago it was written, and is 0 for just now.
+	ReplyTo int
+	Age     time.Duration
+	Edited  bool
+
+	created time.Time
 }
 
-// Status is a commit status.
-type Status struct{ Commit, Name, State, Description string }
+// times gives the comment's dates as both forges name them.
+func (c Comment) times(into object) object {
+	into["created_at"], into["updated_at"] = c.created, c.created
+	if c.Edited {
+		into["updated_at"] = c.created.Add(time.Minute)
+	}
+	return into
+}
+
+// Status is a commit status. Pipeline is GitLab's pipeline_id or, with none, its ref.
+type Status struct{ Commit, Name, State, Description, Link, Pipeline string }
+
+// Other is another open request, of which only a list knows.
+type Other struct {
+	Number       int
+	Head, Target string
+	Draft        bool
+}
+
+// Writer and Reader are users with those rights in the repository.
+const Writer, Reader = "maintainer", "passer-by"
 
 // State is what a stand-in remembers, and how it behaves.
 type State struct {
@@ -54,14 +81,22 @@ type State struct {
 	// Target, if set, replaces main as the name of the target branch.
 	Target string
 
+	Others []Other
+	// Updated is the time of the request's last push, and Ended is "closed" or "merged" once it is.
+	Updated time.Time
+	Ended   string
+	// Pipeline is the id of GitLab's pipeline for the head, if it has one.
+	Pipeline int
+
 	Fork, ReadOnly, CannotResolve, NoGit bool
 	// PendingReview is a person's draft, which makes GitHub refuse every new review.
 	PendingReview bool
 	// Intercept, if set, gets each request to the API first. It may call serve.
 	Intercept func(w http.ResponseWriter, r *http.Request, serve http.Handler)
 
-	base, head string
-	files      []file
+	// The request knows only the base at its last push, and not the tip of main.
+	base, tip, head string
+	files           []file
 }
 
 type file struct{ path, oldPath, patch string }
@@ -79,7 +114,7 @@ type Server struct {
 func Start(t testing.TB, kind string, files map[string]string) *Server {
 	s := &Server{repo: NewRepo(t)}
 	s.state.base = s.repo.Commit(files)
-	s.state.head = s.state.base
+	s.state.tip, s.state.head = s.state.base, s.state.base
 	s.repo.Git("switch", "--quiet", "--detach")
 	api, mux := http.NewServeMux(), http.NewServeMux()
 	server := httptest.NewServer(mux)
@@ -154,8 +189,47 @@ func (s *Server) Push(files map[string]string) string {
 			changed = append(changed, f)
 		}
 	}
-	s.Set(func(state *State) { state.head, state.files = head, changed })
+	s.Set(func(state *State) { state.head, state.files, state.Updated = head, changed, now() })
 	return head
+}
+
+// Advance adds a commit to main.
+func (s *Server) Advance(files map[string]string) string {
+	s.repo.Git("switch", "--quiet", "main")
+	tip := s.repo.Commit(files)
+	s.repo.Git("switch", "--quiet", "--detach", s.State().head)
+	s.Set(func(state *State) { state.tip = tip })
+	return tip
+}
+
+func now() time.Time { return time.Now().Truncate(time.Second) }
+
+// Say posts a comment on the request, and returns its id.
+func (s *Server) Say(c Comment) (id int) {
+	s.Set(func(state *State) { id = state.Add(c) })
+	return id
+}
+
+// requests returns those that a list asks for, this one first.
+func (s *State) requests(r *http.Request) []Other {
+	if s.Ended != "" && r.FormValue("state") != "all" {
+		return s.Others
+	}
+	return append([]Other{s.own()}, s.Others...)
+}
+
+func (s *State) own() Other {
+	return Other{Number: Number, Head: s.head, Target: cmp.Or(s.Target, "main")}
+}
+
+// statusesOf returns the indexes of a commit's statuses.
+func (s *State) statusesOf(commit string) (found []int) {
+	for i, status := range s.Statuses {
+		if status.Commit == commit {
+			found = append(found, i)
+		}
+	}
+	return found
 }
 
 // State returns a copy.
@@ -175,9 +249,12 @@ func (s *Server) Set(change func(*State)) {
 }
 
 // Add posts a comment.
-func (s *State) Add(c Comment) {
-	c.ID = len(s.Comments) + 1
+func (s *State) Add(c Comment) (id int) {
+	if c.ID, c.created = len(s.Comments)+1, now().Add(-c.Age); c.ReplyTo != 0 {
+		c.Path = s.Comments[c.ReplyTo-1].Path
+	}
 	s.Comments = append(s.Comments, c)
+	return c.ID
 }
 
 // States returns those of the statuses, with spaces between.
@@ -271,8 +348,9 @@ func page[T any](w http.ResponseWriter, r *http.Request, items []T, show func(T)
 	n, _ := strconv.Atoi(r.FormValue("page"))
 	size, n = min(max(size, 20), 100), max(n, 1)
 	if n*size < len(items) {
-		w.Header().Set("Link",
-			fmt.Sprintf(`<http://%s%s?per_page=%d&page=%d>; rel="next"`, r.Host, r.URL.EscapedPath(), size, n+1))
+		query := r.URL.Query()
+		query.Set("page", strconv.Itoa(n+1))
+		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?%s>; rel="next"`, r.Host, r.URL.EscapedPath(), query.Encode()))
 	}
 	shown := []object{}
 	for _, item := range items[min((n-1)*size, len(items)):min(n*size, len(items))] {

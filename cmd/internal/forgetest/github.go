@@ -21,17 +21,51 @@ func (s *Server) github(mux *http.ServeMux) {
 	s.API, s.Me = s.URL+"/api/v3", "github-actions[bot]"
 	const repo = "/api/v3/repos/" + Project
 	state := &s.state
-	show := func(c Comment) object { return object{"id": c.ID, "body": c.Body, "user": object{"login": c.Author}} }
+	show := func(c Comment) object {
+		return c.times(object{"id": c.ID, "body": c.Body, "user": object{"login": c.Author}, "in_reply_to_id": c.ReplyTo})
+	}
+	request := func(o Other) object {
+		shown := object{
+			"number": o.Number, "title": Title, "body": Description, "state": "open", "draft": o.Draft,
+			"user": object{"login": "author"}, "updated_at": state.Updated, "merged_at": nil,
+			"base": object{"sha": state.base, "ref": o.Target, "repo": object{"id": 1, "full_name": Project}},
+			"head": object{"sha": o.Head, "ref": Branch, "label": "author:" + Branch,
+				"repo": object{"id": map[bool]int{false: 1, true: 2}[state.Fork]}},
+		}
+		if o.Number == Number && state.Ended != "" {
+			shown["state"], shown["merged_at"] = "closed", map[string]any{"merged": state.Updated}[state.Ended]
+		}
+		return shown
+	}
 	mux.HandleFunc("GET /api/v3/meta", always(200, object{}))
 	mux.HandleFunc("GET /api/v3/user", always(403, refusal{notAccessible}))
-	mux.HandleFunc("GET "+repo+"/pulls/7", func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, 200, object{
-			"title": Title, "body": Description, "state": "open", "user": object{"login": "author"},
-			"base": object{"sha": state.base, "ref": cmp.Or(state.Target, "main"), "repo": object{"id": 1}},
-			"head": object{"sha": state.head, "ref": Branch, "label": "author:" + Branch,
-				"repo": object{"id": map[bool]int{false: 1, true: 2}[state.Fork]}},
+	mux.HandleFunc("GET /api/v3/user/repos", always(403, refusal{notAccessible}))
+	mux.HandleFunc("GET /api/v3/installation/repositories", always(200, object{"repositories": []object{
+		{"full_name": Project, "open_issues_count": 1}, {"full_name": "acme/idle"}}}))
+	mux.HandleFunc("GET "+repo+"/pulls/7", func(w http.ResponseWriter, _ *http.Request) { reply(w, 200, request(state.own())) })
+	mux.HandleFunc("GET "+repo+"/pulls", func(w http.ResponseWriter, r *http.Request) { page(w, r, state.requests(r), request) })
+	mux.HandleFunc("GET "+repo+"/branches/main", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, 200, object{"commit": object{"sha": state.tip}})
+	})
+	mux.HandleFunc("GET "+repo+"/collaborators/{user}/permission", func(w http.ResponseWriter, r *http.Request) {
+		reply(w, 200, object{"permission": cmp.Or(map[string]string{Writer: "write", s.Me: "write"}[r.PathValue("user")], "read")})
+	})
+	mux.HandleFunc("GET "+repo+"/commits/{sha}/statuses", func(w http.ResponseWriter, r *http.Request) {
+		found := state.statusesOf(r.PathValue("sha"))
+		slices.Reverse(found)
+		page(w, r, found, func(i int) object {
+			st := state.Statuses[i]
+			return object{"id": i + 1, "context": st.Name, "state": st.State, "description": st.Description,
+				"target_url": st.Link, "created_at": state.Updated, "creator": object{"login": s.Me}}
 		})
 	})
+	mux.Handle("POST "+repo+"/pulls/7/comments/{id}/replies", taking(func(r *http.Request, in githubComment) (int, any) {
+		c := state.comment(r.PathValue("id"))
+		if c == nil || c.Path == "" || c.ReplyTo != 0 {
+			return 404, refusal{"Not Found"}
+		}
+		return 201, object{"id": state.Add(Comment{Author: s.Me, Body: in.Body, ReplyTo: c.ID})}
+	}))
 	mux.HandleFunc("GET "+repo+"/pulls/7/files", func(w http.ResponseWriter, r *http.Request) {
 		page(w, r, state.files, func(f file) object { return object{"filename": f.path, "patch": f.patch} })
 	})
@@ -44,8 +78,7 @@ func (s *Server) github(mux *http.ServeMux) {
 		if tooLong(in.Body) {
 			return 422, refusal{"Body is too long (maximum is 65536 characters)"}
 		}
-		state.Add(Comment{Author: s.Me, Body: in.Body})
-		return 201, object{}
+		return 201, object{"id": state.Add(Comment{Author: s.Me, Body: in.Body})}
 	}))
 	mux.Handle("PATCH "+repo+"/{kind}/comments/{id}", taking(func(r *http.Request, in githubComment) (int, any) {
 		switch c := state.comment(r.PathValue("id")); {
@@ -59,14 +92,18 @@ func (s *Server) github(mux *http.ServeMux) {
 		}
 	}))
 	mux.Handle("POST "+repo+"/pulls/7/reviews", taking(s.githubReview))
-	type status struct{ Context, State, Description string }
+	type status struct {
+		Context, State, Description string
+		Link                        string `json:"target_url"`
+	}
 	mux.Handle("POST "+repo+"/statuses/{sha}", taking(func(r *http.Request, in status) (int, any) {
 		if !slices.Contains([]string{"error", "failure", "pending", "success"}, in.State) ||
 			utf8.RuneCountInString(in.Description) > 140 ||
 			strings.ContainsFunc(in.Description, func(r rune) bool { return r > 0xFFFF }) {
 			return 422, refusal{"Validation Failed"}
 		}
-		state.Statuses = append(state.Statuses, Status{r.PathValue("sha"), in.Context, in.State, in.Description})
+		state.Statuses = append(state.Statuses,
+			Status{r.PathValue("sha"), in.Context, in.State, in.Description, in.Link, ""})
 		return 201, object{}
 	}))
 	mux.Handle("POST /api/graphql", taking(s.graphQL))

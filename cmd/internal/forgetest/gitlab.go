@@ -2,6 +2,7 @@ package forgetest
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"regexp"
 	"slices"
@@ -38,12 +39,47 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 	}
 	mux.HandleFunc("GET /api/v4/version", always(200, object{}))
 	mux.HandleFunc("GET /api/v4/user", always(200, object{"username": s.Me}))
-	mux.HandleFunc("GET "+request, func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, 200, object{
-			"title": Title, "description": Description, "state": "opened", "sha": state.head, "source_branch": Branch,
+	show := func(o Other) object {
+		shown := object{
+			"iid": o.Number, "title": Title, "description": Description, "state": "opened", "sha": o.Head, "draft": o.Draft,
 			"target_project_id": 1, "source_project_id": map[bool]int{false: 1, true: 2}[state.Fork],
-			"target_branch": cmp.Or(state.Target, "main"), "author": object{"username": "author"},
-			"diff_refs": object{"base_sha": state.base, "start_sha": state.base, "head_sha": state.head},
+			"source_branch": Branch, "target_branch": o.Target, "author": object{"username": "author"},
+			"diff_refs":  object{"base_sha": state.base, "start_sha": state.base, "head_sha": o.Head},
+			"updated_at": state.Updated, "references": object{"full": Project + "!" + strconv.Itoa(o.Number)},
+		}
+		if o.Number == Number {
+			shown["state"] = cmp.Or(state.Ended, "opened")
+		}
+		if state.Pipeline != 0 {
+			shown["head_pipeline"] = object{"id": state.Pipeline, "sha": o.Head, "project_id": 1}
+		}
+		return shown
+	}
+	ids := map[string]int{Writer: 1, s.Me: 2, Reader: 3}
+	mux.HandleFunc("GET /api/v4/projects", always(200, []object{{"path_with_namespace": Project}}))
+	mux.HandleFunc("GET "+request, func(w http.ResponseWriter, _ *http.Request) { reply(w, 200, show(state.own())) })
+	mux.HandleFunc("GET "+project+"/merge_requests", func(w http.ResponseWriter, r *http.Request) {
+		page(w, r, state.requests(r), show)
+	})
+	mux.HandleFunc("GET "+project+"/repository/branches/main", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, 200, object{"commit": object{"id": state.tip}})
+	})
+	for id, level := range map[int]int{ids[Writer]: 30, ids[s.Me]: 30, ids[Reader]: 20} {
+		mux.HandleFunc("GET "+project+"/members/all/"+strconv.Itoa(id), always(200, object{"access_level": level}))
+	}
+	mux.HandleFunc("GET "+project+"/repository/commits/{sha}/statuses", func(w http.ResponseWriter, r *http.Request) {
+		found := state.statusesOf(r.PathValue("sha"))
+		if r.FormValue("all") != "true" {
+			found = found[max(len(found)-1, 0):]
+		}
+		// One that is pending is changed in place by the next.
+		found = slices.DeleteFunc(slices.Clone(found), func(i int) bool {
+			return state.Statuses[i].State == "pending" && i != found[len(found)-1]
+		})
+		page(w, r, found, func(i int) object {
+			st := state.Statuses[i]
+			return object{"id": i + 1, "name": st.Name, "status": st.State, "description": st.Description,
+				"target_url": st.Link, "created_at": state.Updated, "author": object{"username": s.Me}}
 		})
 	})
 	mux.HandleFunc("GET "+request+"/diffs", func(w http.ResponseWriter, r *http.Request) {
@@ -52,17 +88,26 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 		})
 	})
 	mux.HandleFunc("GET "+request+"/discussions", func(w http.ResponseWriter, r *http.Request) {
-		page(w, r, state.Comments, func(c Comment) object {
-			return object{"id": strconv.Itoa(c.ID), "notes": []object{{
-				"id": c.ID, "body": c.Body, "author": object{"username": c.Author}, "resolved": c.Resolver != "",
-				"resolved_by": object{"username": c.Resolver},
-			}}}
+		firsts := slices.DeleteFunc(slices.Clone(state.Comments), func(c Comment) bool { return c.ReplyTo != 0 })
+		page(w, r, firsts, func(first Comment) object {
+			var notes []object
+			for _, c := range state.Comments {
+				if c.ID == first.ID || c.ReplyTo == first.ID {
+					notes = append(notes, c.times(object{
+						"id": c.ID, "body": c.Body, "author": object{"username": c.Author, "id": ids[c.Author]},
+						"resolved": c.Resolver != "", "resolved_by": object{"username": c.Resolver},
+					}))
+				}
+			}
+			return object{"id": strconv.Itoa(first.ID), "individual_note": first.Path == "", "notes": notes}
 		})
 	})
-	mux.Handle("POST "+request+"/notes", taking(func(_ *http.Request, in gitlabNote) (int, any) {
-		state.Add(Comment{Author: s.Me, Body: run(in.Body)})
-		return 201, object{}
-	}))
+	for _, path := range []string{"/notes", "/discussions/{id}/notes"} {
+		mux.Handle("POST "+request+path, taking(func(r *http.Request, in gitlabNote) (int, any) {
+			to, _ := strconv.Atoi(r.PathValue("id"))
+			return 201, object{"id": state.Add(Comment{Author: s.Me, Body: run(in.Body), ReplyTo: to})}
+		}))
+	}
 	mux.Handle("POST "+request+"/discussions", taking(func(_ *http.Request, in gitlabNote) (int, any) {
 		p, f := in.Position, state.file(in.Position.NewPath)
 		if p.Type != "text" || p.Base != state.base || p.Start != state.base || p.Head != state.head ||
@@ -86,15 +131,22 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 			return 403, refusal{"403 Forbidden"}
 		}
 	}))
-	type status struct{ Name, State, Description string }
+	type status struct {
+		Name, State, Description, Ref string
+		Link                          string      `json:"target_url"`
+		Pipeline                      json.Number `json:"pipeline_id"`
+	}
 	mux.Handle("POST "+project+"/statuses/{sha}", taking(func(r *http.Request, in status) (int, any) {
 		switch last := len(state.Statuses) - 1; {
 		case !slices.Contains([]string{"pending", "running", "success", "failed", "canceled", "skipped"}, in.State):
 			return 400, refusal{"state does not have a valid value"}
+		case state.Fork && in.Ref == "" && in.Pipeline == "":
+			return 404, refusal{"404 References for commit Not Found"}
 		case in.State == "pending" && last >= 0 && state.Statuses[last].State == "pending":
 			return 400, refusal{"Cannot transition status via :enqueue from :pending"}
 		default:
-			state.Statuses = append(state.Statuses, Status{r.PathValue("sha"), in.Name, in.State, in.Description})
+			state.Statuses = append(state.Statuses,
+				Status{r.PathValue("sha"), in.Name, in.State, in.Description, in.Link, cmp.Or(string(in.Pipeline), in.Ref)})
 			return 201, object{}
 		}
 	}))

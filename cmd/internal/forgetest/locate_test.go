@@ -1,6 +1,8 @@
 package forgetest_test
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -15,8 +17,9 @@ import (
 func TestEachTokenGoesOnlyToItsOwnForge(t *testing.T) {
 	lab := forgetest.Start(t, "gitlab", map[string]string{"a": "a"})
 	t.Setenv("PATH", t.TempDir()) // There is no gh to ask.
-	event := filepath.Join(t.TempDir(), "event.json")
-	if err := os.WriteFile(event, []byte(`{"pull_request": {"number": 9}}`), 0o600); err != nil {
+	event, comment := filepath.Join(t.TempDir(), "event.json"), filepath.Join(t.TempDir(), "event.json")
+	if err := errors.Join(os.WriteFile(event, []byte(`{"pull_request": {"number": 9}}`), 0o600),
+		os.WriteFile(comment, []byte(`{"issue": {"number": 4, "pull_request": {}}}`), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	const job = "GITHUB_REPOSITORY=a/b GITHUB_SERVER_URL=https://own.invalid "
@@ -29,6 +32,9 @@ func TestEachTokenGoesOnlyToItsOwnForge(t *testing.T) {
 			"github https://github.com.invalid/api/v3 a/b#7  false"},
 		{"7", "ssh://git@own.invalid:2222/a/b", "GH_HOST=own.invalid",
 			"github https://own.invalid/api/v3 a/b#7 GH_ENTERPRISE_TOKEN true"},
+		{"7", "https://own.ghe.com/a/b", "GH_HOST=own.ghe.com GH_ENTERPRISE_TOKEN=-",
+			"github https://api.own.ghe.com a/b#7 GITHUB_TOKEN true"},
+		{"", "", job + "GITHUB_EVENT_PATH=" + comment, "github https://own.invalid/api/v3 a/b#4 GITHUB_TOKEN false"},
 		{"!7", "git@gitlab.com:a/b/c.git", "", "gitlab https://gitlab.com/api/v4 a/b/c#7 GITLAB_TOKEN true"},
 		{"7", "git@gitlab.com:a/b.git", "GITLAB_HOST=own.invalid", "gitlab https://gitlab.com/api/v4 a/b#7  true"},
 		{"https://own.invalid/lab/a/b/-/merge_requests/7/diffs", "", "GITLAB_HOST=own.invalid/lab/",
@@ -61,7 +67,7 @@ func TestEachTokenGoesOnlyToItsOwnForge(t *testing.T) {
 			env[name] = value
 		}
 		for _, name := range []string{"GITHUB_TOKEN", "GH_ENTERPRISE_TOKEN", "GITLAB_TOKEN", "GITEA_TOKEN"} {
-			env[name] = name
+			env[name] = strings.TrimPrefix(cmp.Or(env[name], name), "-")
 		}
 		found, err := forge.Locate(t.Context(), c.arg, []string{c.remote}, func(name string) string {
 			return env[name]

@@ -31,10 +31,9 @@ func Recall(p *stage.Pipeline, file memory.File, past *memory.Past, fresh bool) 
 	}
 	var entries []memory.Entry
 	switch {
-	case fresh:
 	case past != nil:
 		entries = past.Findings
-	case file != "":
+	case file != "" && !fresh:
 		entries, err = file.Read()
 	}
 	if errors.Is(err, memory.ErrDamaged) {

@@ -37,7 +37,7 @@ func (a *activities) Obey(ctx context.Context, p Pull) error {
 		case o.Verb == "ask":
 			_, err = startOnce(ctx, a.Temporal, a.Queue, "ask:"+p.String()+"/"+o.Comment, askWorkflow, a.jobOf(p, request), o)
 		default:
-			if err = a.tell(ctx, Delivery{Pull: p, Head: request.Head, Asked: true}); err == nil {
+			if err = a.tell(ctx, Delivery{Pull: p, Head: request.Head, Asked: true, Fresh: o.Fresh}); err == nil {
 				err = c.Answer(ctx, o, fmt.Sprintf("Commit %.12s is being reviewed.", request.Head))
 			}
 		}

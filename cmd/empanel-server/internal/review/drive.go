@@ -64,7 +64,11 @@ func (r *run) drive(ctx workflow.Context, budget *pool) (*pipeline.Result, error
 				return nil, err
 			}
 		}
-		results, err := r.units(inSlot(ctx, r.job.Pull, 0), s, budget)
+		run := func(s step) ([]pipeline.UnitResult, error) { return r.units(inSlot(ctx, r.job.Pull, 0), s, budget) }
+		results, err := run(s)
+		if err == nil {
+			err = r.outlast(ctx, s, results, run)
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -91,7 +91,7 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 		return nil, err
 	}
 	j := a.jobOf(o.Pull, request)
-	j.Asked = o.Asked
+	j.Asked, j.Fresh = o.Asked, o.Fresh
 	writes := &publish.Sequence{Client: c, Comments: true, Status: true}
 	if err = writes.Begin(ctx, request, markFinal); err == nil {
 		j.Past, err = writes.Client.Recall(ctx, !o.Asked)

@@ -140,6 +140,10 @@ func (p *pool) end(unit string, result pipeline.UnitResult) {
 		spent = spent.Add(e.Usage)
 	}
 	at := p.find(unit)
+	if f := result.Failure; f != nil && isOutage(*f) && f.PartialText == "" {
+		// It runs again, and the estimates of calls that were turned away must not use up its budget.
+		p.open[at].standing = standing{}
+	}
 	p.ended = p.ended.Add(larger(spent, p.open[at].lost.Add(p.open[at].Used)))
 	p.reported = p.reported.Add(larger(spent, p.open[at].lost))
 	p.open = slices.Delete(p.open, at, at+1)

@@ -62,7 +62,8 @@ func (a *activities) prepare(ctx context.Context, j job) (_ *prepared, err error
 	if err != nil {
 		return nil, err
 	}
-	if p.config, request.Past, request.Events = request.Config, j.Past, p.event; j.NoProofs {
+	request.Past, request.Fresh, request.Events = j.Past, j.Fresh, p.event
+	if p.config = request.Config; j.NoProofs {
 		withoutProofs(p.config)
 	}
 	if p.Review, err = pipeline.Prepare(life, request); err != nil {

@@ -60,6 +60,8 @@ type Delivery struct {
 	Commanded bool `json:"commanded,omitempty"`
 	// Asked says that a person has asked for a review, which is then of the whole change.
 	Asked bool `json:"asked,omitempty"`
+	// Fresh is as in forge.Order.
+	Fresh bool `json:"fresh,omitempty"`
 	// Queued says that Head is a merge queue's commit.
 	Queued bool `json:"queued,omitempty"`
 }
@@ -89,6 +91,8 @@ type job struct {
 	Context []pipeline.Context `json:"context,omitempty"`
 	// Past is the memory that the request keeps on the forge.
 	Past []byte `json:"past,omitempty"`
+	// Fresh ignores saved calls.
+	Fresh bool `json:"fresh,omitempty"`
 	// NoProofs leaves out the prove stages, as the request is a fork's.
 	NoProofs bool `json:"no_proofs,omitempty"`
 	// Digest is that of the review which planned the units. It is "" until that has started.

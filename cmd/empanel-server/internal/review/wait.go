@@ -104,7 +104,7 @@ func (r *run) outlast(ctx workflow.Context, s step, results []pipeline.UnitResul
 				return err
 			}
 			for n, i := range batch {
-				if slices.ContainsFunc(again[n].Executions, cost) {
+				if f := again[n].Failure; f != nil && (f.PartialText != "" || slices.ContainsFunc(again[n].Executions, cost)) {
 					paid[i]++
 				}
 				kept := slices.DeleteFunc(results[i].Executions, func(e pipeline.Execution) bool { return !cost(e) })

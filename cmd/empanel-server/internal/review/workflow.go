@@ -83,7 +83,7 @@ func (r *run) catchUp(ctx workflow.Context) {
 
 // follow leaves the delivery to the next review.
 func (r *run) follow(d Delivery) {
-	r.again, r.Head, r.Asked = true, d.Head, r.Asked || d.Asked
+	r.again, r.Head, r.Asked, r.Fresh = true, d.Head, r.Asked || d.Asked, d.Fresh
 	if d.Retargeted || d.Asked {
 		r.Reviewed = ""
 	}
@@ -114,7 +114,7 @@ func (r *run) review(ctx workflow.Context) (result *pipeline.Result, err error) 
 	owed, _ := workflow.NewDisconnectedContext(ctx)
 	s := subject{Pull: r.Pull, Head: r.Head}
 	err = workflow.ExecuteActivity(talk(owed), do.Pin, r.order).Get(owed, &r.job)
-	if r.Asked = false; err == nil {
+	if r.Asked, r.Fresh = false, false; err == nil {
 		if r.job == nil {
 			return nil, nil
 		}

@@ -25,6 +25,7 @@ import (
 	"go.temporal.io/sdk/worker"
 	"go.temporal.io/sdk/workflow"
 
+	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/access"
 	"github.com/empanel-dev/empanel/cmd/empanel-server/internal/settings"
 	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 	"github.com/empanel-dev/empanel/pipeline"
@@ -103,12 +104,9 @@ func newLab(t *testing.T, repoConfig string, script mockmodel.Script) *lab {
 	must(0, os.WriteFile(file, fmt.Appendf(nil,
 		"extends: quick\nexecutor: api\nmodel: mock/scripted\nexecutors: {api: {options: {base_url: %s/v1}}}\n",
 		l.model.URL), 0o600))
-	l.activities = newActivities(Options{
-		Builtins: builtins, StateDir: t.TempDir(), Tokens: map[string]string{"hub": forgetest.Token},
-		Settings: &settings.Settings{Config: file, LostAfter: time.Minute,
-			Forges: map[string]settings.Forge{"hub": {Kind: forge.GitHub, API: l.github.API,
-				Repos: []string{"acme/*"}}}},
-	})
+	s := &settings.Settings{Config: file, LostAfter: time.Minute, Forges: map[string]settings.Forge{
+		"hub": {Kind: forge.GitHub, API: l.github.API, Repos: []string{"acme/*"}}}}
+	l.activities = newActivities(Options{Builtins: builtins, StateDir: t.TempDir(), Settings: s, Forges: must(access.Load(s))})
 	t.Cleanup(l.cache.close)
 	l.suite.SetLogger(log.NewStructuredLogger(slog.Default()))
 	l.TestWorkflowEnvironment = l.suite.NewTestWorkflowEnvironment()
@@ -145,7 +143,7 @@ func TestAReviewIsPublishedWithTheRepositorysPromptAndTheOperatorsModel(t *testi
 func TestAFailedUnitIsAValue(t *testing.T) {
 	l := newLab(t, "", func(mockmodel.Request) mockmodel.Reply { return mockmodel.Reply{Status: 401, Text: "No."} })
 	equal(t, []any{must(l.run()).Status, l.forge(), len(l.model.Requests("", ""))},
-		[]any{pipeline.Incomplete, "0 pending failure", 1})
+		[]any{pipeline.Incomplete, "1 pending failure", 1})
 }
 
 func TestAReviewWithNoResultFailsItsStatusAndMarksTheEarlierAllClear(t *testing.T) {
@@ -180,7 +178,7 @@ func TestAReviewWithNoResultFailsItsStatusAndMarksTheEarlierAllClear(t *testing.
 
 func TestAnOutageOfTheForgeLeavesNoStatusPending(t *testing.T) {
 	for outage, want := range map[time.Duration]string{time.Hour: "2 pending success",
-		12 * time.Hour: "0 pending failure"} {
+		12 * time.Hour: "1 pending failure"} {
 		t.Run(outage.String(), func(t *testing.T) {
 			l := newLab(t, "", finds)
 			var began time.Time
@@ -262,7 +260,7 @@ func TestAWorkerWithAnotherConfigRunsNoUnit(t *testing.T) {
 	})
 	_, err := l.run()
 	equal(t, []any{strings.Contains(fmt.Sprint(err), "differ"), tries, l.forge(), len(l.model.Requests("", ""))},
-		[]any{true, maxAttempts, "0 pending failure", 0})
+		[]any{true, maxAttempts, "1 pending failure", 0})
 }
 
 func TestNewsCancelsAReviewOnlyIfTheForgeHasMovedOn(t *testing.T) {
@@ -300,7 +298,7 @@ func TestAReviewThatOutgrowsAPayloadSetsAFailingStatus(t *testing.T) {
 	}
 	l.RegisterActivityWithOptions(huge, activity.RegisterOptions{Name: "Unit", DisableAlreadyRegisteredCheck: true})
 	_, err := l.run()
-	equal(t, []any{strings.Contains(fmt.Sprint(err), "too large"), l.forge()}, []any{true, "0 pending failure"})
+	equal(t, []any{strings.Contains(fmt.Sprint(err), "too large"), l.forge()}, []any{true, "1 pending failure"})
 }
 
 func TestAStaleDeliveryStartsNothing(t *testing.T) {

@@ -23,6 +23,11 @@ func hub(action, repo, more string) string {
 		`"pull_request":{"title":"Pay","head":{"sha":%q}}%s}`, action, repo, head, more)
 }
 
+func comment(action, body, issue string) string {
+	return fmt.Sprintf(`{"action":%q,"repository":{"full_name":"acme/shop"},"issue":{"number":7%s},"comment":{"body":%q}}`,
+		action, issue, body)
+}
+
 func lab(action, attributes, more string) string {
 	return fmt.Sprintf(`{"project":{"path_with_namespace":"acme/web/shop"},`+
 		`"object_attributes":{"iid":7,"action":%q,"last_commit":{"id":%q}%s}%s}`, action, head, attributes, more)
@@ -47,7 +52,7 @@ func TestWebhooks(t *testing.T) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle(Route, h)
-	const pull, merge = "pull_request", "Merge Request Hook"
+	const pull, merge, commanded = "pull_request", "Merge Request Hook", "202 accepted github/acme/shop/7 commanded"
 	for i, c := range []struct{ forge, event, secret, body, want string }{
 		{"github", pull, secret, hub("opened", "Acme/Shop", ""), "202 accepted github/acme/shop/7"},
 		{"github", pull, secret, hub("opened", "Acme/Shop", ""), "200 repeated"},
@@ -63,6 +68,23 @@ func TestWebhooks(t *testing.T) {
 		{"gitlab", merge, secret, lab("update", "", `,"changes":{"draft":{"previous":true}}`),
 			"202 accepted gitlab/acme/web/shop/7"},
 		{"gitlab", merge, secret, lab("update", "", `,"changes":{"labels":{}}`), "200 ignored"},
+		{"github", "issue_comment", secret, comment("created", "/empanel review", `,"pull_request":{}`), commanded},
+		{"github", "issue_comment", secret, comment("edited", "/empanel review", `,"pull_request":{}`), "200 ignored"},
+		{"github", "issue_comment", secret, comment("created", "> /empanel review", `,"pull_request":{}`), "200 ignored"},
+		{"github", "issue_comment", secret, comment("created", "/empanel review", ""), "200 ignored"},
+		{"github", "pull_request_review_comment", secret, hub("created", "acme/shop", `,"comment":{"body":"/empanel ask"}`),
+			commanded},
+		{"gitea", "pull_request_comment", secret, hub("reviewed", "acme/shop", ""), "202 accepted gitea/acme/shop/7 commanded"},
+		{"gitea", "pull_request_comment", secret,
+			hub("reviewed", "acme/shop", `,"review":{"content":"New findings of empanel in commit 0."}`), "200 ignored"},
+		{"gitlab", "Note Hook", secret, lab("create", `,"note":"/empanel review"`, `,"merge_request":{"iid":9}`),
+			"202 accepted gitlab/acme/web/shop/9 commanded"},
+		{"gitlab", "Note Hook", secret, lab("create", `,"note":"/empanel review"`, ""), "200 ignored"},
+		{"gitea", "delete", secret, `{"ref_type":"branch","repository":{"full_name":"acme/shop"}}`,
+			"202 accepted gitea/acme/shop/0"},
+		{"github", "merge_group", secret, hub("checks_requested", "acme/shop",
+			`,"merge_group":{"head_sha":"`+head+`","head_ref":"refs/heads/gh-readonly-queue/pr-1-a/pr-12-ab"}`),
+			"202 accepted github/acme/shop/12 queued"},
 		{"gitlab", merge, "wrong", lab("reopen", "", ""), "401 unsigned"},
 		{"github", pull, "wrong", hub("reopened", "acme/shop", ""), "401 unsigned"},
 		{"gitea", pull, "", hub("reopened", "acme/shop", ""), "401 unsigned"},
@@ -90,8 +112,9 @@ func TestWebhooks(t *testing.T) {
 		mux.ServeHTTP(response, request)
 		word, _, _ := strings.Cut(response.Body.String(), ":")
 		text := fmt.Sprint(response.Code, " ", word)
-		if got != nil && got.Head == head {
-			text += " " + got.String() + map[bool]string{true: " retargeted"}[got.Retargeted]
+		if got != nil && (got.Head == head || got.Commanded || got.Number == 0) {
+			text += " " + got.String() + map[bool]string{true: " retargeted"}[got.Retargeted] +
+				map[bool]string{true: " commanded"}[got.Commanded] + map[bool]string{true: " queued"}[got.Queued]
 		}
 		if text != c.want {
 			t.Errorf("case %d: got %q, want %q", i, text, c.want)

@@ -97,7 +97,7 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 		if err != nil {
 			return err
 		}
-		defer pull.close(ctx)
+		defer pull.close(ctx, nil)
 		defer snap.Close()
 		if snap.Dir == "" || askGit(ctx, "merge-base", snap.HeadCommit, "HEAD") != snap.HeadCommit {
 			return fmt.Errorf("fixes are made in the work tree, which does not hold %s (%.7s); check it out first",

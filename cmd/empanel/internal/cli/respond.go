@@ -67,11 +67,12 @@ func (a *app) respond(ctx context.Context, f *reviewFlags, overriders []string) 
 	}
 	review := false
 	for _, o := range orders {
-		text := fmt.Sprintf("Commit %.12s is being reviewed again.", p.Head)
+		text := fmt.Sprintf("Commit %.12s is being reviewed.", p.Head)
 		if o.Verb == "ask" {
 			text = a.reply(ctx, f, p, o)
 		}
-		review, err = review || o.Verb == "review", errors.Join(err, c.Answer(ctx, o, text))
+		review, f.again = review || o.Verb == "review", f.again || o.Fresh
+		err = errors.Join(err, c.Answer(ctx, o, text))
 	}
 	if err != nil {
 		return unpublished(err)

@@ -26,6 +26,8 @@ type reviewFlags struct {
 
 	failOn, plan                          string
 	dryRun, fresh, incremental, trustBase bool
+	// again ignores saved calls, but not what the pull request remembers.
+	again bool
 }
 
 // gate reports whether the review decides the change's fate, so that the change may not set its rules.
@@ -134,8 +136,10 @@ func (a *app) reviewRequest(ctx context.Context, f *reviewFlags, snap *snapshot.
 		return request, err
 	}
 	request.Memory, request.Context = memoryOf(ctx, f.target, snap, pull), pull.context()
-	if request.Past, err = pull.past(ctx, f.incremental); err != nil {
-		return request, err
+	if request.Fresh = f.fresh || f.again; !f.fresh {
+		if request.Past, err = pull.past(ctx, f.incremental); err != nil {
+			return request, err
+		}
 	}
 	if f.target.Existing {
 		// It is the title, since a model is told to take no orders from a context's text.

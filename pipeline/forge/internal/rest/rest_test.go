@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -75,6 +77,8 @@ func TestTheTokenStaysOnItsForge(t *testing.T) {
 			http.Redirect(w, r, other.Base, http.StatusTemporaryRedirect)
 		case "/renamed":
 			http.Redirect(w, r, "/list?page=3", http.StatusMovedPermanently)
+		case "/login":
+			http.Redirect(w, r, "/list?page=3", http.StatusFound)
 		case "/list":
 			w.Header().Set("Link", `<`+other.Base+`/list?page=2>; rel="next"`)
 			fmt.Fprint(w, "[1]")
@@ -89,9 +93,39 @@ func TestTheTokenStaysOnItsForge(t *testing.T) {
 	if err := client.Do(t.Context(), "GET", "/renamed", nil, nil); err != nil {
 		t.Error(err)
 	}
-	for _, call := range [][2]string{{"GET", "/away"}, {"GET", other.Base}, {"POST", "/renamed"}} {
+	for _, call := range [][2]string{{"GET", "/away"}, {"GET", other.Base}, {"POST", "/login"}} {
 		if client.Do(t.Context(), call[0], call[1], nil, nil) == nil {
 			t.Errorf("%s succeeded", call)
 		}
+	}
+}
+
+func TestAWriteFollowsARenamedRepositoryAsAWrite(t *testing.T) {
+	var got string
+	client, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/old" {
+			http.Redirect(w, r, "/new", http.StatusMovedPermanently)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		got = fmt.Sprintln(r.Method, r.Header.Get("Authorization"), r.Header.Get("Content-Type"), string(body))
+	})
+	if err := client.Do(t.Context(), "POST", "/old", 7, nil); err != nil || got != "POST Bearer dummy-token application/json 7\n" {
+		t.Error(got, err)
+	}
+}
+
+func TestGraphQLsRateLimitIsWaitedOutThoughItsStatusIs200(t *testing.T) {
+	answers := []string{`{"errors": [{"type": "RATE_LIMITED"}]}`, `{"data": {}}`}
+	client, waits := serve(t, func(w http.ResponseWriter, _ *http.Request) {
+		maps.Copy(w.Header(), http.Header{"X-Ratelimit-Remaining": {"0"}, "X-Ratelimit-Limit": {"5000"},
+			"X-Ratelimit-Reset": {"90"}, "Date": {"Thu, 01 Jan 1970 00:01:00 GMT"}})
+		fmt.Fprint(w, answers[0])
+		answers = answers[1:]
+	})
+	scarce := client.Scarce()
+	err := client.Do(t.Context(), "POST", "/graphql", 1, nil)
+	if err != nil || !slices.Equal(*waits, []time.Duration{31}) || scarce || !client.Scarce() || client.Now().Unix() != 60 {
+		t.Error(*waits, err, client.Now())
 	}
 }
