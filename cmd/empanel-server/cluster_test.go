@@ -160,9 +160,9 @@ func (c *cluster) executions() []*history.History {
 	return all
 }
 
-func (c *cluster) keep(name, id, run string) {
+func (l *lab) keep(name, id, run string) {
 	if *record != "" {
-		text := must(temporalproto.CustomJSONMarshalOptions{}.Marshal(c.history(id, run)))
+		text := must(temporalproto.CustomJSONMarshalOptions{}.Marshal(l.history(id, run)))
 		must(0, os.WriteFile("internal/review/testdata/"+*record+"-"+name+".json", append(text, '\n'), 0o644))
 	}
 }
@@ -183,18 +183,20 @@ func TestCluster(t *testing.T) {
 		number := c.repo.Open("first", "A change", change("first.py"))
 		result := c.wantPostedOnce(t, number)
 		equal(t, len(c.calls("first.py", "", "")), 7)
-		equal(t, c.status(result.Change.HeadCommit), fmt.Sprintf("[{failure %s}]", report.Verdict(&result)))
+		equal(t, c.status(result.Change.HeadCommit),
+			fmt.Sprintf("[{failure %s [#%d into main]}]", report.Verdict(&result), number))
 		local := c.cli(number)
 		equal(t, []any{result.Findings, result.Files, result.Usage}, []any{local.Findings, local.Files, local.Usage})
 		c.keep("complete", c.id(number), "")
 	})
 
-	t.Run("a failed unit is not retried, posts nothing, and reads as in the CLI", func(t *testing.T) {
+	t.Run("a failed unit is not retried, posts no finding, and reads as in the CLI", func(t *testing.T) {
 		number := c.repo.Open("fails", "A change", change("fails.py"))
 		result := c.result(c.repo.Name, number)
 		equal(t, []any{result.Status, len(c.repo.Comments(number).Comments),
-			len(c.calls("fails.py", "review", "security-review"))}, []any{pipeline.Incomplete, 0, 2})
-		equal(t, c.status(result.Change.HeadCommit), fmt.Sprintf("[{failure %s}]", report.Verdict(&result)))
+			len(c.calls("fails.py", "review", "security-review"))}, []any{pipeline.Incomplete, 1, 2})
+		equal(t, c.status(result.Change.HeadCommit),
+			fmt.Sprintf("[{failure %s [#%d into main]}]", report.Verdict(&result), number))
 		local := c.cli(number)
 		equal(t, []any{report.Failures(&result), result.Failures[0].PartialText},
 			[]any{report.Failures(&local), "No JSON here."})
@@ -248,7 +250,8 @@ func TestCluster(t *testing.T) {
 		equal(t, c.wantPostedOnce(t, number).Change.HeadCommit, head)
 		equal(t, c.deliver("reopened", c.repo.Name, number, head), "repeated")
 		equal(t, []int{len(c.calls("old.py", "validate", "")), len(c.calls("new.py", "", ""))}, []int{0, 7})
-		equal(t, c.status(old), "[{failure The review did not finish: the pull request changed or was closed}]")
+		equal(t, c.status(old),
+			fmt.Sprintf("[{failure The review did not finish: the pull request changed or was closed [#%d into main]}]", number))
 		c.keep("superseded", c.id(number), oldRun)
 		c.keep("signalled", c.id(number), "")
 	})

@@ -49,6 +49,10 @@ func newPublisher(t *testing.T, dir, token string, env ...string) *publisher {
 		switch {
 		case strings.Contains(r.Text(), "break the model"):
 			return mockmodel.Reply{Status: http.StatusUnauthorized, Text: "no"}
+		case r.Task.Kind == "recheck":
+			return mockmodel.Verdicts(r, func(mockmodel.Candidate) map[string]any {
+				return map[string]any{"fixed": !strings.Contains(r.Text(), "+     return total / 0")}
+			})
 		case r.Task.Kind != "review":
 			return mockmodel.Agree(r)
 		}
@@ -186,7 +190,8 @@ func TestOnlyARealCompleteReviewIsPublishedInGitLabCI(t *testing.T) {
 	p.review(3, "--publish --status", "Nothing was published. INCOMPLETE")
 	p.review(4, "--publish --status --executor script", "nothing was published. SCRIPTED")
 	p.review(0, "--publish --status --dry-run", "Dry run")
-	if state := s.State(); len(state.Comments) > 0 || state.States() != "pending failed pending failed" {
+	if state := s.State(); len(state.Comments) != 1 || state.States() != "pending failed pending failed" ||
+		!strings.Contains(state.Comments[0].Body, "HTTP 401") || !strings.HasSuffix(state.Statuses[1].Link, "#note_1") {
 		t.Errorf("the forge has %+v", state)
 	}
 }

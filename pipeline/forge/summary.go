@@ -121,7 +121,7 @@ func (s *summary) turnTo(request Request, now time.Time) bool {
 func (c *Client) Recall(ctx context.Context, incremental bool) ([]byte, error) {
 	s, err := c.summary(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the earlier reviews of %s: %w", c.ref, err)
+		return nil, fmt.Errorf("cannot read the earlier reviews of %s: %w", c.ref, readOnly(err))
 	}
 	past := s.Past
 	if past.Last == nil && len(past.Findings)+len(past.Dismissed) == 0 {

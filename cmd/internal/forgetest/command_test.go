@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -182,8 +183,9 @@ func TestAnOrderStandsUntilItIsAnsweredAndTheAnswerStaysText(t *testing.T) {
 		l.gives(forgetest.Comment{Body: "/empanel review"})
 		l.gives(forgetest.Comment{Body: "/empanel ask Why?", ReplyTo: 1})
 		orders := l.gives(forgetest.Comment{Body: "/empanel ask Is it safe?"})
-		if len(orders) != 3 || !orders[0].Fresh || orders[1].About.Title != "first" || orders[1].Text != "Why?" ||
-			orders[2].About != nil {
+		slices.SortFunc(orders, func(a, b forge.Order) int { return strings.Compare(a.Text, b.Text) })
+		if len(orders) != 3 || !orders[0].Fresh || orders[1].About != nil || orders[2].Text != "Why?" ||
+			orders[2].About.Title != "first" {
 			l.Fatalf("%+v", orders)
 		}
 		before := len(l.State().Comments)

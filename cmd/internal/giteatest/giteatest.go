@@ -22,10 +22,11 @@ import (
 	"github.com/empanel-dev/empanel/cmd/internal/forgetest"
 )
 
-// The two users. Author owns the repositories, and Bot may write to them.
+// The users. Author owns the repositories, Bot and Writer may write to them, and Reader may read them.
 const (
-	Author = "author"
-	Bot    = "review-bot"
+	Author         = "author"
+	Bot            = "review-bot"
+	Writer, Reader = forgetest.Writer, forgetest.Reader
 
 	password = "dummy-password-1"
 	nobody   = 65534
@@ -60,8 +61,8 @@ type Server struct {
 	// URL has no path. Token is Bot's.
 	URL, API, Token string
 
-	t           testing.TB
-	authorToken string
+	t      testing.TB
+	tokens map[string]string
 }
 
 // Start runs Gitea until the test ends. It may send webhooks to loopback, and nowhere else.
@@ -108,7 +109,7 @@ func Start(t testing.TB) *Server {
 		return string(out)
 	}
 	run("migrate")
-	for _, name := range []string{Author, Bot} {
+	for _, name := range []string{Author, Bot, Writer, Reader} {
 		run("admin", "user", "create", "--username", name, "--password", password, "--email", name+"@example.invalid",
 			"--must-change-password=false")
 	}
@@ -132,7 +133,11 @@ func Start(t testing.TB) *Server {
 			map[string]any{"name": "test", "scopes": scopes}, &token))
 		return token.SHA1
 	}
-	s.authorToken, s.Token = token(Author, "all"), token(Bot, "write:repository", "write:issue", "read:user")
+	s.Token = token(Bot, "write:repository", "write:issue", "read:user")
+	s.tokens = map[string]string{Bot: s.Token}
+	for _, user := range []string{Author, Writer, Reader} {
+		s.tokens[user] = token(user, "all")
+	}
 	return s
 }
 
@@ -152,13 +157,24 @@ func (s *Server) Do(method, path string, in, out any) {
 	s.DoAs(Author, method, path, in, out)
 }
 
-// DoAs is Do for either user.
+// DoAs is Do for any user.
 func (s *Server) DoAs(user, method, path string, in, out any) {
 	s.t.Helper()
-	token := map[string]string{Author: s.authorToken, Bot: s.Token}[user]
-	if err := s.call(user, token, method, path, in, out); err != nil {
+	if err := s.Try(user, method, path, in, out); err != nil {
 		s.t.Fatal(err)
 	}
+}
+
+// Try is DoAs for a call that Gitea may refuse.
+func (s *Server) Try(user, method, path string, in, out any) error {
+	return s.call(user, s.tokens[user], method, path, in, out)
+}
+
+// In returns the server for use in another test.
+func (s *Server) In(t testing.TB) *Server {
+	other := *s
+	other.t = t
+	return &other
 }
 
 func (s *Server) call(user, secret, method, path string, in, out any) error {
@@ -203,19 +219,25 @@ func (s *Server) Create(name string, files map[string]string) *Repo {
 	s.t.Helper()
 	r := &Repo{forgetest.NewRepo(s.t), Author + "/" + name, s}
 	s.Do(http.MethodPost, "/user/repos", map[string]any{"name": name, "private": true, "default_branch": "main"}, nil)
-	s.Do(http.MethodPut, "/repos/"+r.Name+"/collaborators/"+Bot, map[string]any{"permission": "write"}, nil)
-	r.Git("remote", "add", "origin",
-		strings.Replace(s.URL, "//", "//"+Author+":"+s.authorToken+"@", 1)+"/"+r.Name+".git")
+	for user, right := range map[string]string{Bot: "write", Writer: "write", Reader: "read"} {
+		s.Do(http.MethodPut, "/repos/"+r.Name+"/collaborators/"+user, map[string]any{"permission": right}, nil)
+	}
+	r.Git("remote", "add", "origin", r.Remote(Author))
 	r.Commit(files)
 	r.Git("push", "--quiet", "origin", "main")
 	return r
 }
 
-// Hook sends the repository's pull request events to an address on loopback.
-func (r *Repo) Hook(address, secret string) {
+// Remote is the address by which the user pushes.
+func (r *Repo) Remote(user string) string {
+	return strings.Replace(r.s.URL, "//", "//"+user+":"+r.s.tokens[user]+"@", 1) + "/" + r.Name + ".git"
+}
+
+// Hook sends the repository's pull request events, which take in comments, and any others to an address on loopback.
+func (r *Repo) Hook(address, secret string, others ...string) {
 	r.s.t.Helper()
 	r.s.Do(http.MethodPost, "/repos/"+r.Name+"/hooks", map[string]any{
-		"type": "gitea", "active": true, "events": []string{"pull_request"},
+		"type": "gitea", "active": true, "events": append(others, "pull_request"),
 		"config": map[string]string{"url": address, "content_type": "json", "secret": secret},
 	}, nil)
 }
@@ -223,14 +245,27 @@ func (r *Repo) Hook(address, secret string) {
 // Open pushes a new branch with one commit over main, opens a pull request, and returns its number.
 func (r *Repo) Open(branch, title string, files map[string]string) int {
 	r.s.t.Helper()
-	r.Git("switch", "--quiet", "--create", branch, "main")
-	r.Commit(files)
-	r.Git("push", "--quiet", "origin", branch)
+	r.Branch(branch, "main", files)
+	return r.Request(branch, "main", title)
+}
+
+// Branch pushes a new branch with one commit over another, and returns the commit's id.
+func (r *Repo) Branch(name, over string, files map[string]string) string {
+	r.s.t.Helper()
+	r.Git("switch", "--quiet", "--create", name, over)
+	head := r.Commit(files)
+	r.Git("push", "--quiet", "origin", name)
+	return head
+}
+
+// Request opens a pull request for a branch that was pushed, and returns its number.
+func (r *Repo) Request(branch, target, title string) int {
+	r.s.t.Helper()
 	var pull struct{ Number int }
 	var err error
 	r.s.Await("Gitea to know of the push", func() bool {
-		err = r.s.call(Author, r.s.authorToken, http.MethodPost, "/repos/"+r.Name+"/pulls",
-			map[string]any{"base": "main", "head": branch, "title": title}, &pull)
+		err = r.s.Try(Author, http.MethodPost, "/repos/"+r.Name+"/pulls",
+			map[string]any{"base": target, "head": branch, "title": title}, &pull)
 		return err == nil || !strings.Contains(err.Error(), "404 Not Found")
 	})
 	if err != nil {

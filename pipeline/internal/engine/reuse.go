@@ -27,7 +27,8 @@ func (e *Engine) fingerprint(state *stage.State) {
 		prompt.Review("", none, "", true).String(), prompt.Validate("", none, "", 0, nil).String(),
 	}
 	for _, m := range e.Members() {
-		if m.Calls() && m.LeftOut == "" {
+		// The recheck comes and goes with the open findings, and decides nothing of a file's review.
+		if m.Calls() && m.LeftOut == "" && (e.Stages[0].Kind != stage.Recheck || m != e.Stages[0].Members[0]) {
 			r, identity := cfg.Reviewers[m.Reviewer], m.Agent.Identity(state.Models[m.Agent.ID()].String())
 			parts = append(parts, m.Label, r.Prompt, r.Paths, r.Validate, identity)
 		}

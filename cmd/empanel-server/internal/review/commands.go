@@ -25,7 +25,7 @@ func (a *activities) Obey(ctx context.Context, p Pull) error {
 	f := a.Settings.Forges[p.Forge]
 	orders, err := c.Obey(ctx, forge.Rules{Status: true, FailOn: a.Settings.FailOn, Overriders: f.OverrideBy})
 	if err != nil || len(orders) == 0 {
-		return markFinal(err)
+		return err
 	}
 	_, request, wanted, err := a.read(ctx, p, true)
 	for _, o := range orders {
@@ -42,7 +42,7 @@ func (a *activities) Obey(ctx context.Context, p Pull) error {
 			}
 		}
 	}
-	return markFinal(err)
+	return err
 }
 
 // reply is the answer to a question, and what it cost.
@@ -98,5 +98,5 @@ func (a *activities) Answer(ctx context.Context, p Pull, o forge.Order, text str
 	if err != nil {
 		return err
 	}
-	return markFinal(c.Answer(ctx, o, text))
+	return c.Answer(ctx, o, text)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/forge"
+	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
 // final is an error that another try would not mend.
@@ -20,16 +21,20 @@ func (f final) Unwrap() error { return f.error }
 // passing is an error that may be gone later with nothing changed.
 type passing struct{ error }
 
-// markFinal keeps Temporal from trying again after a refusal that would only be repeated.
-func markFinal(err error) error {
-	if errors.Is(err, forge.ErrMoved) || errors.Is(err, forge.ErrReadOnly) || errors.Is(err, forge.ErrRecord) {
-		return final{err}
+// isFinal keeps Temporal from trying again after a refusal that would only be repeated.
+func isFinal(err error) bool {
+	for _, lasting := range []error{forge.ErrMoved, forge.ErrReadOnly, forge.ErrRecord, snapshot.ErrUnreadable,
+		config.ErrChangeConfig, config.ErrTargetConfig} {
+		if errors.Is(err, lasting) {
+			return true
+		}
 	}
-	return err
+	_, marked := errors.AsType[final](err)
+	return marked
 }
 
 // The kinds of error that a workflow tells apart. Only these names cross from an activity.
-const movedKind, configKind, passingKind = "moved", "config", "passing"
+const movedKind, passingKind, changeKind, targetKind = "moved", "passing", "change", "target"
 
 func kindOf(err error) string {
 	switch _, passes := errors.AsType[passing](err); {
@@ -37,8 +42,10 @@ func kindOf(err error) string {
 		return passingKind
 	case errors.Is(err, forge.ErrMoved):
 		return movedKind
-	case errors.Is(err, config.ErrChangeConfig), errors.Is(err, config.ErrTargetConfig):
-		return configKind
+	case errors.Is(err, config.ErrChangeConfig), errors.Is(err, snapshot.ErrUnreadable):
+		return changeKind
+	case errors.Is(err, config.ErrTargetConfig):
+		return targetKind
 	}
 	return ""
 }
@@ -72,7 +79,6 @@ func (m *maskedActivity) ExecuteActivity(ctx context.Context, in *interceptor.Ex
 	case ctx.Err() != nil:
 		err = errors.New("its worker was stopped")
 	}
-	_, isFinal := errors.AsType[final](err)
-	options := temporal.ApplicationErrorOptions{NonRetryable: isFinal || kindOf(err) == configKind}
+	options := temporal.ApplicationErrorOptions{NonRetryable: isFinal(err)}
 	return nil, temporal.NewApplicationErrorWithOptions(clip(pipeline.Mask(err.Error()), 2<<10), kindOf(err), options)
 }

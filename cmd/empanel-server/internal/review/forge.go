@@ -53,7 +53,7 @@ func (a *activities) Admit(ctx context.Context, d Delivery) (current bool, err e
 	c, request, wanted, err := a.read(ctx, d.Pull, false)
 	switch {
 	case err == nil && d.Queued:
-		return true, markFinal(c.Vouch(ctx, d.Head))
+		return true, c.Vouch(ctx, d.Head)
 	case err != nil || request.Head != d.Head:
 		return false, err
 	case wanted:
@@ -65,7 +65,7 @@ func (a *activities) Admit(ctx context.Context, d Delivery) (current bool, err e
 		return true, err
 	}
 	// It may have been holding back another request with its head, or has to from now on.
-	return true, markFinal(c.Release(ctx, request.Head))
+	return true, c.Release(ctx, request.Head)
 }
 
 // tell gives the news to the pull request's workflow, and starts that if none is running.
@@ -93,10 +93,10 @@ func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 	j := a.jobOf(o.Pull, request)
 	j.Asked, j.Fresh = o.Asked, o.Fresh
 	writes := &publish.Sequence{Client: c, Comments: true, Status: true}
-	if err = writes.Begin(ctx, request, markFinal); err == nil {
+	if err = writes.Begin(ctx, request, func(err error) error { return err }); err == nil {
 		j.Past, err = writes.Client.Recall(ctx, !o.Asked)
 	}
-	return j, markFinal(err)
+	return j, err
 }
 
 func (a *activities) jobOf(p Pull, request forge.Request) *job {
@@ -127,7 +127,7 @@ func (a *activities) Publish(ctx context.Context, s subject, result *pipeline.Re
 		return err
 	})
 	if err := cmp.Or(postErr, statusErr); err != nil {
-		return markFinal(err)
+		return err
 	}
 	reviews.WithLabelValues(string(result.Status)).Inc()
 	slog.Info(report.Verdict(result), "pull", s.Pull, "head", s.Head, "posted", done.Posted, "notes", done.Notes)
@@ -141,7 +141,7 @@ func (a *activities) Wait(ctx context.Context, s subject, setback forge.Setback)
 	if err != nil {
 		return err
 	}
-	return markFinal(writes.Client.Explain(ctx, setback))
+	return writes.Client.Explain(ctx, setback)
 }
 
 // Fail sets the status of a review that gave no result.
@@ -153,7 +153,7 @@ func (a *activities) Fail(ctx context.Context, s subject, head, why string, setb
 		return err
 	}
 	if err := writes.Fail(ctx, head, why, setback); err != nil {
-		return markFinal(err)
+		return err
 	}
 	reviews.WithLabelValues("unfinished").Inc()
 	return nil

@@ -146,9 +146,10 @@ func setbackOf(err error) (s forge.Setback) {
 	if !errors.Is(err, errSuperseded) {
 		s.Cause = reason(err)
 	}
-	if isKind(err, configKind) {
-		s.Advice = "Correct the file and push. If it is the target branch's, a request that repairs it is reviewed; " +
-			"once that is merged, comment `/empanel review` here."
+	if isKind(err, changeKind) {
+		s.Advice = "Correct that, and push."
+	} else if isKind(err, targetKind) {
+		s.Advice = "Open a request that repairs the file. Once it is merged, comment `/empanel review` here."
 	}
 	return s
 }

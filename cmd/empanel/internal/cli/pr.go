@@ -49,6 +49,8 @@ type pull struct {
 	// ours and queued are as in forge.Found.
 	ours   bool
 	queued string
+	// forgot is why the earlier reviews could not be read.
+	forgot error
 }
 
 // takeChange takes the snapshot that the flags name. Close it, and then the pull.
@@ -194,18 +196,27 @@ func (p *pull) context() []pipeline.Context {
 	return p.Context()
 }
 
-// past returns what the request remembers of the reviews that were published on it.
-func (p *pull) past(ctx context.Context, incremental bool) ([]byte, error) {
+// past returns what the request remembers of the reviews that were published on it. If that cannot be read, the
+// review is still worth having, but must not pass for the request's.
+func (p *pull) past(ctx context.Context, incremental bool) (past []byte) {
 	if p == nil || !p.writes.Comments && !p.writes.Status {
-		return nil, nil
+		return nil
 	}
-	return p.writes.Client.For(p.Request).Recall(ctx, incremental)
+	past, p.forgot = p.writes.Client.For(p.Request).Recall(ctx, incremental)
+	if errors.Is(p.forgot, forge.ErrReadOnly) && (!p.writes.Comments || p.withheld(p.forgot)) {
+		p.forgot = nil // A token that may not even read comments has left none.
+	}
+	return past
 }
 
 // finish writes to the request what the flags ask for. It has said why if it returns false.
 func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.Severity) bool {
 	if p == nil || result.Status == pipeline.Planned {
 		return true
+	}
+	if p.forgot != nil {
+		complain(fmt.Errorf("%w\nThe review is saved, but nothing was published, as it may lack open findings", p.forgot))
+		return false
 	}
 	err, statusErr := p.writes.End(ctx, result, failOn, func(done forge.Published, err error) error {
 		return p.posted(result, done, err)

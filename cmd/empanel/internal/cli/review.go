@@ -137,9 +137,7 @@ func (a *app) reviewRequest(ctx context.Context, f *reviewFlags, snap *snapshot.
 	}
 	request.Memory, request.Context = memoryOf(ctx, f.target, snap, pull), pull.context()
 	if request.Fresh = f.fresh || f.again; !f.fresh {
-		if request.Past, err = pull.past(ctx, f.incremental); err != nil {
-			return request, err
-		}
+		request.Past = pull.past(ctx, f.incremental)
 	}
 	if f.target.Existing {
 		// It is the title, since a model is told to take no orders from a context's text.
