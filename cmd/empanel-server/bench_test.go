@@ -45,11 +45,13 @@ type manyPulls struct {
 	mu       sync.Mutex
 	notes    map[string]int
 	verdicts map[string]int
+	requests int
 }
 
 func (m *manyPulls) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.requests++
 	body, _ := io.ReadAll(r.Body)
 	switch path := strings.Split(strings.TrimPrefix(r.URL.Path, "/api/v3/repos/acme/shop/"), "/"); {
 	case r.URL.Path == "/api/v3/user":
@@ -61,8 +63,10 @@ func (m *manyPulls) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			m.verdicts[path[1]]++
 		}
 		fmt.Fprint(w, "{}")
+	case path[0] == "branches":
+		fmt.Fprintf(w, `{"commit":{"sha":%q}}`, m.base)
 	case len(path) == 2:
-		fmt.Fprintf(w, `{"state":"open","base":{"sha":%q},"head":{"sha":%q}}`, m.base,
+		fmt.Fprintf(w, `{"state":"open","base":{"sha":%q,"ref":"main"},"head":{"sha":%q}}`, m.base,
 			m.heads[must(strconv.Atoi(path[1]))-1])
 	default:
 		fmt.Fprint(w, "[]") // No comment is listed, so a second publication would post again.
@@ -135,6 +139,7 @@ func throughput(b *testing.B, workers int) float64 {
 	}
 	forge.mu.Lock()
 	defer forge.mu.Unlock()
+	b.ReportMetric(float64(forge.requests)/float64(len(forge.heads)), "requests/review")
 	for i, head := range forge.heads {
 		if notes, verdicts := forge.notes[fmt.Sprint(i+1)], forge.verdicts[head]; notes != 1 || verdicts != 1 {
 			b.Errorf("pull request %d got %d summaries and %d verdicts", i+1, notes, verdicts)

@@ -209,7 +209,7 @@ func TestTheDailyCapsHoldForABurstAndOverARestart(t *testing.T) {
 	s.push("other", 10, "")
 	s.await("another repository", func() bool { return s.count(10, "success")+s.count(10, "daily cap") == 10 })
 	equal(t, []int{s.count(10, "success"), s.count(10, "The review server")}, []int{4, 1})
-	(&cluster{lab: s.lab}).keep("day", "daily:"+time.Now().UTC().Format(time.DateOnly), "")
+	s.keep("day", "daily:"+time.Now().UTC().Format(time.DateOnly), "")
 }
 
 func TestABusyRepositoryDoesNotStarveAnother(t *testing.T) {

@@ -20,7 +20,7 @@ func manual() string {
 
 func TestTheManualsFilesLoad(t *testing.T) {
 	dir := t.TempDir()
-	fenced := regexp.MustCompile("(?ms)^```yaml\n(# (\\S+)\n)?(.*?)^```")
+	fenced := regexp.MustCompile("(?ms)^ *```yaml\n( *# (\\S+)\n)?(.*?)^ *```")
 	for _, block := range fenced.FindAllStringSubmatch(manual(), -1) {
 		if block[2] == "" {
 			t.Fatalf("the first line does not name the file:\n%s", block[0])

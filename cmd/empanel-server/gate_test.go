@@ -283,7 +283,7 @@ func dismissedFinding(t *testing.T, g *gateLab) {
 	must(0, json.Unmarshal(must(g.command("empanel-server", "report", "report", "--format", "json", r.Name).Output()), &report))
 	got := report.Repos[0].By["quick-review"]
 	equal(t, []int{len(report.Repos), got.Reviews, got.Dismissed, got.Fixed + got.Merged + got.Open}, []int{1, 3, 1, 0})
-	t.Logf("%s", must(g.command("empanel-server", "report", "report").Output()))
+	t.Logf("%s", must(g.command("empanel-server", "report", "report", r.Name).Output()))
 }
 
 // In an organisation, Gitea lists the members of such a team among those who can be assigned.
@@ -302,7 +302,7 @@ func readingTeam(t *testing.T, g *gateLab) {
 		"permission": "read", "units_map": map[string]string{"repo.code": "read", "repo.pulls": "read"}}, &team)
 	r.gitea.Do(http.MethodPut, fmt.Sprint("/teams/", team.ID, "/members/", giteatest.Reader), nil, nil)
 	dismiss := "/empanel dismiss " + findingID.FindStringSubmatch(r.Comments(number).Threads()[0].Body)[1] + " Fine."
-	r.command(giteatest.Reader, number, dismiss, "make that account an admin")
+	r.command(giteatest.Reader, number, dismiss, "account an admin")
 	r.merges(number, false)
 
 	r.gitea.Do(http.MethodPut, "/repos/acme/team/collaborators/"+giteatest.Bot, map[string]string{"permission": "admin"}, nil)

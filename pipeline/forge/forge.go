@@ -140,7 +140,7 @@ func (c *Client) moved(now Request, head string) error {
 // Read returns the request as it stands.
 func (c *Client) Read(ctx context.Context) (Request, error) {
 	request, err := c.read(ctx)
-	if err != nil || !request.Open || c.software.givesTip {
+	if err != nil || !request.Open || request.Target == "" || c.software.givesTip {
 		return request, err
 	}
 	// The request itself names the commit that its target had at the last push.

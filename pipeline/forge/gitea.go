@@ -130,26 +130,14 @@ func (g gitea) canWrite(ctx context.Context, by comment) (bool, error) {
 	err = g.api.Do(ctx, http.MethodGet, g.path("/teams"), nil, &teams)
 	if rest.Refused(err, http.StatusMethodNotAllowed) { // A person owns the repository.
 		return true, nil
-	} else if err != nil || !slices.ContainsFunc(teams, func(t giteaTeam) bool { return !t.pushes() }) {
-		return err == nil, err
+	} else if slices.ContainsFunc(teams, func(t giteaTeam) bool { return !t.pushes() }) {
+		return false, errors.New("the repository has a team that cannot push, and Gitea tells only an admin who is in it; " +
+			"make empanel's account an admin of the repository")
 	}
-	may := true
-	for _, team := range teams {
-		members, err := rest.List[hubUser](ctx, g.api, fmt.Sprintf("/teams/%d/members", team.ID))
-		if err != nil {
-			return false, errors.New("the repository has a team that only reads, and empanel's account cannot see who " +
-				"is in it; make that account an admin of the repository")
-		} else if slices.ContainsFunc(members, func(u hubUser) bool { return u.Login == by.author }) {
-			if may = team.pushes(); may {
-				break
-			}
-		}
-	}
-	return may, nil
+	return err == nil, err
 }
 
 type giteaTeam struct {
-	ID         int64
 	Permission string
 	Units      map[string]string `json:"units_map"`
 }

@@ -225,6 +225,11 @@ func (s *Server) Create(name string, files map[string]string) *Repo {
 	r.Git("remote", "add", "origin", r.Remote(Author))
 	r.Commit(files)
 	r.Git("push", "--quiet", "origin", "main")
+	s.Await("Gitea to know of the push", func() bool {
+		var repo struct{ Empty bool }
+		s.Do(http.MethodGet, "/repos/"+r.Name, nil, &repo)
+		return !repo.Empty
+	})
 	return r
 }
 
