@@ -251,7 +251,8 @@ func TestCluster(t *testing.T) {
 		equal(t, c.deliver("reopened", c.repo.Name, number, head), "repeated")
 		equal(t, []int{len(c.calls("old.py", "validate", "")), len(c.calls("new.py", "", ""))}, []int{0, 7})
 		equal(t, c.status(old),
-			fmt.Sprintf("[{failure The review did not finish: the pull request changed or was closed [#%d into main]}]", number))
+			fmt.Sprintf("[{failure The review did not finish: the pull request changed or was closed [#%d into main]}]",
+				number))
 		c.keep("superseded", c.id(number), oldRun)
 		c.keep("signalled", c.id(number), "")
 	})

@@ -54,7 +54,9 @@ var shownDefect = regexp.MustCompile(`(?m)^ *2\+ ` + regexp.QuoteMeta(defect))
 func (g *gateLab) script(r mockmodel.Request) mockmodel.Reply {
 	switch shown := shownDefect.MatchString(r.Text()); r.Task.Kind {
 	case "recheck":
-		return mockmodel.Verdicts(r, func(mockmodel.Candidate) map[string]any { return map[string]any{"fixed": !shown} })
+		return mockmodel.Verdicts(r, func(mockmodel.Candidate) map[string]any {
+			return map[string]any{"fixed": !shown}
+		})
 	case "validate":
 		_, task, _ := strings.Cut(r.Text(), `"earlier":[{"id":"`)
 		return mockmodel.Verdicts(r, func(mockmodel.Candidate) map[string]any {
@@ -130,7 +132,8 @@ func (r *guarded) turnsAfter(before shownStatus, number int, state string, words
 			return s
 		}
 	}
-	r.t.Fatalf("after a minute the status of #%d is %+v, and not %s %q\n%+v", number, s, state, words, r.Comments(number))
+	r.t.Fatalf("after a minute the status of #%d is %+v, and not %s %q\n%+v", number, s, state, words,
+		r.Comments(number))
 	return s
 }
 
@@ -139,7 +142,8 @@ func (r *guarded) merges(number int, want bool) {
 	r.t.Helper()
 	var err error
 	r.gitea.Await("Gitea to check the request for conflicts", func() bool {
-		err = r.gitea.Try(giteatest.Writer, http.MethodPost, r.path("pulls", number, "/merge"), map[string]any{"Do": "merge"}, nil)
+		err = r.gitea.Try(giteatest.Writer, http.MethodPost, r.path("pulls", number, "/merge"),
+			map[string]any{"Do": "merge"}, nil)
 		return err == nil || !strings.Contains(err.Error(), "try again later")
 	})
 	if (err == nil) != want || err != nil && !strings.Contains(err.Error(), "status checks") {

@@ -201,7 +201,8 @@ func modelOutage(t *testing.T, g *gateLab) {
 }
 
 func wrongConfig(t *testing.T, g *gateLab) {
-	typo, right := map[string]string{".empanel.yaml": "version: 1\nexclued: [a]\n"}, map[string]string{".empanel.yaml": "version: 1\n"}
+	typo, right := map[string]string{".empanel.yaml": "version: 1\nexclued: [a]\n"},
+		map[string]string{".empanel.yaml": "version: 1\n"}
 	r := g.guard(t, "config", right)
 	number := r.Open("typo", "A typo", typo)
 	r.says(r.linked(r.turns(number, "failure")), "own config is wrong", "exclued", "Correct that")
@@ -223,7 +224,8 @@ func renamedRepository(t *testing.T, g *gateLab) {
 	r := g.guard(t, "before", readme)
 	renamed := make(chan error, 2)
 	g.trick("renamed.py", func(call mockmodel.Request) mockmodel.Reply {
-		renamed <- r.gitea.Try(giteatest.Author, http.MethodPatch, "/repos/author/before", map[string]string{"name": "after"}, nil)
+		renamed <- r.gitea.Try(giteatest.Author, http.MethodPatch, "/repos/author/before",
+			map[string]string{"name": "after"}, nil)
 		return misses(call)
 	})
 	number := r.Open("work", "A sound change", sound("renamed.py"))
@@ -267,8 +269,10 @@ func dismissedFinding(t *testing.T, g *gateLab) {
 
 	calls := g.calls("meant.py", "")
 	r.answers(number, id, func() {
-		r.gitea.DoAs(giteatest.Writer, http.MethodPost, r.path("pulls", number, "/reviews"), map[string]any{"event": "COMMENT",
-			"comments": []map[string]any{{"path": "meant.py", "new_position": 2, "body": "/empanel dismiss It is for two."}}}, nil)
+		r.gitea.DoAs(giteatest.Writer, http.MethodPost, r.path("pulls", number, "/reviews"),
+			map[string]any{"event": "COMMENT",
+				"comments": []map[string]any{{"path": "meant.py", "new_position": 2,
+					"body": "/empanel dismiss It is for two."}}}, nil)
 	})
 	equal(t, []any{r.status(number).Status, g.calls("meant.py", "")}, []any{"success", calls})
 	equal(t, len(g.result(r.Name, number).Findings), 1) // The last run only took a command.
@@ -280,7 +284,8 @@ func dismissedFinding(t *testing.T, g *gateLab) {
 	r.merges(number, true)
 
 	var report worth
-	must(0, json.Unmarshal(must(g.command("empanel-server", "report", "report", "--format", "json", r.Name).Output()), &report))
+	must(0, json.Unmarshal(must(g.command("empanel-server", "report", "report", "--format", "json", r.Name).Output()),
+		&report))
 	got := report.Repos[0].By["quick-review"]
 	equal(t, []int{len(report.Repos), got.Reviews, got.Dismissed, got.Fixed + got.Merged + got.Open}, []int{1, 3, 1, 0})
 	t.Logf("%s", must(g.command("empanel-server", "report", "report", r.Name).Output()))
@@ -305,7 +310,8 @@ func readingTeam(t *testing.T, g *gateLab) {
 	r.command(giteatest.Reader, number, dismiss, "account an admin")
 	r.merges(number, false)
 
-	r.gitea.Do(http.MethodPut, "/repos/acme/team/collaborators/"+giteatest.Bot, map[string]string{"permission": "admin"}, nil)
+	r.gitea.Do(http.MethodPut, "/repos/acme/team/collaborators/"+giteatest.Bot,
+		map[string]string{"permission": "admin"}, nil)
 	r.command(giteatest.Reader, number, dismiss, "only from those who can write")
 	r.command(giteatest.Writer, number, dismiss, "is dismissed")
 	r.merges(number, true)

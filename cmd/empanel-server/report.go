@@ -90,7 +90,8 @@ func (w *worth) note(err error) {
 	}
 }
 
-func (w *worth) addForge(ctx context.Context, forges *access.Forges, name string, only []string, first, last time.Time) {
+func (w *worth) addForge(ctx context.Context, forges *access.Forges, name string, only []string,
+	first, last time.Time) {
 	repos, err := forges.Repos(ctx, name, false)
 	w.note(err)
 	for _, repo := range slices.Sorted(slices.Values(repos)) {

@@ -60,7 +60,8 @@ func TestARequestIsRememberedAndCommandedWithNoServerAndNoCache(t *testing.T) {
 		t.Error(calls, state)
 	}
 
-	event := p.write("event.json", `{"merge_group": {"head_sha": "`+strings.Repeat("1", 40)+`", "head_ref": "q/pr-7-ab"}}`)
+	event := p.write("event.json",
+		`{"merge_group": {"head_sha": "`+strings.Repeat("1", 40)+`", "head_ref": "q/pr-7-ab"}}`)
 	p.env = append(p.env, "GITHUB_REF=refs/heads/q/pr-7-ab", "GITHUB_EVENT_PATH="+event)
 	job("respond", 0, "")
 	if queued := s.State().Statuses[len(state.Statuses)]; queued.State != "success" || queued.Commit[:4] != "1111" {

@@ -118,7 +118,8 @@ func (c *Client) Obey(ctx context.Context, rules Rules) (orders []Order, err err
 func (c *Client) permit(ctx context.Context, given comment) string {
 	switch may, err := c.service.canWrite(ctx, given); {
 	case err != nil:
-		return "Refused: it could not be looked up whether you can write to this repository. " + inline(public(err.Error()))
+		return "Refused: it could not be looked up whether you can write to this repository. " +
+			inline(public(err.Error()))
 	case !may:
 		return "Refused: commands are taken only from those who can write to this repository."
 	}

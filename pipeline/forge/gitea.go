@@ -131,8 +131,8 @@ func (g gitea) canWrite(ctx context.Context, by comment) (bool, error) {
 	if rest.Refused(err, http.StatusMethodNotAllowed) { // A person owns the repository.
 		return true, nil
 	} else if slices.ContainsFunc(teams, func(t giteaTeam) bool { return !t.pushes() }) {
-		return false, errors.New("the repository has a team that cannot push, and Gitea tells only an admin who is in it; " +
-			"make empanel's account an admin of the repository")
+		return false, errors.New("the repository has a team that cannot push, and Gitea tells only an admin " +
+			"who is in it; make empanel's account an admin of the repository")
 	}
 	return err == nil, err
 }

@@ -119,7 +119,8 @@ func (g github) repos(ctx context.Context, busy bool) (names []string, err error
 	// The token is an app's. This list alone comes inside an object.
 	for page := 1; ; page++ {
 		var found struct{ Repositories []hubRepo }
-		err := g.api.Do(ctx, http.MethodGet, fmt.Sprint("/installation/repositories?per_page=100&page=", page), nil, &found)
+		path := fmt.Sprint("/installation/repositories?per_page=100&page=", page)
+		err := g.api.Do(ctx, http.MethodGet, path, nil, &found)
 		if names = append(names, repoNames(found.Repositories, busy)...); err != nil || len(found.Repositories) < 100 {
 			return names, err
 		}

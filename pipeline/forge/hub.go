@@ -222,7 +222,8 @@ func (h hub) statuses(ctx context.Context, commit string) (all []status, err err
 		Creator       hubUser
 	}](ctx, h.api, h.path("/commits/%s/statuses", url.PathEscape(commit)))
 	for _, s := range found {
-		all = append(all, status{cmp.Or(s.State, s.Status), s.Description, s.Link, s.ID, s.Context, s.Creator.Login, s.At})
+		state := cmp.Or(s.State, s.Status)
+		all = append(all, status{state, s.Description, s.Link, s.ID, s.Context, s.Creator.Login, s.At})
 	}
 	return all, err
 }

@@ -30,7 +30,8 @@ func TestTheFirstRecordStillOpensWhole(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if diff := cmp.Diff(sample, again); diff != "" || len(r.Past.Findings)*len(r.Past.Dismissed)*len(r.Accounts.Raised) == 0 {
+	if diff := cmp.Diff(sample, again); diff != "" ||
+		len(r.Past.Findings)*len(r.Past.Dismissed)*len(r.Accounts.Raised) == 0 {
 		t.Errorf("%+v\n%s", r, diff)
 	}
 	if _, _, err := readRecord(strings.Replace(text, "record:1", "record:2", 1)); !errors.Is(err, ErrRecord) {

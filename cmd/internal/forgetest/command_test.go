@@ -62,8 +62,9 @@ func TestADismissalTurnsTheStatusOnceNoFindingFailsIt(t *testing.T) {
 	each(t, func(l *lab) {
 		result := l.red()
 		for text, why := range map[string]string{
-			"aaaaaa111111": "needs a reason", "aaaaaa By design.": "more than one", "bbbbbb1 By design.": "no open finding",
-			"By design.": "not clear",
+			"aaaaaa111111": "needs a reason", "aaaaaa By design.": "more than one",
+			"bbbbbb1 By design.": "no open finding",
+			"By design.":         "not clear",
 		} {
 			l.gives(forgetest.Comment{Body: "/empanel dismiss " + text}, "Refused", why)
 		}
@@ -136,7 +137,8 @@ func TestAnOverrideHoldsForOneHeadAndTarget(t *testing.T) {
 		l.shows("failure")
 
 		l.gives(forgetest.Comment{Body: "/empanel override Hot fix."}, "overridden for commit "+l.head[:12])
-		l.must(errors.Join(l.SetPending(ctx, l.head), l.SetFailed(ctx, l.head, "why"), l.SetStatus(ctx, result, sdk.High)))
+		l.must(errors.Join(l.SetPending(ctx, l.head), l.SetFailed(ctx, l.head, "why"),
+			l.SetStatus(ctx, result, sdk.High)))
 		if states := l.State().States(); !strings.HasSuffix(states, " success success success success") {
 			l.Error(states)
 		}
@@ -226,7 +228,8 @@ func TestARecordThatWasEditedIsNotTakenForNone(t *testing.T) {
 		l.red()
 		l.Set(func(s *forgetest.State) { s.Comments[2].Body = strings.Replace(s.Comments[2].Body, "H4sI", "", 1) })
 		_, recallErr := l.Recall(l.Context(), true)
-		if _, err := l.Publish(l.Context(), l.result()); !errors.Is(err, forge.ErrRecord) || !errors.Is(recallErr, forge.ErrRecord) {
+		if _, err := l.Publish(l.Context(), l.result()); !errors.Is(err, forge.ErrRecord) ||
+			!errors.Is(recallErr, forge.ErrRecord) {
 			l.Error(err, recallErr)
 		}
 	})

@@ -22,7 +22,8 @@ func (s *Server) github(mux *http.ServeMux) {
 	const repo = "/api/v3/repos/" + Project
 	state := &s.state
 	show := func(c Comment) object {
-		return c.times(object{"id": c.ID, "body": c.Body, "user": object{"login": c.Author}, "in_reply_to_id": c.ReplyTo})
+		return c.times(object{"id": c.ID, "body": c.Body, "user": object{"login": c.Author},
+			"in_reply_to_id": c.ReplyTo})
 	}
 	request := func(o Other) object {
 		shown := object{
@@ -42,13 +43,18 @@ func (s *Server) github(mux *http.ServeMux) {
 	mux.HandleFunc("GET /api/v3/user/repos", always(403, refusal{notAccessible}))
 	mux.HandleFunc("GET /api/v3/installation/repositories", always(200, object{"repositories": []object{
 		{"full_name": Project, "open_issues_count": 1}, {"full_name": "acme/idle"}}}))
-	mux.HandleFunc("GET "+repo+"/pulls/7", func(w http.ResponseWriter, _ *http.Request) { reply(w, 200, request(state.own())) })
-	mux.HandleFunc("GET "+repo+"/pulls", func(w http.ResponseWriter, r *http.Request) { page(w, r, state.requests(r), request) })
+	mux.HandleFunc("GET "+repo+"/pulls/7", func(w http.ResponseWriter, _ *http.Request) {
+		reply(w, 200, request(state.own()))
+	})
+	mux.HandleFunc("GET "+repo+"/pulls", func(w http.ResponseWriter, r *http.Request) {
+		page(w, r, state.requests(r), request)
+	})
 	mux.HandleFunc("GET "+repo+"/branches/main", func(w http.ResponseWriter, _ *http.Request) {
 		reply(w, 200, object{"commit": object{"sha": state.tip}})
 	})
 	mux.HandleFunc("GET "+repo+"/collaborators/{user}/permission", func(w http.ResponseWriter, r *http.Request) {
-		reply(w, 200, object{"permission": cmp.Or(map[string]string{Writer: "write", s.Me: "write"}[r.PathValue("user")], "read")})
+		rights := map[string]string{Writer: "write", s.Me: "write"}
+		reply(w, 200, object{"permission": cmp.Or(rights[r.PathValue("user")], "read")})
 	})
 	mux.HandleFunc("GET "+repo+"/commits/{sha}/statuses", func(w http.ResponseWriter, r *http.Request) {
 		found := state.statusesOf(r.PathValue("sha"))
@@ -59,13 +65,14 @@ func (s *Server) github(mux *http.ServeMux) {
 				"target_url": st.Link, "created_at": state.Updated, "creator": object{"login": s.Me}}
 		})
 	})
-	mux.Handle("POST "+repo+"/pulls/7/comments/{id}/replies", taking(func(r *http.Request, in githubComment) (int, any) {
-		c := state.comment(r.PathValue("id"))
-		if c == nil || c.Path == "" || c.ReplyTo != 0 {
-			return 404, refusal{"Not Found"}
-		}
-		return 201, object{"id": state.Add(Comment{Author: s.Me, Body: in.Body, ReplyTo: c.ID})}
-	}))
+	mux.Handle("POST "+repo+"/pulls/7/comments/{id}/replies",
+		taking(func(r *http.Request, in githubComment) (int, any) {
+			c := state.comment(r.PathValue("id"))
+			if c == nil || c.Path == "" || c.ReplyTo != 0 {
+				return 404, refusal{"Not Found"}
+			}
+			return 201, object{"id": state.Add(Comment{Author: s.Me, Body: in.Body, ReplyTo: c.ID})}
+		}))
 	mux.HandleFunc("GET "+repo+"/pulls/7/files", func(w http.ResponseWriter, r *http.Request) {
 		page(w, r, state.files, func(f file) object { return object{"filename": f.path, "patch": f.patch} })
 	})

@@ -41,7 +41,8 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 	mux.HandleFunc("GET /api/v4/user", always(200, object{"username": s.Me}))
 	show := func(o Other) object {
 		shown := object{
-			"iid": o.Number, "title": Title, "description": Description, "state": "opened", "sha": o.Head, "draft": o.Draft,
+			"iid": o.Number, "title": Title, "description": Description, "state": "opened", "sha": o.Head,
+			"draft":             o.Draft,
 			"target_project_id": 1, "source_project_id": map[bool]int{false: 1, true: 2}[state.Fork],
 			"source_branch": Branch, "target_branch": o.Target, "author": object{"username": "author"},
 			"diff_refs":  object{"base_sha": state.base, "start_sha": state.base, "head_sha": o.Head},
@@ -146,7 +147,8 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 			return 400, refusal{"Cannot transition status via :enqueue from :pending"}
 		default:
 			state.Statuses = append(state.Statuses,
-				Status{r.PathValue("sha"), in.Name, in.State, in.Description, in.Link, cmp.Or(string(in.Pipeline), in.Ref)})
+				Status{r.PathValue("sha"), in.Name, in.State, in.Description, in.Link,
+					cmp.Or(string(in.Pipeline), in.Ref)})
 			return 201, object{}
 		}
 	}))

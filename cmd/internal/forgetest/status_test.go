@@ -217,7 +217,8 @@ func TestAFailedReviewsStatusLinksToItsCause(t *testing.T) {
 		state := l.State()
 		body := state.Notes()[0].Body
 		l.has(body, "did not finish", "bug-review", "`@all`", "Split the change", "/empanel override")
-		if link := l.shows("failure").Link; !strings.HasPrefix(link, l.URL+"/acme/shop/") || !strings.HasSuffix(link, "1") ||
+		if link := l.shows("failure").Link; !strings.HasPrefix(link, l.URL+"/acme/shop/") ||
+			!strings.HasSuffix(link, "1") ||
 			strings.Contains(body, "10.0.0.7") || strings.Contains(body, "/srv") || len(state.Commands) > 0 {
 			l.Error(link, body)
 		}

@@ -26,7 +26,9 @@ type Past struct {
 // After returns the past with a complete review added. Adding one twice changes nothing.
 func (p Past) After(r *record.Result) Past {
 	p.Findings = updated(p.Findings, r, func(f finding.Finding) bool {
-		return slices.ContainsFunc(r.Fixed, func(fixed finding.Finding) bool { return fixed.Holds(f) && !fixed.Anchored })
+		return slices.ContainsFunc(r.Fixed, func(fixed finding.Finding) bool {
+			return fixed.Holds(f) && !fixed.Anchored
+		})
 	})
 	p.Last = &record.Result{RunID: r.RunID, Status: r.Status, Fingerprint: r.Fingerprint, Summary: r.Summary}
 	for _, f := range r.Files {

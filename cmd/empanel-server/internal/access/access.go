@@ -87,7 +87,8 @@ func (f *Forges) Client(name, repo string, number int) (*forge.Client, error) {
 // With busy, it may leave out those that have no open request. After an error it returns what it has.
 func (f *Forges) Repos(ctx context.Context, name string, busy bool) (repos []string, err error) {
 	listed := f.settings.Forges[name]
-	repos = slices.DeleteFunc(slices.Clone(listed.Repos), func(glob string) bool { return strings.ContainsAny(glob, "*?[{") })
+	repos = slices.DeleteFunc(slices.Clone(listed.Repos),
+		func(glob string) bool { return strings.ContainsAny(glob, "*?[{") })
 	if len(repos) == len(listed.Repos) {
 		return repos, nil
 	}

@@ -35,7 +35,8 @@ func (a *activities) Obey(ctx context.Context, p Pull) error {
 			err = c.Answer(ctx, o, "Refused: this server puts no request from a fork before a model, "+
 				"as its setting `forks` is off. `/empanel override REASON` passes this commit without a review.")
 		case o.Verb == "ask":
-			_, err = startOnce(ctx, a.Temporal, a.Queue, "ask:"+p.String()+"/"+o.Comment, askWorkflow, a.jobOf(p, request), o)
+			_, err = startOnce(ctx, a.Temporal, a.Queue, "ask:"+p.String()+"/"+o.Comment, askWorkflow,
+				a.jobOf(p, request), o)
 		default:
 			if err = a.tell(ctx, Delivery{Pull: p, Head: request.Head, Asked: true, Fresh: o.Fresh}); err == nil {
 				err = c.Answer(ctx, o, fmt.Sprintf("Commit %.12s is being reviewed.", request.Head))

@@ -136,7 +136,8 @@ func (a *activities) Publish(ctx context.Context, s subject, result *pipeline.Re
 
 // Wait says on the request why its review waits, and until when.
 func (a *activities) Wait(ctx context.Context, s subject, setback forge.Setback) error {
-	slog.Warn("a review waits", "pull", s.Pull, "until", setback.Next, "why", setback.Cause, "failed", len(setback.Failures))
+	slog.Warn("a review waits", "pull", s.Pull, "until", setback.Next, "why", setback.Cause, "failed",
+		len(setback.Failures))
 	writes, err := a.sequence(s)
 	if err != nil {
 		return err

@@ -133,7 +133,8 @@ func (a *activities) sweepRequest(ctx context.Context, p Pull, r forge.Request, 
 	switch verdict, err := c.Settle(ctx, r); {
 	case err != nil, verdict == forge.Begun:
 		return false, err
-	case verdict == forge.Reached, verdict == forge.Unreviewed && time.Since(r.Updated) > a.Settings.Forges[p.Forge].SweepAge:
+	case verdict == forge.Reached,
+		verdict == forge.Unreviewed && time.Since(r.Updated) > a.Settings.Forges[p.Forge].SweepAge:
 		return true, nil
 	case verdict == forge.Stalled:
 		run, err := a.Temporal.DescribeWorkflow(ctx, p.String(), "")

@@ -65,7 +65,9 @@ func (r *run) wait(ctx workflow.Context, s forge.Setback) error {
 	if err := r.write(workflow.WithRetryPolicy(talk(ctx), *tries(3)), do.Wait, r.job.subject, s); err != nil {
 		workflow.GetLogger(ctx).Warn("the request was not told that its review waits", "error", err)
 	}
-	_, err := workflow.AwaitWithTimeout(ctx, max(s.Next.Sub(workflow.Now(ctx)), time.Second), func() bool { return r.hurry })
+	_, err := workflow.AwaitWithTimeout(ctx, max(s.Next.Sub(workflow.Now(ctx)), time.Second), func() bool {
+		return r.hurry
+	})
 	r.hurry = false
 	return err
 }
@@ -104,7 +106,8 @@ func (r *run) outlast(ctx workflow.Context, s step, results []pipeline.UnitResul
 				return err
 			}
 			for n, i := range batch {
-				if f := again[n].Failure; f != nil && (f.PartialText != "" || slices.ContainsFunc(again[n].Executions, cost)) {
+				if f := again[n].Failure; f != nil &&
+					(f.PartialText != "" || slices.ContainsFunc(again[n].Executions, cost)) {
 					paid[i]++
 				}
 				kept := slices.DeleteFunc(results[i].Executions, func(e pipeline.Execution) bool { return !cost(e) })

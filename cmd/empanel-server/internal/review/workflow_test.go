@@ -106,7 +106,8 @@ func newLab(t *testing.T, repoConfig string, script mockmodel.Script) *lab {
 		l.model.URL), 0o600))
 	s := &settings.Settings{Config: file, LostAfter: time.Minute, Forges: map[string]settings.Forge{
 		"hub": {Kind: forge.GitHub, API: l.github.API, Repos: []string{"acme/*"}}}}
-	l.activities = newActivities(Options{Builtins: builtins, StateDir: t.TempDir(), Settings: s, Forges: must(access.Load(s))})
+	l.activities = newActivities(Options{Builtins: builtins, StateDir: t.TempDir(), Settings: s,
+		Forges: must(access.Load(s))})
 	t.Cleanup(l.cache.close)
 	l.suite.SetLogger(log.NewStructuredLogger(slog.Default()))
 	l.TestWorkflowEnvironment = l.suite.NewTestWorkflowEnvironment()

@@ -24,8 +24,8 @@ func hub(action, repo, more string) string {
 }
 
 func comment(action, body, issue string) string {
-	return fmt.Sprintf(`{"action":%q,"repository":{"full_name":"acme/shop"},"issue":{"number":7%s},"comment":{"body":%q}}`,
-		action, issue, body)
+	return fmt.Sprintf(`{"action":%q,"repository":{"full_name":"acme/shop"},`+
+		`"issue":{"number":7%s},"comment":{"body":%q}}`, action, issue, body)
 }
 
 func lab(action, attributes, more string) string {
@@ -70,13 +70,17 @@ func TestWebhooks(t *testing.T) {
 		{"gitlab", merge, secret, lab("update", "", `,"changes":{"labels":{}}`), "200 ignored"},
 		{"github", "issue_comment", secret, comment("created", "/empanel review", `,"pull_request":{}`), commanded},
 		{"github", "issue_comment", secret, comment("edited", "/empanel review", `,"pull_request":{}`), "200 ignored"},
-		{"github", "issue_comment", secret, comment("created", "> /empanel review", `,"pull_request":{}`), "200 ignored"},
+		{"github", "issue_comment", secret, comment("created", "> /empanel review", `,"pull_request":{}`),
+			"200 ignored"},
 		{"github", "issue_comment", secret, comment("created", "/empanel review", ""), "200 ignored"},
-		{"github", "pull_request_review_comment", secret, hub("created", "acme/shop", `,"comment":{"body":"/empanel ask"}`),
+		{"github", "pull_request_review_comment", secret,
+			hub("created", "acme/shop", `,"comment":{"body":"/empanel ask"}`),
 			commanded},
-		{"gitea", "pull_request_comment", secret, hub("reviewed", "acme/shop", ""), "202 accepted gitea/acme/shop/7 commanded"},
+		{"gitea", "pull_request_comment", secret, hub("reviewed", "acme/shop", ""),
+			"202 accepted gitea/acme/shop/7 commanded"},
 		{"gitea", "pull_request_comment", secret,
-			hub("reviewed", "acme/shop", `,"review":{"content":"New findings of empanel in commit 0."}`), "200 ignored"},
+			hub("reviewed", "acme/shop", `,"review":{"content":"New findings of empanel in commit 0."}`),
+			"200 ignored"},
 		{"gitlab", "Note Hook", secret, lab("create", `,"note":"/empanel review"`, `,"merge_request":{"iid":9}`),
 			"202 accepted gitlab/acme/web/shop/9 commanded"},
 		{"gitlab", "Note Hook", secret, lab("create", `,"note":"/empanel review"`, ""), "200 ignored"},

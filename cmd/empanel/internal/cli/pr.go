@@ -169,7 +169,8 @@ func (p *pull) close(ctx context.Context, ended error) {
 		return
 	}
 	if p.writes.Owed {
-		setback := forge.Setback{Cause: "the review could not be published", Advice: "Read the job's log, and run it again."}
+		setback := forge.Setback{Cause: "the review could not be published",
+			Advice: "Read the job's log, and run it again."}
 		if _, isExit := errors.AsType[exit](ended); ended != nil && !isExit {
 			setback.Cause = ended.Error()
 		}
@@ -215,7 +216,8 @@ func (p *pull) finish(ctx context.Context, result *pipeline.Result, failOn sdk.S
 		return true
 	}
 	if p.forgot != nil {
-		complain(fmt.Errorf("%w\nThe review is saved, but nothing was published, as it may lack open findings", p.forgot))
+		complain(fmt.Errorf("%w\nThe review is saved, but nothing was published, as it may lack open findings",
+			p.forgot))
 		return false
 	}
 	err, statusErr := p.writes.End(ctx, result, failOn, func(done forge.Published, err error) error {

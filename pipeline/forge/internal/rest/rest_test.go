@@ -110,7 +110,8 @@ func TestAWriteFollowsARenamedRepositoryAsAWrite(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		got = fmt.Sprintln(r.Method, r.Header.Get("Authorization"), r.Header.Get("Content-Type"), string(body))
 	})
-	if err := client.Do(t.Context(), "POST", "/old", 7, nil); err != nil || got != "POST Bearer dummy-token application/json 7\n" {
+	if err := client.Do(t.Context(), "POST", "/old", 7, nil); err != nil ||
+		got != "POST Bearer dummy-token application/json 7\n" {
 		t.Error(got, err)
 	}
 }
@@ -125,7 +126,8 @@ func TestGraphQLsRateLimitIsWaitedOutThoughItsStatusIs200(t *testing.T) {
 	})
 	scarce := client.Scarce()
 	err := client.Do(t.Context(), "POST", "/graphql", 1, nil)
-	if err != nil || !slices.Equal(*waits, []time.Duration{31}) || scarce || !client.Scarce() || client.Now().Unix() != 60 {
+	if err != nil || !slices.Equal(*waits, []time.Duration{31}) || scarce || !client.Scarce() ||
+		client.Now().Unix() != 60 {
 		t.Error(*waits, err, client.Now())
 	}
 }
