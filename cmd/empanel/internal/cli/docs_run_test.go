@@ -29,17 +29,14 @@ type reader struct {
 	home string
 }
 
-func newReader(t *testing.T) reader {
+// newHome makes a home folder whose PATH has only git, sh, empanel and these tools.
+func newHome(t *testing.T, tools ...string) reader {
 	t.Helper()
 	r := reader{t, t.TempDir()}
-	archive, err := txtar.ParseFile("testdata/reader.txtar")
-	if err != nil {
+	if err := os.Mkdir(filepath.Join(r.home, "bin"), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	for _, file := range archive.Files {
-		r.write(file.Name, string(file.Data))
-	}
-	for _, tool := range []string{"git", "sh", "empanel"} {
+	for _, tool := range append(tools, "git", "sh", "empanel") {
 		program, err := exec.LookPath(tool)
 		if err == nil {
 			err = os.Symlink(program, filepath.Join(r.home, "bin", tool))
@@ -48,8 +45,26 @@ func newReader(t *testing.T) reader {
 			t.Fatal(err)
 		}
 	}
+	return r
+}
+
+func newReader(t *testing.T) reader {
+	t.Helper()
+	r := newHome(t)
+	archive, err := txtar.ParseFile("testdata/reader.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, file := range archive.Files {
+		r.write(file.Name, string(file.Data))
+	}
 	r.run("sh", "-ec", string(archive.Comment))
 	return r
+}
+
+func (r reader) environment() []string {
+	return []string{"HOME=" + r.home, "PATH=" + filepath.Join(r.home, "bin"),
+		"GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0"}
 }
 
 func (r reader) write(name, text string) string {
@@ -68,8 +83,7 @@ func (r reader) run(program string, args ...string) string {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(r.t.Context(), filepath.Join(r.home, "bin", program), args...)
 	cmd.Dir, cmd.Stderr = filepath.Join(r.home, "shop"), &stderr
-	cmd.Env = []string{"HOME=" + r.home, "PATH=" + filepath.Join(r.home, "bin"),
-		"GIT_CONFIG_NOSYSTEM=1", "GORACE=atexit_sleep_ms=0"}
+	cmd.Env = r.environment()
 	out, err := cmd.Output()
 	if err != nil {
 		r.t.Fatalf("%s %q: %v\n%s%s", program, args, err, &stderr, out)
@@ -88,7 +102,7 @@ func needsMore(args []string) bool {
 func TestTheDocsCommandsRun(t *testing.T) {
 	for _, p := range pages(t) {
 		all := slices.DeleteFunc(invocations(strings.Join(p.blocks("sh"), "")), needsMore)
-		if len(all) == 0 || strings.HasPrefix(p.name, "examples/") || p.name == "docs/server.md" {
+		if len(all) == 0 || p.isGuide() || strings.HasPrefix(p.name, "examples/") || p.name == "docs/server.md" {
 			continue
 		}
 		t.Run(p.name, func(t *testing.T) {
