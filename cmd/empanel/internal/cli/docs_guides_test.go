@@ -19,8 +19,8 @@ import (
 var (
 	// guideStep is a fenced block, or a comment that tells the test what happens on the forge.
 	guideStep = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$|^<!-- test: (.*?) -->$")
-	// varying matches what differs between two readers: ids of runs and commits, times, and the forge's port.
-	varying = regexp.MustCompile(`\b\d{8}-\d{6}-\w+|\b[0-9a-f]{7}\b|\b[\d.]+ ?m?s\b|127\.0\.0\.1:\d+`)
+	// varying matches what a guide need not get exactly: ids of runs and commits, times, and counts of tokens.
+	varying = regexp.MustCompile(`\b\d{8}-\d{6}-\w+|\b[0-9a-f]{7}\b|\b[\d.]+ ?m?s\b|[\d.]+k tokens`)
 	blanks  = regexp.MustCompile(`[ \t]+`)
 )
 
