@@ -49,6 +49,24 @@ func BenchmarkReview(b *testing.B) {
 	}
 }
 
+// BenchmarkHistory reviews real changes, from this project's own history. It needs a clone that is not shallow.
+func BenchmarkHistory(b *testing.B) {
+	const release = "9cc82d04c4cb21cf13be18fc4d923aefc55bef79"
+	for _, c := range []struct{ name, base, head string }{
+		{"10", "d7f458a~", "d7f458a"}, {"217", release + "~24", release},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			l := newLab(b, "api", "chat", time.Second)
+			l.git("fetch", "-q", must(filepath.Abs("../../..")), "HEAD")
+			l.git("switch", "-q", "--detach", c.head)
+			medians(b, func() map[string]float64 {
+				must(0, os.RemoveAll(filepath.Join(l.dir, ".local")))
+				return l.review("--base", c.base).figures()
+			})
+		})
+	}
+}
+
 func BenchmarkUnchangedRerun(b *testing.B) {
 	l := newLab(b, "api", "chat", 0)
 	l.generate(10, 1100)

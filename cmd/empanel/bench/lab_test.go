@@ -1,7 +1,7 @@
 //go:build bench && linux
 
-// Package bench measures the built program on generated changes, against a scripted model on
-// loopback. Run it with `make bench`; docs/performance.md has the figures.
+// Package bench measures the built program on generated and real changes, against a scripted model
+// on loopback. Run it with `make bench`; docs/performance.md has the figures.
 package bench
 
 import (

@@ -81,8 +81,8 @@ func TestSoak(t *testing.T) {
 			t.Parallel()
 			if w := newWorld(t, seed, tally); seed%4 == 3 {
 				w.fixLoop()
-			} else {
-				w.review()
+			} else if w.review(); seed%4 == 2 {
+				w.reviewAgain()
 			}
 		})
 	}

@@ -55,7 +55,7 @@ func (w *world) reply(r mockmodel.Request) mockmodel.Reply {
 	default:
 		return w.sound(r, random)
 	}
-	reply := answer(r, partial)
+	reply := w.answer(r, partial)
 	w.tally.add("fault: " + fault)
 	switch fault {
 	case "cut prompt":
@@ -81,7 +81,7 @@ func (w *world) reply(r mockmodel.Request) mockmodel.Reply {
 	case "empty":
 		reply = mockmodel.Reply{}
 	case "wrong model":
-		reply = answer(r, wrongModel)
+		reply = w.answer(r, wrongModel)
 		reply.Model = "model-mini"
 	case "garbage", "half the files":
 		switch {
@@ -98,7 +98,7 @@ func (w *world) reply(r mockmodel.Request) mockmodel.Reply {
 }
 
 // answer is that of a model that sees the defect whenever it is there, with a mark in its text.
-func answer(r mockmodel.Request, mark string) mockmodel.Reply {
+func (w *world) answer(r mockmodel.Request, mark string) mockmodel.Reply {
 	present := strings.Contains(r.Text(), "1+ "+broken)
 	switch r.Task.Kind {
 	case "summary":
@@ -112,8 +112,10 @@ func answer(r mockmodel.Request, mark string) mockmodel.Reply {
 			{Name: "write", Args: object{"path": "pay.py", "content": content}},
 			{Name: "write", Args: object{"path": "notes.md", "content": "out of scope"}},
 		}}
+	case "prove":
+		return w.proofs(r, mark)
 	case "review":
-		if present && slices.Contains(r.Task.Files, "pay.py") {
+		if present && !w.blind.Load() && slices.Contains(r.Task.Files, "pay.py") {
 			return mockmodel.Review(r, sdk.Finding{Path: "pay.py", Line: 1,
 				Severity: sdk.High, Title: mark + " " + r.Task.Label, Body: tabbed, Confidence: 90})
 		}

@@ -105,6 +105,8 @@ func (w *world) checkReview(e *ended, trouble string) (result pipeline.Result) {
 	case !slices.Equal(files, []string{".empanel.yaml reviewed false",
 		"logo.bin skipped true", "notes.md reviewed false", "pay.py reviewed false"}):
 		w.Fatalf("promise 2: the files are %q", files)
+	case w.staged:
+		w.checkStages(result)
 	}
 	return result
 }

@@ -15,7 +15,7 @@ var quirks = []string{"raw tab", "reasoning first", "odd finish", "parts", "shor
 
 // sound is a reply without a fault. It may use a tool before it answers, and may have a quirk.
 func (w *world) sound(r mockmodel.Request, random *rand.Rand) mockmodel.Reply {
-	reply, later := answer(r, "GOOD"), len(r.ToolResults()) > 0
+	reply, later := w.answer(r, "GOOD"), len(r.ToolResults()) > 0
 	if !later && r.Task.Kind != "fix" && random.IntN(3) == 0 {
 		reply = mockmodel.Reply{Tools: []mockmodel.ToolCall{{Name: "read", Args: object{"path": "pay.py"}}}}
 	}
@@ -28,7 +28,7 @@ func (w *world) sound(r mockmodel.Request, random *rand.Rand) mockmodel.Reply {
 	case quirk == "raw tab" && strings.Contains(reply.Text, `\t`):
 		reply.Text = strings.ReplaceAll(reply.Text, `\t`, "\t")
 	case quirk == "reasoning first" && final:
-		reply.Text = answer(r, partial).Text + "\n</think>\n\n" + reply.Text
+		reply.Text = w.answer(r, partial).Text + "\n</think>\n\n" + reply.Text
 	case quirk == "odd finish" && final && chat:
 		reply.Finish = []string{"eos", "end", "end_turn"}[random.IntN(3)]
 	case quirk == "parts" && chat:

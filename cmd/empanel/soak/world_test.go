@@ -43,6 +43,10 @@ type world struct {
 	retries int
 	// atOnce is the most requests that the provider serves together, or 0.
 	atOnce int32
+	// staged says that the pipeline has every kind of stage, and hollow that its proofs fail on the base too.
+	staged, hollow bool
+	// blind says that the reviewers no longer see the defect.
+	blind atomic.Bool
 
 	mu        sync.Mutex
 	faultRate float64
@@ -65,13 +69,17 @@ func newWorld(t *testing.T, seed int, tally *tally) *world {
 		preset, w.panel = "default", []string{"bug-review #1", "bug-review #2",
 			"guideline-review", "regression-review", "security-review"}
 	}
-	w.write("../.config/empanel/config.json", string(must(json.Marshal(object{
+	config := object{
 		"extends": preset, "executor": "crashable", "model": "mock/model", "thinking": "high",
 		"plugins": object{"crashable": object{"command": []string{must(os.Executable()), "executor"}}},
 		"executors": object{"crashable": object{"options": object{
 			"base_url": w.serve(), "protocol": w.protocol, "api_key_env": "MOCK_KEY", "max_retries": w.retries,
 		}}},
-	}))))
+	}
+	if w.staged, w.hollow = seed%4 == 1 || seed%8 == 6, seed%8 == 5; w.staged {
+		config["stages"] = everyStage()
+	}
+	w.write("../.config/empanel/config.json", string(must(json.Marshal(config))))
 	w.write("pay.py", "total = 0\n")
 	for _, args := range [][]string{{"init", "-qb", "main", "--template="}, {"add", "-A"},
 		{"-c", "user.name=T", "-c", "user.email=t@example.invalid", "commit", "-qm", "First"}} {
@@ -121,6 +129,7 @@ var troubles = []string{"faults", "faults", "SIGKILL at a call",
 // run runs the command with a trouble, or with none, and waits for all that it started.
 func (w *world) run(trouble string, args ...string) []*ended {
 	env, results := w.env(), []*ended{{}}
+	w.breakPrograms(trouble)
 	switch trouble {
 	case "full disk":
 		env = append(env, fmt.Sprint("FILE_LIMIT=", 1<<w.random.IntN(14)))
