@@ -31,8 +31,10 @@ func label(r Request) string {
 	if len(target) > 30 || beyondBMP.MatchString(target) {
 		target = fmt.Sprintf("%.13s…%.8x", beyondBMP.ReplaceAllString(target, "?"), sha256.Sum256([]byte(target)))
 	}
-	return fmt.Sprintf(" [#%d into %s]", r.Number, target)
+	return labelStart(r.Number) + target + "]"
 }
+
+func labelStart(number int) string { return fmt.Sprintf(" [#%d into ", number) }
 
 // of returns the status as it is written for the request.
 func (s status) of(r Request) status {
@@ -69,8 +71,8 @@ func (c *Client) holders(ctx context.Context, commit string) ([]Request, error) 
 }
 
 // conclude writes the verdict on the request me, as far as the others with the same head let it stand.
-// If shown is set, a status in that state is there already.
-func (c *Client) conclude(ctx context.Context, commit string, me Request, own status, shown string) error {
+// If shown has a state, it is the commit's status, and is replaced only by one that means something else.
+func (c *Client) conclude(ctx context.Context, commit string, me Request, own, shown status) error {
 	holders, err := c.holders(ctx, commit)
 	if err != nil && own.state == success {
 		return fmt.Errorf("cannot tell whether another request has this commit: %w", err)
@@ -89,7 +91,7 @@ func (c *Client) conclude(ctx context.Context, commit string, me Request, own st
 			}
 		}
 		next := combine(me, own, holders, history)
-		if next == written || written.state == "" && next.state == shown {
+		if next == written || written.state == "" && (next.state == shown.state || next.text == shown.text) {
 			break
 		} else if err := c.write(ctx, commit, next); err != nil {
 			return err
@@ -124,76 +126,4 @@ func combine(me Request, own status, holders []Request, history []status) status
 		}
 	}
 	return own.of(me)
-}
-
-// Verdict says what the forge shows of a review of a request's head against its target.
-type Verdict int
-
-// The verdicts. A review that did not finish has one too, as its status fails.
-const (
-	// Unreviewed is a head with no status. One that is Outdated has only those of another target or request.
-	Unreviewed Verdict = iota
-	Outdated
-	// Begun is a pending status of the last ten minutes, and Stalled an older one.
-	Begun
-	Stalled
-	Reached
-)
-
-// Settle returns the verdict on the request as it was read. If there is one, it also brings the commit's status into
-// line with it, since another request with that head may have gone, or this one come back to an earlier target.
-func (c *Client) Settle(ctx context.Context, request Request) (Verdict, error) {
-	history, err := c.history(ctx, request.Head)
-	if err != nil || len(history) == 0 {
-		return Unreviewed, err
-	}
-	own, newest := claim(history, request), history[0]
-	switch {
-	case own.state == "" && newest.state != pending && !anyLabel.MatchString(newest.text):
-		// The first release wrote no label, but its summary names the target.
-		s, err := c.summary(ctx)
-		if err != nil || s.marker.Commit != request.Head || s.marker.Target != request.Target {
-			return Outdated, err
-		}
-		return Reached, nil
-	case own.state == "":
-		return Outdated, nil
-	case own.state == pending && c.api.Now().Sub(own.at) < 10*time.Minute:
-		return Begun, nil
-	case own.state == pending:
-		return Stalled, nil
-	}
-	return Reached, c.conclude(ctx, request.Head, request, own, newest.state)
-}
-
-// Release brings the status of a head into line with the other open requests that have it. Call it for a request that
-// gets no review: one that is closed, a draft, or a fork's.
-func (c *Client) Release(ctx context.Context, head string) error {
-	holders, err := c.holders(ctx, head)
-	for _, r := range holders {
-		if r.Number != c.ref.Number && err == nil {
-			other, _ := Site{c.site}.Client(c.ref.Repo, r.Number)
-			_, err = other.Settle(ctx, r)
-		}
-	}
-	return err
-}
-
-// Vouch sets the status of a commit that a merge queue has made from the request. It passes if the request has.
-func (c *Client) Vouch(ctx context.Context, commit string) error {
-	request, err := c.read(ctx)
-	if err != nil {
-		return err
-	}
-	history, err := c.history(ctx, request.Head)
-	if err != nil {
-		return err
-	}
-	s := status{state: failure, text: "The request has not passed, so it cannot be merged from the queue."}
-	if claim(history, request).state == success {
-		s.state = success
-		s.text = fmt.Sprintf("The request passed at %.12s. The queue's merge is not reviewed again.", request.Head)
-	}
-	s.link = request.URL
-	return readOnly(c.write(ctx, commit, s.of(request)))
 }

@@ -77,7 +77,7 @@ func (c *Client) Obey(ctx context.Context, rules Rules) (orders []Order, err err
 		return nil, err
 	}
 	slices.SortStableFunc(talk, func(a, b comment) int { return a.created.Compare(b.created) })
-	answered, refusals := map[string]bool{}, map[string]int{}
+	answered, refusals, permits := map[string]bool{}, map[string]int{}, map[string]string{}
 	for _, a := range c.ours(talk, answerKind, me) {
 		answered[a.marker.ID] = true
 		refusals[a.marker.Stranger]++
@@ -89,7 +89,11 @@ func (c *Client) Obey(ctx context.Context, rules Rules) (orders []Order, err err
 			continue
 		}
 		m := marker{ID: given.key()}
-		answer := c.permit(ctx, given)
+		answer, known := permits[given.author]
+		if !known {
+			answer = c.permit(ctx, given)
+			permits[given.author] = answer
+		}
 		if answer != "" {
 			if refusals[given.author]++; refusals[given.author] > maxRefusals {
 				continue
@@ -175,7 +179,8 @@ func (c *command) run(ctx context.Context, verb string) (answer string, err erro
 		return usage, nil
 	} else if c.given.edited {
 		// Someone else may have made the edit.
-		return "Refused: this comment was edited. Post the command as a new comment.", nil
+		return "Refused: this comment was edited, or its thread resolved, before it was read. " +
+			"Post the command as a new comment.", nil
 	}
 	if c.request, err = c.read(ctx); err != nil {
 		return "", err

@@ -51,11 +51,16 @@ func (c *command) about() (f *finding.Finding, text, problem string) {
 	return &found[0], c.text, ""
 }
 
+// isDecided reports whether an earlier try has put the command on record.
+func (c *command) isDecided() bool {
+	return slices.ContainsFunc(c.summary.Decisions, func(d decision) bool { return d.Comment == c.given.key() })
+}
+
 // decide puts the decision on record, once.
 func (c *command) decide(ctx context.Context, d decision) error {
 	s := c.summary
 	d.Comment, d.Who, d.At = c.given.key(), c.given.author, c.api.Now()
-	if !slices.ContainsFunc(s.Decisions, func(old decision) bool { return old.Comment == d.Comment }) {
+	if !c.isDecided() {
 		s.Decisions = append(s.Decisions, d)
 	}
 	s.turnTo(c.request, d.At)
@@ -122,13 +127,15 @@ func (c *command) override(ctx context.Context) (string, error) {
 		return "Refused: an override needs a reason. Write `/empanel override REASON`.", nil
 	case !c.Status:
 		return "Refused: empanel sets no status here, so there is nothing to override.", nil
-	case !c.sawHead():
+	case !c.isDecided() && !c.sawHead():
 		c.summary.turnTo(c.request, c.api.Now())
 		return fmt.Sprintf("Refused: the request may have changed since you wrote this. Its head is now %.12s. "+
 			"If you mean that commit, give the command again.", head), c.save(ctx, c.summary)
 	}
 	if err := c.decide(ctx, decision{Why: why, Head: head, Target: c.request.Target}); err != nil {
 		return "", err
+	} else if _, holds := c.summary.override(head, c.request.Target); !holds {
+		return "The override was given, and has ended since, as the request has changed.", nil
 	}
 	return fmt.Sprintf("The check is overridden for commit %.12s. A push or another base branch ends the override.",
 		head), c.setStatus(ctx, head, c.summary, status{})

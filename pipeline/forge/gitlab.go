@@ -82,6 +82,14 @@ type gitlabRequest struct {
 	} `json:"head_pipeline"`
 }
 
+// pipelineOf returns the id of the request's pipeline if a status of the commit can join it, and else 0.
+func (r gitlabRequest) pipelineOf(commit string) int64 {
+	if r.Pipeline.SHA != commit || cmp.Or(r.Pipeline.Project, r.Target) != r.Target {
+		return 0
+	}
+	return r.Pipeline.ID
+}
+
 func (r gitlabRequest) request() Request {
 	repo, _, _ := strings.Cut(r.References.Full, "!")
 	return Request{
@@ -216,8 +224,8 @@ func (g gitlab) discussions(ctx context.Context, replies bool) (notes []comment,
 		for i, n := range d.Notes {
 			c := comment{id: n.ID, author: n.Author.Username, authorID: n.Author.ID, body: n.Body, created: n.Created,
 				thread: d.ID, resolved: n.Resolved, resolver: n.ResolvedBy.Username}
-			// Resolving a thread updates its comments too.
-			if c.edited = !n.Resolved && n.Updated.Sub(n.Created) > time.Second; !d.Alone {
+			// Resolving a thread updates its comments too, and cannot be told from an edit.
+			if c.edited = n.Updated.Sub(n.Created) > time.Second; !d.Alone {
 				c.topic = d.ID
 			}
 			if !n.System && (i == 0 || replies) {
@@ -313,7 +321,7 @@ func (g gitlab) status(ctx context.Context, commit string, s status) error {
 	switch err := g.api.Do(ctx, http.MethodGet, g.path(""), nil, &r); {
 	case err != nil && s.state == success:
 		return err
-	case r.Pipeline.SHA == commit && cmp.Or(r.Pipeline.Project, r.Target) == r.Target:
+	case r.pipelineOf(commit) != 0:
 		body["pipeline_id"] = r.Pipeline.ID
 	case r.Source != r.Target:
 		body["ref"] = fmt.Sprintf("refs/merge-requests/%d/head", g.ref.Number)
@@ -335,12 +343,18 @@ func (g gitlab) statuses(ctx context.Context, commit string) (all []status, err 
 		Link                      string    `json:"target_url"`
 		At                        time.Time `json:"created_at"`
 		Author                    gitlabUser
+		Pipeline                  int64 `json:"pipeline_id"`
 	}](ctx, g.api, g.project()+"/repository/commits/"+url.PathEscape(commit)+"/statuses?all=true")
+	var r gitlabRequest
+	if err == nil && len(found) > 0 {
+		err = g.api.Do(ctx, http.MethodGet, g.path(""), nil, &r)
+	}
 	for _, s := range found {
 		if s.Status != success && s.Status != pending {
 			s.Status = failure
 		}
-		all = append(all, status{s.Status, s.Description, s.Link, s.ID, s.Name, s.Author.Username, s.At})
+		elsewhere := s.Pipeline != 0 && cmp.Or(r.pipelineOf(commit), s.Pipeline) != s.Pipeline
+		all = append(all, status{s.Status, s.Description, s.Link, s.ID, s.Name, s.Author.Username, s.At, elsewhere})
 	}
 	return all, err
 }

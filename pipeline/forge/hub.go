@@ -223,7 +223,7 @@ func (h hub) statuses(ctx context.Context, commit string) (all []status, err err
 	}](ctx, h.api, h.path("/commits/%s/statuses", url.PathEscape(commit)))
 	for _, s := range found {
 		state := cmp.Or(s.State, s.Status)
-		all = append(all, status{state, s.Description, s.Link, s.ID, s.Context, s.Creator.Login, s.At})
+		all = append(all, status{state, s.Description, s.Link, s.ID, s.Context, s.Creator.Login, s.At, false})
 	}
 	return all, err
 }

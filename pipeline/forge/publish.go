@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -182,12 +183,18 @@ func (p *publisher) comment(ctx context.Context) error {
 }
 
 func (p *publisher) summarize(ctx context.Context) error {
-	if err := p.checkHead(ctx); err != nil {
-		return err
+	moved := p.checkHead(ctx)
+	if moved != nil && (!errors.Is(moved, ErrMoved) || len(p.own) == 0) {
+		return moved
 	}
 	s, err := p.summary(ctx)
 	if err != nil {
 		return err
+	} else if moved != nil {
+		// People have seen the threads, so only a recheck may close them.
+		s.turnTo(p.now, p.api.Now())
+		s.keep(p.result)
+		return cmp.Or(p.save(ctx, s), moved)
 	}
 	commented := map[string]bool{}
 	for id := range p.own {

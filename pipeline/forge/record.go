@@ -119,6 +119,14 @@ func (r *record) add(result *pipeline.Result) {
 	r.Accounts.add(result)
 }
 
+// keep takes in only the open findings of a review that has come too late.
+func (r *record) keep(result *pipeline.Result) {
+	late := twin.Of[*run.Result](result)
+	late.Fixed = nil
+	r.Past.Findings = r.Past.After(late).Findings
+	r.Accounts.add(result)
+}
+
 // dismissal returns the one that was given in the request for a finding.
 func (r *record) dismissal(f finding.Finding) (finding.Finding, bool) {
 	if i := slices.IndexFunc(r.Past.Dismissed, f.Same); i >= 0 {

@@ -115,7 +115,12 @@ func adviceOn(f pipeline.Execution) string {
 }
 
 // private matches addresses and absolute paths, which belong to the operator's network and machines.
-var private = regexp.MustCompile(`[a-z][a-z0-9+.-]*://\S+|\b\d{1,3}(\.\d{1,3}){3}(:\d+)?|\B/[\w.@-]+/[^\s:"']*`)
+var private = regexp.MustCompile(strings.Join([]string{
+	`[a-z][a-z0-9+.-]*://\S+`,
+	`\b(dial (tcp|udp)|lookup|host:)( \S*[.:\]]\S*)+( on \S+)?`,
+	`\b\d{1,3}(\.\d{1,3}){3}(:\d+)?`,
+	`\B/[\w.@-]+/[^\s:"']*`,
+}, "|"))
 
 // public is an error as anyone who can see the request may read it.
 func public(text string) string {

@@ -30,19 +30,39 @@ type status struct {
 	id            int64
 	name, creator string
 	at            time.Time
+	// elsewhere says that it is part of another pipeline than the request's present one.
+	elsewhere bool
 }
 
 // SetPending says in the commit's status that its review has begun.
 func (c *Client) SetPending(ctx context.Context, commit string) error {
 	s, _ := c.summary(ctx) // It can only add a link or an override.
-	return c.setStatus(ctx, commit, s, status{state: pending, text: "The review is running."})
+	if err := c.setStatus(ctx, commit, s, status{state: pending, text: "The review is running."}); err != nil {
+		return err
+	}
+	if s.Head != "" && s.Head != commit {
+		// The request may have been holding back another with its last head. If this fails, that one stays held.
+		if history, err := c.history(ctx, s.Head); err == nil {
+			_, _ = c.settleOthers(ctx, s.Head, history)
+		}
+	}
+	return nil
 }
 
 // SetFailed says in the commit's status why its review gave no result, or could not be published.
 func (c *Client) SetFailed(ctx context.Context, commit, why string) error {
-	s, _ := c.summary(ctx)
-	why = strings.Join(strings.Fields(pipeline.Mask(why)), " ")
-	return c.setStatus(ctx, commit, s, status{state: failure, text: "The review did not finish: " + report.Line(why)})
+	s, unread := c.summary(ctx)
+	own := status{state: failure, text: "The review did not finish: " + report.Line(public(why))}
+	return cmp.Or(c.setStatus(ctx, commit, s, own), c.undecided(unread))
+}
+
+// undecided gives an error for a failing status that another try may find to be dismissed or overridden.
+func (c *Client) undecided(unread error) error {
+	if refusal, ok := errors.AsType[*rest.Refusal](unread); ok && refusal.Limited || errors.Is(unread, rest.ErrUnsure) {
+		return fmt.Errorf("the status fails, but the dismissals and overrides on %s could not be read: %w", c.ref,
+			unread)
+	}
+	return nil
 }
 
 // SetStatus sets the status of the result's head commit. It fails for a result that is unfinished or
@@ -66,8 +86,8 @@ func (c *Client) SetStatus(ctx context.Context, result *pipeline.Result, failOn 
 		s.Notice = "" // An empty review is not published, which would have done this.
 		return c.save(ctx, s)
 	}
-	if own.state == failure && errors.Is(unread, rest.ErrUnsure) {
-		return fmt.Errorf("the status fails, as the dismissals on %s cannot be read: %w", c.ref, unread)
+	if own.state == failure {
+		return c.undecided(unread)
 	}
 	return nil
 }
@@ -112,7 +132,7 @@ func (c *Client) setStatus(ctx context.Context, commit string, s *summary, own s
 	if own.state == pending {
 		return c.write(ctx, commit, own.of(me))
 	}
-	return c.conclude(ctx, commit, me, own, "")
+	return c.conclude(ctx, commit, me, own, status{})
 }
 
 func (c *Client) write(ctx context.Context, commit string, s status) error {

@@ -24,9 +24,9 @@ type Webhook struct {
 	Commanded bool
 	// Queued says that Head is a commit that a merge queue has made from the request.
 	Queued bool
-	// BranchGone says that a branch was deleted, which can give any request of the repository another target.
-	// There is then no Number or Head.
-	BranchGone bool
+	// Unsettled says that any request of the repository, or any with Head if that is set, may have lost its verdict:
+	// a branch was deleted, or a pipeline began that lacks the status. There is then no Number.
+	Unsettled bool
 }
 
 // ReadWebhook reads a webhook that a forge of this kind sent, or returns [ErrUnsigned] if it does not prove to know
@@ -108,7 +108,7 @@ func hubWebhook(isDraft func(title string) bool) func(http.Header, []byte) (Webh
 		w := Webhook{Repo: event.Repository.Name, Number: event.number()}
 		switch changes := event.Changes; {
 		case name == "delete":
-			w.BranchGone = event.RefType == "branch"
+			w.Unsettled = event.RefType == "branch"
 		case name == "merge_group":
 			w.Head, w.Queued = event.Group.SHA, event.Action == "checks_requested"
 		case name != "pull_request" && event.Action == "reviewed": // Gitea does not send a review's comments.
@@ -125,13 +125,13 @@ func hubWebhook(isDraft func(title string) bool) func(http.Header, []byte) (Webh
 				"opened", "reopened", "synchronize", "synchronized", "ready_for_review", "converted_to_draft", "closed",
 			}, event.Action), err
 		}
-		return w, w.BranchGone || w.Queued || w.Commanded, err
+		return w, w.Unsettled || w.Queued || w.Commanded, err
 	}
 }
 
 func gitlabWebhook(header http.Header, body []byte) (Webhook, bool, error) {
 	name := header.Get("X-Gitlab-Event")
-	if name != "Merge Request Hook" && name != "Note Hook" {
+	if name != "Merge Request Hook" && name != "Note Hook" && name != "Pipeline Hook" {
 		return Webhook{}, false, nil
 	}
 	var event struct {
@@ -141,10 +141,10 @@ func gitlabWebhook(header http.Header, body []byte) (Webhook, bool, error) {
 		Request struct {
 			IID            int
 			Action, OldRev string
-			Note           string
-			Last           struct{ ID string } `json:"last_commit"`
+			// These are a note's and a pipeline's.
+			Note, SHA, Status string
+			Last              struct{ ID string } `json:"last_commit"`
 		} `json:"object_attributes"`
-		// In a note's event, the attributes are the note's.
 		Noted   struct{ IID int } `json:"merge_request"`
 		Changes struct {
 			Draft  *struct{}
@@ -153,7 +153,10 @@ func gitlabWebhook(header http.Header, body []byte) (Webhook, bool, error) {
 	}
 	err := json.Unmarshal(body, &event)
 	request := event.Request
-	if name != "Merge Request Hook" {
+	if name == "Pipeline Hook" {
+		begins := request.Status == "pending" || request.Status == "running"
+		return Webhook{Repo: event.Project.Path, Head: request.SHA, Unsettled: begins}, begins, err
+	} else if name == "Note Hook" {
 		w := Webhook{Repo: event.Project.Path, Number: event.Noted.IID}
 		w.Commanded = w.Number > 0 && request.Action != "update" && commandStart.MatchString(request.Note)
 		return w, w.Commanded, err

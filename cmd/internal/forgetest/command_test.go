@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -261,5 +262,42 @@ func TestEachFindingHasOneFate(t *testing.T) {
 		if dismissed := tallies(0, request)[""].Dismissed; open != 1 || overridden != 1 || dismissed != 1 {
 			l.Error(open, overridden, dismissed)
 		}
+	})
+}
+
+func TestAFindingWhoseThreadWasPostedIsRememberedThoughTheRequestMoved(t *testing.T) {
+	each(t, func(l *lab) {
+		l.begin()
+		push := sync.OnceFunc(func() { l.Push(map[string]string{"b.go": "b\n"}) })
+		l.intercept(func(w http.ResponseWriter, r *http.Request, serve http.Handler) {
+			if serve.ServeHTTP(w, r); writes(r) {
+				push()
+			}
+		})
+		_, moved := l.Publish(l.Context(), l.result(finding("one", 5)))
+		if past, err := l.Recall(l.Context(), true); !errors.Is(moved, forge.ErrMoved) || err != nil || past == nil ||
+			strings.Contains(l.State().Notes()[0].Body, "Review complete") {
+			l.Error(moved, err, l.State().Notes())
+		}
+	})
+}
+
+func TestAnOverrideWhoseAnswerFailedIsAnsweredAsGiven(t *testing.T) {
+	each(t, func(l *lab) {
+		l.Set(func(s *forgetest.State) { s.Updated = s.Updated.Add(-time.Hour) })
+		l.Say(forgetest.Comment{Author: forgetest.Writer, Body: "/empanel override Fine.", Age: time.Minute})
+		l.intercept(func(w http.ResponseWriter, r *http.Request, serve http.Handler) {
+			if writes(r) && len(l.State().Statuses) > 0 {
+				w.WriteHeader(http.StatusConflict)
+			} else {
+				serve.ServeHTTP(w, r)
+			}
+		})
+		_, first := l.Obey(l.Context(), rules)
+		l.intercept(nil)
+		if _, err := l.Obey(l.Context(), rules); first == nil || err != nil {
+			l.Fatal(first, err)
+		}
+		l.has(l.State().Comments[2].Body, "is overridden")
 	})
 }

@@ -79,8 +79,10 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 		})
 		page(w, r, found, func(i int) object {
 			st := state.Statuses[i]
-			return object{"id": i + 1, "name": st.Name, "status": st.State, "description": st.Description,
-				"target_url": st.Link, "created_at": state.Updated, "author": object{"username": s.Me}}
+			pipeline, _ := strconv.Atoi(st.Pipeline)
+			return object{"id": i + 1, "pipeline_id": cmp.Or(pipeline, 1), "name": st.Name, "status": st.State,
+				"description": st.Description,
+				"target_url":  st.Link, "created_at": state.Updated, "author": object{"username": s.Me}}
 		})
 	})
 	mux.HandleFunc("GET "+request+"/diffs", func(w http.ResponseWriter, r *http.Request) {
@@ -143,7 +145,9 @@ func (s *Server) gitlab(mux *http.ServeMux) {
 			return 400, refusal{"state does not have a valid value"}
 		case state.Fork && in.Ref == "" && in.Pipeline == "":
 			return 404, refusal{"404 References for commit Not Found"}
-		case in.State == "pending" && last >= 0 && state.Statuses[last].State == "pending":
+		case in.State == "pending" && last >= 0 && state.Statuses[last].State == "pending" &&
+			state.Statuses[last].Commit == r.PathValue("sha") &&
+			state.Statuses[last].Pipeline == cmp.Or(string(in.Pipeline), in.Ref):
 			return 400, refusal{"Cannot transition status via :enqueue from :pending"}
 		default:
 			state.Statuses = append(state.Statuses,

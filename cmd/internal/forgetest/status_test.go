@@ -256,3 +256,68 @@ func TestGitLabsStatusJoinsTheRequestsPipelineAndFollowsARename(t *testing.T) {
 		}
 	})
 }
+
+func TestARequestThatGetsNoReviewKeepsNoPassThatIsNotItsOwn(t *testing.T) {
+	each(t, func(l *lab) {
+		l.Set(func(s *forgetest.State) { s.Fork, s.Target = true, "scratch" })
+		l.must(errors.Join(l.SetStatus(l.Context(), l.result(), sdk.High), l.Release(l.Context(), l.head)))
+		l.shows("success")
+		l.Set(func(s *forgetest.State) { s.Target = "" })
+		l.must(errors.Join(l.Release(l.Context(), l.head), l.Release(l.Context(), l.head)))
+		if l.shows("failure", "Not reviewed", "into main"); len(l.State().Statuses) != 2 {
+			l.Error(l.State().Statuses)
+		}
+	})
+}
+
+func TestAPushReleasesTheRequestThatWasHeldAndAHoldIsWrittenOnce(t *testing.T) {
+	each(t, func(l *lab) {
+		ctx, shared := l.Context(), l.head
+		l.begin()
+		l.publish(l.result(), forge.Published{})
+		other, request := l.sibling("stack")
+		l.must(other.SetStatus(ctx, l.result(), sdk.High))
+		if _, err := other.Settle(ctx, request); err != nil || len(l.State().Statuses) != 1 {
+			l.Error(err, l.State().Statuses)
+		}
+		l.must(l.SetPending(ctx, l.Push(map[string]string{"b.go": "b\n"})))
+		if l.shows("success", "[#8 into stack]").Commit != shared {
+			l.Error(l.State().Statuses)
+		}
+	})
+}
+
+func TestANewPipelineOnGitLabGetsTheStatusToo(t *testing.T) {
+	each(t, func(l *lab) {
+		if l.ref.Kind != forge.GitLab {
+			return
+		}
+		request := l.begin()
+		for n, set := range []func() error{
+			func() error { return l.SetPending(l.Context(), l.head) },
+			func() error { return l.SetFailed(l.Context(), l.head, "why") },
+		} {
+			l.must(set())
+			l.Set(func(s *forgetest.State) { s.Pipeline = 31 + n })
+			for range 2 {
+				_, err := l.Settle(l.Context(), request)
+				l.must(err)
+			}
+		}
+		if got := l.State().States(); got != "pending pending failed failed" || l.shows("failure").Pipeline != "32" {
+			l.Error(l.State().Statuses)
+		}
+	})
+}
+
+func TestAStatusNamesNoAddressOfTheOperators(t *testing.T) {
+	each(t, func(l *lab) {
+		l.must(l.SetFailed(l.Context(), l.head,
+			"http://git.corp/a: dial tcp: lookup llm.corp on [fd00::53]:53: no such host; "+
+				"dial tcp [fd00::1]:80: refused"))
+		if text := l.shows("failure", "no such host", "refused").Description; strings.Contains(text, "corp") ||
+			strings.Contains(text, "fd00") {
+			l.Error(text)
+		}
+	})
+}

@@ -87,7 +87,10 @@ func (a *activities) Look(ctx context.Context, s subject) (string, error) {
 // Pin fixes what is to be reviewed, if anything, and shows on the request that it has no verdict yet.
 func (a *activities) Pin(ctx context.Context, o order) (*job, error) {
 	c, request, wanted, err := a.read(ctx, o.Pull, o.Asked)
-	if err != nil || !wanted || request.Head == o.Reviewed && cmp.Or(o.Against, request.Target) == request.Target {
+	if err != nil || !wanted {
+		return nil, err
+	}
+	if !o.Asked && request.Head == o.Reviewed && cmp.Or(o.Against, request.Target) == request.Target {
 		return nil, err
 	}
 	j := a.jobOf(o.Pull, request)

@@ -108,7 +108,7 @@ type job struct {
 // Submit hands a delivery to the workers. It returns false if the id was submitted before.
 func Submit(ctx context.Context, c client.Client, queue, id string, d Delivery) (bool, error) {
 	if d.Number == 0 {
-		return startOnce(ctx, c, queue, "sweep:"+d.String()+"/"+id, sweepWorkflow, d.Pull)
+		return startOnce(ctx, c, queue, "sweep:"+d.String()+"/"+id, sweepWorkflow, d)
 	}
 	return startOnce(ctx, c, queue, "delivery:"+d.String()+"/"+id, deliveryWorkflow, d)
 }

@@ -29,7 +29,8 @@ func (o Options) schedule(ctx context.Context) error {
 	for _, name := range o.Settings.Names() {
 		id, every := "sweep:"+name, *o.Settings.Forges[name].SweepEvery
 		spec := client.ScheduleSpec{Intervals: []client.ScheduleIntervalSpec{{Every: every}}}
-		action := &client.ScheduleWorkflowAction{ID: id, Workflow: sweepWorkflow, Args: []any{Pull{Forge: name}},
+		action := &client.ScheduleWorkflowAction{ID: id, Workflow: sweepWorkflow,
+			Args:      []any{Delivery{Pull: Pull{Forge: name}}},
 			TaskQueue: o.Queue, WorkflowRunTimeout: time.Hour}
 		handle := o.Temporal.ScheduleClient().GetHandle(ctx, id)
 		if every == 0 {
@@ -57,9 +58,9 @@ func (o Options) schedule(ctx context.Context) error {
 	return nil
 }
 
-// sweep is a sweep's workflow. With a Repo, a branch of that repository was just deleted, and the forge is about to
-// move its requests.
-func sweep(ctx workflow.Context, of Pull) error {
+// sweep is a sweep's workflow. With a Repo, a webhook has said that its requests are unsettled, which the
+// forge's API may show only a little later.
+func sweep(ctx workflow.Context, of Delivery) error {
 	ctx = workflow.WithActivityOptions(ctx, workflow.ActivityOptions{
 		StartToCloseTimeout: time.Hour, HeartbeatTimeout: 20 * time.Second, RetryPolicy: tries(2)})
 	err := workflow.ExecuteActivity(ctx, do.Sweep, of).Get(ctx, nil)
@@ -76,7 +77,7 @@ func sweep(ctx workflow.Context, of Pull) error {
 
 // Sweep looks at the open requests of one repository or, with no Repo, of all. It leaves half of a token's rate
 // limit to the reviews. What it does not reach may come first the next time.
-func (a *activities) Sweep(ctx context.Context, of Pull) (err error) {
+func (a *activities) Sweep(ctx context.Context, of Delivery) (err error) {
 	defer heartbeat(ctx, nil)()
 	repos := []string{of.Repo}
 	if of.Repo == "" {
@@ -97,7 +98,8 @@ func (a *activities) Sweep(ctx context.Context, of Pull) (err error) {
 	return err
 }
 
-func (a *activities) sweepRepo(ctx context.Context, site forge.Site, p Pull, left *int) error {
+func (a *activities) sweepRepo(ctx context.Context, site forge.Site, of Delivery, left *int) error {
+	p := of.Pull
 	open, err := site.Requests(ctx, p.Repo, time.Time{}, false)
 	if err != nil {
 		return err
@@ -114,9 +116,9 @@ func (a *activities) sweepRepo(ctx context.Context, site forge.Site, p Pull, lef
 	for _, r := range open {
 		p.Number = r.Number
 		stamp := fmt.Sprintf("%.12x", sha256.Sum256(fmt.Append(nil, r.Number, r.Head, r.Target, r.Updated.Unix())))
-		if alone := sharers[r.Head] == 1; before[stamp] && alone {
+		if alone := sharers[r.Head] == 1; before[stamp] && alone && r.Head != of.Head {
 			settled[stamp] = true
-		} else if f.Wants(r) && *left > 0 && !site.Scarce() {
+		} else if (f.Drafts || !r.Draft) && *left > 0 && !site.Scarce() {
 			done, requestErr := a.sweepRequest(ctx, p, r, stamp, left)
 			settled[stamp], err = done && alone, errors.Join(err, requestErr)
 		}
@@ -129,6 +131,10 @@ func (a *activities) sweepRequest(ctx context.Context, p Pull, r forge.Request, 
 	c, err := a.client(p)
 	if err != nil {
 		return false, err
+	}
+	if !a.Settings.Forges[p.Forge].Wants(r) {
+		err := c.Release(ctx, r.Head)
+		return err == nil, err
 	}
 	switch verdict, err := c.Settle(ctx, r); {
 	case err != nil, verdict == forge.Begun:

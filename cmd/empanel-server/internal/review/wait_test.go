@@ -121,3 +121,24 @@ func TestATargetThatChangesWithNoWebhookGetsAnotherReview(t *testing.T) {
 	_, err := l.run()
 	equal(t, []any{workflow.IsContinueAsNewError(err), l.forge()}, []any{true, "0 pending failure"})
 }
+
+func TestAReviewThatIsAskedForDuringOneOfAPartFollowsIt(t *testing.T) {
+	var l *lab
+	looked := make(chan struct{})
+	l = newLab(t, "", func(r mockmodel.Request) mockmodel.Reply {
+		if r.Task.Kind == "summary" {
+			l.SignalWorkflow(newsSignal, Delivery{Pull: l.delivery.Pull, Head: l.delivery.Head, Asked: true})
+			<-looked
+		}
+		return finds(r)
+	})
+	l.SetOnActivityCompletedListener(func(info *activity.Info, _ converter.EncodedValue, _ error) {
+		if info.ActivityType.Name == "Look" {
+			close(looked)
+		}
+	})
+	must(must(l.client(l.delivery.Pull)).Publish(t.Context(),
+		&pipeline.Result{Status: pipeline.Complete, Change: pipeline.Change{HeadCommit: l.delivery.Head}}))
+	_, err := l.run()
+	equal(t, []any{workflow.IsContinueAsNewError(err), l.forge()}, []any{true, "2 pending success"})
+}

@@ -84,7 +84,7 @@ func (r *run) catchUp(ctx workflow.Context) {
 // follow leaves the delivery to the next review.
 func (r *run) follow(d Delivery) {
 	r.again, r.Head, r.Asked, r.Fresh = true, d.Head, r.Asked || d.Asked, d.Fresh
-	if d.Retargeted || d.Asked {
+	if d.Retargeted {
 		r.Reviewed = ""
 	}
 }
@@ -92,7 +92,7 @@ func (r *run) follow(d Delivery) {
 // obey takes the commands. If the forge stays away they get no answer, which shows that they were not taken.
 func (r *run) obey(ctx workflow.Context) {
 	r.commanded = false
-	if err := r.write(workflow.WithRetryPolicy(talk(ctx), *tries(8)), do.Obey, r.Pull); err != nil {
+	if err := r.write(talk(ctx), do.Obey, r.Pull); err != nil {
 		workflow.GetLogger(ctx).Error("commands were not taken", "error", err)
 	}
 }
@@ -208,6 +208,8 @@ func (r *run) weigh(ctx workflow.Context, d Delivery) error {
 		r.follow(d)
 		return errSuperseded
 	}
-	r.hurry = r.hurry || d.Asked
+	if r.hurry = r.hurry || d.Asked; d.Asked && !r.job.Asked && r.job.Past != nil {
+		r.follow(d) // This review may be of only a part of the change.
+	}
 	return nil
 }

@@ -80,11 +80,11 @@ func (h Handler) answer(w http.ResponseWriter, r *http.Request) answer {
 	d := review.Delivery{Head: hook.Head, Retargeted: hook.Retargeted, Commanded: hook.Commanded, Queued: hook.Queued}
 	d.Forge, d.Repo, d.Number = name, hook.Repo, hook.Number
 	ref := f.Ref(d.Repo, d.Number)
-	if hook.BranchGone {
+	if hook.Unsettled {
 		d.Number, ref.Number = 0, 1
 	}
 	_, err = forge.New(ref, forge.Options{})
-	if err != nil || !commitID.MatchString(d.Head) && !hook.Commanded && !hook.BranchGone {
+	if err != nil || !commitID.MatchString(d.Head) && (d.Head != "" || !hook.Commanded && !hook.Unsettled) {
 		return answer{http.StatusBadRequest, "malformed", "the event names no repository, pull request or commit"}
 	}
 	if !f.Lists(d.Repo) {
