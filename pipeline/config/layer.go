@@ -39,7 +39,7 @@ const (
 	pipelineFolder = ".empanel"
 	// provingPreset is the one preset that runs a model's code.
 	provingPreset = "deep"
-	inBase        = " (in the base commit)"
+	inBase        = " (as it is before the change)"
 )
 
 // open reads a file as a layer. It returns an error only when the file is missing.

@@ -138,7 +138,7 @@ func TestAReviewIsPublishedWithTheRepositorysPromptAndTheOperatorsModel(t *testi
 	equal(t, []any{l.forge(), call.Model, strings.Contains(call.Text(), "Mind the money."),
 		strings.Contains(call.Text(), forgetest.Description)}, []any{"2 pending success", "scripted", true, true})
 	equal(t, result.Notes,
-		[]string{".empanel.yaml (in the base commit): model: ignored, as only the server's config may set it"})
+		[]string{".empanel.yaml (as it is before the change): model: ignored, as only the server's config may set it"})
 }
 
 func TestAFailedUnitIsAValue(t *testing.T) {
@@ -385,7 +385,7 @@ func TestStagesThatUsersWriteRunOnTheServer(t *testing.T) {
 	equal(t, []any{l.forge(), result.Stages[2].Members[0].State, strings.Contains(call.Text(), ticket[:119999])},
 		[]any{"2 pending success", pipeline.Completed, true})
 	equal(t, result.Notes,
-		[]string{".empanel.yaml (in the base commit): stages: ignored, as only the server's config may set it"})
+		[]string{".empanel.yaml (as it is before the change): stages: ignored, as only the server's config may set it"})
 }
 
 func TestAStepHoldsOneCopyOfTheContext(t *testing.T) {
