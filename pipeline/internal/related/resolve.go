@@ -166,8 +166,14 @@ const (
 
 // holders returns the files in which to look for a name that is used or defined in a folder.
 func (c *Code) holders(name string, from *source) []*source {
-	common := c.common(name)
-	return slices.DeleteFunc(slices.Clone(c.files[name]), func(s *source) bool {
+	common, files := c.common(name), c.files[name]
+	if common && from.dir != "." { // They are sorted, and "0" comes next after a slash.
+		byPath := func(s *source, path string) int { return strings.Compare(s.path, path) }
+		first, _ := slices.BinarySearchFunc(files, from.dir+"/", byPath)
+		end, _ := slices.BinarySearchFunc(files, from.dir+"0", byPath)
+		files = files[first:end]
+	}
+	return slices.DeleteFunc(slices.Clone(files), func(s *source) bool {
 		return s.language != from.language || common && s.dir != from.dir
 	})
 }
