@@ -58,7 +58,7 @@ func TestAGateReviewsANewVendoredFileAndUTF16(t *testing.T) {
 		Severity: sdk.High, Confidence: 90,
 	}}})
 	result := l.complete(asGate)
-	l.contains(l.seen("review", "")[0].Text, "NEW = 1", "2+ wipe()", "(modified, encoding was UTF-8, is now UTF-16LE)")
+	l.contains(l.seen("review", "")[0].Text, "NEW = 1", "2+ wipe()", "(modified, encoding was UTF-8, is now UTF-16LE,")
 	l.contains(strings.Join(result.Notes, "\n"), "vendor/new.py (vendored)")
 	f := result.Findings[0]
 	l.equal([]any{f.Line, f.Anchored, f.Suggestion}, []any{2, true, ""})

@@ -2,12 +2,12 @@ package snapshot
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"unicode/utf8"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/bom"
 	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
+	"github.com/empanel-dev/empanel/pipeline/internal/notebook"
 )
 
 var (
@@ -22,8 +22,9 @@ var (
 
 // content is what the bytes of one side of a file say. It is zero for anything but a regular file.
 type content struct {
-	// text is decoded if marked names an encoding.
+	// text is decoded if marked names an encoding, and is the source of the cells if there are any.
 	text   []byte
+	cells  *notebook.Notebook
 	marked string
 	// unreadable is the reason, if any, why it is not text.
 	unreadable string
@@ -31,13 +32,35 @@ type content struct {
 	header bool
 }
 
-func (o *objects) sniff(e entry) (content, error) {
+// sizeLimit leaves a notebook room for its pictures.
+func sizeLimit(file string) int64 {
+	if notebook.Named(file) {
+		return maxNotebookBytes
+	}
+	return maxFileBytes
+}
+
+// sniff reads a file. With asNotebook, the text of one that is a notebook is its cells' source.
+func (o *objects) sniff(e entry, asNotebook bool) (content, error) {
 	if !e.regular() {
 		return content{}, nil
 	}
-	data, err := o.read(e.id, maxFileBytes)
-	if errors.Is(err, ErrTooLarge) {
+	limit := int64(maxFileBytes)
+	if asNotebook {
+		limit = maxNotebookBytes
+	}
+	data, err := o.read(e.id, limit)
+	var cells *notebook.Notebook
+	if asNotebook {
+		if cells = notebook.Parse(data); cells != nil {
+			data = cells.Text()
+		}
+	}
+	switch {
+	case errors.Is(err, ErrTooLarge) || len(data) > maxFileBytes:
 		return content{unreadable: skipTooLarge}, nil
+	case cells != nil:
+		return content{text: data, cells: cells}, nil
 	}
 	return sniff(data), err
 }
@@ -86,20 +109,9 @@ func (c content) encoding() string {
 	return "UTF-8"
 }
 
-// encodingRemark says what a diff of decoded text does not show.
-func encodingRemark(before, after content) string {
-	if from, to := before.encoding(), after.encoding(); from != to && from != "" && to != "" {
-		return "encoding was " + from + ", is now " + to
-	} else if after.marked != "" {
-		return "decoded from " + after.marked
-	}
-	return ""
-}
+// rewritten reports whether the text is not the file's own bytes.
+func (c content) rewritten() bool { return c.marked != "" || c.cells != nil }
 
-// decoded returns the entry that stands for e in a diff.
-func (s *store) decoded(ctx context.Context, e entry, c content) (_ entry, err error) {
-	if e.exists() && c.marked != "" {
-		e.id, err = s.Pipe(ctx, c.text, "hash-object", "-w", "--no-filters", "--stdin")
-	}
-	return e, err
+func sameCells(a, b content) bool {
+	return a.cells != nil && b.cells != nil && a.cells.Kernel == b.cells.Kernel && bytes.Equal(a.text, b.text)
 }

@@ -36,8 +36,8 @@ func (c change) hiddenAs(content string) string {
 // These are in lower case.
 var (
 	sourceSuffixes = strings.Fields(`.bash .bat .c .cc .cjs .clj .cmake .cmd .cpp .cs .css .cxx .dart .erl .ex .exs
-		.go .gradle .groovy .h .hpp .hs .htm .html .java .js .jsx .kt .kts .lua .m .mjs .mk .php .pl .ps1 .psm1 .py
-		.r .rb .rs .scala .sh .sql .svelte .swift .tf .toml .ts .tsx .vbs .vue .yaml .yml .zsh`)
+		.go .gradle .groovy .h .hpp .hs .htm .html .ipynb .java .js .jsx .kt .kts .lua .m .mjs .mk .php .pl .ps1 .psm1
+		.py .r .rb .rs .scala .sh .sql .svelte .swift .tf .toml .ts .tsx .vbs .vue .yaml .yml .zsh`)
 	sourceNames = strings.Fields(`dockerfile gemfile jenkinsfile makefile package.json rakefile`)
 )
 
@@ -95,6 +95,6 @@ func (j judge) standing(c change) (isNew, headerCounts bool, err error) {
 	case held.id == c.before.id:
 		return false, true, nil
 	}
-	onTip, err := j.precedent.tip.store.objects.sniff(held)
+	onTip, err := j.precedent.tip.store.objects.sniff(held, false)
 	return false, onTip.header, err
 }

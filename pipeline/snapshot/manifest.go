@@ -15,7 +15,8 @@ type change struct {
 	path, oldPath string
 	kind          string
 	before, after entry
-	skip          string // set for an untracked file that was kept out of the head
+	skip          string // set for a file of the worktree that was kept out of the head
+	tracked       bool   // set if git has that file
 }
 
 func (c change) basePath() string { return cmp.Or(c.oldPath, c.path) }
@@ -23,12 +24,12 @@ func (c change) basePath() string { return cmp.Or(c.oldPath, c.path) }
 var kinds = map[byte]string{'A': "added", 'M': "modified", 'D': "deleted", 'R': "renamed", 'T': "type_changed"}
 
 // changes lists the files that differ between two trees.
-func (s *store) changes(ctx context.Context, from, to, renames string) ([]change, error) {
+func (s *store) changes(ctx context.Context, from, to string, renames ...string) ([]change, error) {
 	if from == to {
 		return nil, nil
 	}
-	out, err := s.Run(ctx, "diff-tree", "-r", "--raw", "-z",
-		"--no-abbrev", "--ignore-submodules=none", renames, from, to, "--")
+	out, err := s.Run(ctx, slices.Concat([]string{"diff-tree", "-r", "--raw", "-z", "--no-abbrev"}, renames,
+		[]string{"--ignore-submodules=none", from, to, "--"})...)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +64,10 @@ func (s *Snapshot) list(ctx context.Context, withheld []change) error {
 	if err := s.fetchBlobs(ctx); err != nil {
 		return err
 	}
-	changes, err := s.store.changes(ctx, s.Base.id, s.Head.id, "-M")
+	changes, err := s.store.changes(ctx, s.Base.id, s.Head.id, "-M", fmt.Sprint("-l", renameLimit))
+	if err == nil {
+		changes, err = s.store.pairRenames(ctx, changes)
+	}
 	if err != nil {
 		return err
 	}
@@ -71,6 +75,13 @@ func (s *Snapshot) list(ctx context.Context, withheld []change) error {
 	// show the secret, so withheld wins.
 	byPath := map[string]change{}
 	for _, c := range slices.Concat(changes, withheld) {
+		if known, ok := byPath[c.path]; ok && c.tracked {
+			c.kind, c.oldPath, c.before = known.kind, known.oldPath, known.before
+		} else if c.skip == skipDenied {
+			if e, _ := s.Base.lookup(c.path); e.mode == modeFolder {
+				c.kind = "modified"
+			}
+		}
 		byPath[c.path] = c
 		s.Changed = append(s.Changed, c.path, c.basePath())
 	}

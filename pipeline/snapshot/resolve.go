@@ -148,7 +148,8 @@ func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string)
 	if s.Base, err = s.treeOf(s.BaseCommit); err != nil {
 		return "", err
 	}
-	if s.Tip, err = s.treeOf(s.repo.newest(ctx, tips)); err != nil {
+	s.tipCommit = s.repo.newest(ctx, tips)
+	if s.Tip, err = s.treeOf(s.tipCommit); err != nil {
 		return "", err
 	}
 	if s.BaseCommit != head {
@@ -159,10 +160,8 @@ func (s *Snapshot) resolveBase(ctx context.Context, base, headName, head string)
 
 // newest chooses between the remote and the local tip of a branch. The local one counts only if it is ahead.
 func (r *repository) newest(ctx context.Context, tips []string) string {
-	if len(tips) == 2 && tips[0] != tips[1] {
-		if _, err := r.Run(ctx, "merge-base", "--is-ancestor", tips[0], tips[1]); err == nil {
-			return tips[1]
-		}
+	if len(tips) == 2 && tips[0] != tips[1] && r.isAncestor(ctx, tips[0], tips[1]) {
+		return tips[1]
 	}
 	return tips[0]
 }

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/glob"
+	"github.com/empanel-dev/empanel/pipeline/internal/notebook"
 )
 
 const (
@@ -21,6 +22,8 @@ const (
 	skipTooLarge   = "too large (over 16 MiB)"
 	skipSecret     = "untracked and looks like a secret"
 	skipDismissals = "dismissed findings"
+	skipDenied     = "cannot be read; check its permissions"
+	skipOutputs    = "only the notebook's outputs or metadata changed"
 	skipNested     = "untracked nested repository"
 )
 
@@ -128,12 +131,13 @@ type verdict struct {
 
 // decide lets no file hide by a change to itself: a label counts only if every side that exists has one.
 func (j judge) decide(c change) (v verdict, err error) {
+	excluded := glob.Match(j.rules.Exclude, c.path) && glob.Match(j.rules.Exclude, c.basePath())
 	switch {
 	case c.skip != "":
-		return verdict{skip: c.skip}, nil
+		return verdict{skip: c.skip, hidden: j.rules.Gate && c.tracked && !excluded}, nil
 	case c.onlyDismissals():
 		return verdict{skip: skipDismissals}, nil
-	case glob.Match(j.rules.Exclude, c.path) && glob.Match(j.rules.Exclude, c.basePath()):
+	case excluded:
 		return verdict{skip: skipExcluded}, nil
 	}
 	isNew, headerCounts, err := j.standing(c)
@@ -153,11 +157,11 @@ func (j judge) decide(c change) (v verdict, err error) {
 	if labelled() {
 		return verdict{skip: v.after.label}, nil
 	}
-	if v.after.content, err = j.objects.sniff(to); err != nil {
+	if v.after.content, err = j.objects.sniff(to, notebook.Named(c.path)); err != nil {
 		return v, err
 	}
 	if v.before.content = v.after.content; from != to {
-		if v.before.content, err = j.objects.sniff(from); err != nil {
+		if v.before.content, err = j.objects.sniff(from, v.after.cells != nil); err != nil {
 			return v, err
 		}
 	}
@@ -177,8 +181,11 @@ func (j judge) decide(c change) (v verdict, err error) {
 	wasReviewed := wasText && len(v.before.text) > 0 && (included || v.before.label == "")
 	v.skip = v.after.unreadable
 	v.hidden = j.rules.Gate && v.skip != "" && (wasReviewed || isNew && looksLikeSource(c.path, v.after.text))
-	v.whole = c.kind == "unchanged" || v.before.unreadable == skipBinary || v.before.unreadable == skipTooLarge
+	v.whole = c.kind == "unchanged" || v.before.unreadable == skipBinary || v.before.unreadable == skipTooLarge ||
+		v.after.cells != nil && v.before.cells == nil
 	switch {
+	case c.kind == "modified" && c.before.mode == c.after.mode && sameCells(v.before.content, v.after.content):
+		v.skip = skipOutputs
 	case v.hidden && v.skip == skipBinary && utf8.Valid(v.after.text):
 		v.skip, v.hidden, v.whole = "", false, true
 	case v.skip == skipBinary && v.before.unreadable == "":

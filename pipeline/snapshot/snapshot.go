@@ -15,9 +15,11 @@ import (
 // The limits are listed in docs/changes.md.
 const (
 	maxFiles          = 10_000
+	maxMoved          = 50_000
 	maxUncommitted    = 50_000
 	maxDiffBytes      = 64 << 20
 	maxFileBytes      = 16 << 20
+	maxNotebookBytes  = 128 << 20
 	maxGuidelineBytes = 1 << 20
 	maxMessages       = 50
 	maxMessageBytes   = 4000
@@ -84,7 +86,8 @@ type Snapshot struct {
 	Description string
 	// BaseCommit is "" if the base is the empty tree. HeadCommit is "" unless the head is exactly a commit.
 	BaseCommit, HeadCommit string
-	Base, Head             *Tree
+	// During a merge or the like, Base also holds what the other side brings in.
+	Base, Head *Tree
 	// Tip is where a gate's rules come from: the tip of the target branch, or Base if the change has no target.
 	Tip *Tree
 	// Messages holds the newest commit messages of the range, oldest first.
@@ -99,6 +102,9 @@ type Snapshot struct {
 	ignore   []string // relative to Dir
 	manifest []change
 	whole    []change // the manifest before Target.Paths narrowed it
+
+	tipCommit  string // "" if the change has no target
+	notForGate error  // why a gate cannot judge this change, if it cannot
 
 	mu            sync.Mutex
 	plain, agents heldCopy
@@ -150,7 +156,12 @@ func (s *Snapshot) take(ctx context.Context, target Target) error {
 	if err != nil {
 		return err
 	}
-	s.Tip = cmp.Or(s.Tip, s.Base)
+	s.Tip = cmp.Or(s.Tip, s.Base) // It stays, so the other side of a merge has no say in a gate's rules.
+	if target.Commit == "" && target.Head == "" && target.Patch == nil && !target.Existing {
+		if err := s.leaveOutOtherSide(ctx, target.Staged); err != nil {
+			return err
+		}
+	}
 	if err := s.list(ctx, withheld); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ type Tree struct {
 func (t *Tree) ID() string { return t.id }
 
 // ReadFile returns a file's content, or a symlink's target text. The error is fs.ErrNotExist for a
-// path that is absent, a folder or a submodule, and [ErrTooLarge] for a file over 16 MiB.
+// path that is absent, a folder or a submodule, and [ErrTooLarge] for a file over 16 MiB, or a notebook over 128.
 func (t *Tree) ReadFile(path string) ([]byte, error) {
 	e, err := t.lookup(path)
 	return t.read(path, e, err)
@@ -32,7 +32,7 @@ func (t *Tree) read(path string, e entry, err error) ([]byte, error) {
 	}
 	var data []byte
 	if err == nil {
-		data, err = t.store.objects.read(e.id, maxFileBytes)
+		data, err = t.store.objects.read(e.id, sizeLimit(path))
 	}
 	if err != nil {
 		return nil, &fs.PathError{Op: "read", Path: path, Err: err}

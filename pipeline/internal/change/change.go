@@ -16,7 +16,8 @@ import (
 // Change is a snapshot, read under a config's rules.
 type Change struct {
 	Snapshot *snapshot.Snapshot
-	// Files is sorted by path. Other packages name a file by its index here.
+	// Files is sorted by path. Other packages name a file by its index here. Its diffs have the marks of package
+	// spell, so that shards are measured as they are sent.
 	Files []snapshot.File
 	// Context and Rules are the parts of a prompt that come before the diff; Rules by file.
 	Context []prompt.Block
@@ -50,6 +51,7 @@ type Instruction struct {
 
 // Read loads the diffs and the texts that go before them in a prompt.
 func Read(ctx context.Context, snap *snapshot.Snapshot, o Options) (*Change, error) {
+	o.Spell = true
 	files, err := snap.Files(ctx, o.Rules)
 	if err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -41,7 +42,7 @@ func (c *Change) Material(pieces []shard.Piece, margin int) prompt.Material {
 		switch {
 		case shown[i], file.Path == dismissed.File: // A dismissal must leave every prompt as it was.
 		case others.Len()+len(file.Path) < margin:
-			others.WriteString(file.Path + "\n")
+			others.WriteString(spell.Name(file.Path) + "\n")
 		default:
 			left++
 		}

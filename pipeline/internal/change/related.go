@@ -9,6 +9,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/internal/related"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -31,6 +32,7 @@ func (c *Change) ReadRelated(ctx context.Context, percent int) error {
 	var changed []sdk.File
 	for _, f := range c.Files {
 		if related.Reads(f.File) {
+			f.Diff = spell.Plain(f.Diff)
 			changed = append(changed, f.File)
 		}
 	}

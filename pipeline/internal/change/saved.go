@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 )
 
@@ -20,7 +21,7 @@ func (c *Change) SaveDiffs(in store.Store) (id string, err error) {
 	saved := savedDiffs{diffsVersion, map[string]string{}}
 	for _, f := range c.Files {
 		if f.Diff != "" {
-			saved.Diffs[f.Path] = c.Secrets.Diff(f.Diff)
+			saved.Diffs[f.Path] = c.Secrets.Diff(spell.Plain(f.Diff))
 		}
 	}
 	var text strings.Builder

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/secret"
@@ -44,6 +45,9 @@ func (p *Placer) Locate(f sdk.Finding) (_ sdk.Finding, found bool) {
 func (p *Placer) resolve(written string) (string, bool) {
 	if p.Exists(written) {
 		return written, true
+	}
+	if name := spell.Plain(written); name != written && p.Exists(name) {
+		return name, true
 	}
 	// A folder may be named like the value of a variable that was taken for a secret.
 	for _, value := range p.change.Secrets {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/sdk"
 	"github.com/empanel-dev/empanel/sdk/secret"
@@ -42,7 +43,9 @@ func (p *Placer) Place(written sdk.Finding) (Finding, error) {
 	f, secrets := Finding{Finding: written}, p.change.Secrets
 	f.Title, f.Body = secrets.Clip(f.Title, 500), secrets.Clip(f.Body, 16<<10)
 	f.Evidence, f.Category = secrets.Clip(f.Evidence, 4<<10), secrets.Clip(f.Category, 100)
-	if f.Suggestion = secrets.Mask(f.Suggestion); strings.Contains(f.Suggestion, secret.Mark) {
+	f.Suggestion = secrets.Mask(f.Suggestion)
+	if strings.Contains(f.Suggestion, secret.Mark) || spell.Marked(f.Suggestion) ||
+		strings.Contains(f.Suggestion, "\uFFFD") {
 		f.Suggestion = "" // Applying it would write the mark into the code.
 	}
 	f.RelatedFiles = nil
@@ -135,7 +138,7 @@ func (p *Placer) anchorOnSide(f *Finding) (quoted bool, err error) {
 		return false, err
 	}
 	ways := forms(f.Evidence)
-	f.Anchored = len(ways) == 0 && f.Line >= 1 && f.Line <= len(t.lines)
+	f.Anchored = squeeze(spell.Plain(f.Evidence)) == "" && f.Line >= 1 && f.Line <= len(t.lines)
 	for _, wanted := range ways {
 		last := min(max(f.Line, f.EndLine), len(t.lines))
 		for n := max(1, f.Line-len(wanted)+1); f.Line >= 1 && n <= last && !f.Anchored; n++ {

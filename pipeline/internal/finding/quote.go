@@ -7,6 +7,7 @@ import (
 
 	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/pipeline/internal/redact"
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 )
 
 const (
@@ -24,11 +25,16 @@ var (
 )
 
 // forms gives the ways to read a quote, each as squeezed lines: as it is, without the diff's margin or
-// backticks, its first line alone, and that without the dots that shorten it.
+// backticks, its first line alone, and that without the dots that shorten it. Each is also read with what
+// its marks stand for.
 func forms(quote string) (all [][]string) {
 	bare := diffMargin().ReplaceAllString(strings.Trim(quote, "`\n "), "")
 	first, _, _ := strings.Cut(bare, "\n")
-	for _, form := range slices.Compact([]string{quote, bare, first, elision().ReplaceAllString(first, "")}) {
+	var ways []string
+	for _, form := range []string{quote, bare, first, elision().ReplaceAllString(first, "")} {
+		ways = append(ways, form, spell.Plain(form))
+	}
+	for _, form := range slices.Compact(ways) {
 		wanted := strings.Split(strings.TrimSpace(form), "\n")
 		for i := range wanted {
 			wanted[i] = squeeze(wanted[i])

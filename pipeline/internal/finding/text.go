@@ -1,6 +1,7 @@
 package finding
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/bom"
+	"github.com/empanel-dev/empanel/pipeline/internal/notebook"
 	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
@@ -20,7 +22,7 @@ type text struct {
 	starts   []int
 	// reading gives the numbers of the lines by their text in an excerpt.
 	reading func() map[string][]int
-	// decoded says that the file is in UTF-16 or UTF-32, so that a suggestion's bytes would corrupt it.
+	// decoded says that the file is UTF-16, UTF-32 or a notebook, which a suggestion's bytes would corrupt.
 	decoded bool
 }
 
@@ -97,6 +99,11 @@ func (p *Placer) load(name, side string) (*text, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, snapshot.ErrTooLarge) {
 		return nil, err
 	}
+	if notebook.Named(name) {
+		if book := notebook.Parse(content); book != nil {
+			return cellsText(book, content, p.change.Secrets), nil
+		}
+	}
 	content, encoding := bom.Decode(content)
 	var lines []string
 	mask := p.change.Secrets.Lines()
@@ -107,6 +114,29 @@ func (p *Placer) load(name, side string) (*text, error) {
 	t.decoded = encoding != ""
 	return t, nil
 }
+
+// cellsText has a notebook's source on the lines of the file that hold it, and nothing on the others. A quote is found
+// there as the cell reads, or as the JSON does.
+func cellsText(book *notebook.Notebook, file []byte, secrets redact.Secrets) *text {
+	stored := bytes.Split(file, []byte("\n"))
+	source := make([][]string, len(stored))
+	mask := secrets.Lines()
+	for _, line := range book.Lines {
+		source[line.Number-1] = append(source[line.Number-1], mask(strings.TrimRight(line.Text, "\r")))
+	}
+	lines, searched := make([]string, len(stored)), make([]string, len(stored))
+	for i, parts := range source {
+		if lines[i] = strings.Join(parts, " "); len(parts) > 0 {
+			searched[i] = lines[i] + " " + secrets.Mask(string(stored[i][:min(len(stored[i]), maxStoredLine)]))
+		}
+	}
+	t := newText(searched)
+	t.lines, t.decoded = lines, true
+	return t
+}
+
+// maxStoredLine keeps out the pictures of a notebook that is all on one line.
+const maxStoredLine = 16 << 10
 
 // textAs is a text under the path that it has, or had before a move.
 type textAs struct {

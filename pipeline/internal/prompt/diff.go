@@ -1,10 +1,11 @@
 package prompt
 
 import (
+	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -17,7 +18,7 @@ func numbered(files []sdk.File, remarks map[string]string) string {
 	}
 	out.Grow(size)
 	for _, f := range files {
-		out.WriteString("### " + quoted(f.Path) + " (" + describe(f, remarks[f.Path]) + ")\n")
+		out.WriteString("### " + spell.Name(f.Path) + " (" + describe(f, remarks[f.Path]) + ")\n")
 		next := 0
 		for line := range f.Lines() {
 			number, mark := line.New, "  "
@@ -49,7 +50,7 @@ func describe(f sdk.File, remark string) string {
 		text = "to be reviewed whole"
 	}
 	if f.OldPath != "" {
-		text += " from " + quoted(f.OldPath)
+		text += " from " + spell.Name(f.OldPath)
 	}
 	if f.Type != "file" {
 		text += ", " + f.Type
@@ -63,10 +64,10 @@ func describe(f sdk.File, remark string) string {
 	return text
 }
 
-// quoted keeps a name with a line break in it from passing for more than a name.
-func quoted(name string) string {
-	if strings.ContainsFunc(name, unicode.IsControl) {
-		return strconv.Quote(name)
+// legend explains the marks, if the texts have any.
+func legend(texts ...string) string {
+	if slices.ContainsFunc(texts, spell.Marked) {
+		return file("marks")
 	}
-	return name
+	return ""
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/empanel-dev/empanel/configs"
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -106,7 +107,7 @@ func (p Prompt) Key() string {
 // String returns the text to send. The encoder escapes "<", so no title can end the task block.
 func (p Prompt) String() string {
 	task, _ := json.Marshal(p.Task)
-	return p.body + "<empanel-task>" + string(task) + "</empanel-task>"
+	return p.body + "<empanel-task>" + spell.JSON(string(task)) + "</empanel-task>"
 }
 
 // System returns the system prompt of a fixer, or of any other call.
@@ -155,7 +156,8 @@ func (p Prompt) among(earlier []Earlier) Prompt {
 	}
 	var list strings.Builder
 	for _, e := range earlier {
-		fmt.Fprintf(&list, "id %s, %s, %s:%d: %s\n%s\n\n", e.ID, e.State, quoted(e.Path), e.Line, e.Title, e.Text)
+		const form = "id %s, %s, %s:%d: %s\n%s\n\n"
+		fmt.Fprintf(&list, form, e.ID, e.State, spell.Name(e.Path), e.Line, e.Title, e.Text)
 	}
 	part := fenced("Findings of earlier reviews", "earlier", list.String()) + section("Repeats", file("earlier"))
 	p.Task.Earlier, p.body, p.aside = earlier, p.body+part, append(slices.Clip(p.aside), part)
@@ -190,7 +192,8 @@ func (p Prompt) ProveAgain(proofs, output string) Prompt {
 
 // Fix asks for edits to the files.
 func Fix(label, text string, files []string) Prompt {
-	return Prompt{Task: Task{Kind: "fix", Label: label, Purpose: "run", Files: files}, body: section("Your task", text)}
+	body := section("Your task", text) + legend(text)
+	return Prompt{Task: Task{Kind: "fix", Label: label, Purpose: "run", Files: files}, body: body}
 }
 
 // maxEcho bounds the earlier answer that a second try is shown. It has the whole task again.
@@ -221,7 +224,8 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 		p.Task.Candidates = append(p.Task.Candidates, taskSubject{c.ID, c.Path, c.Line, c.Title})
 		list.WriteString(c.String())
 	}
-	parts = append(parts, section("The change", file("diff")), fenced("Diff", "diff", numbered(m.Files, m.Remarks)),
+	diff := numbered(m.Files, m.Remarks)
+	parts = append(parts, section("The change", file("diff")+legend(diff, m.Others)), fenced("Diff", "diff", diff),
 		fenced("Related code, as it is after the change", "related", m.Related),
 		fenced("Also changed, and not part of this task", "files", m.Others))
 	own := fenced("A summary, which may be wrong", "summary", m.Summary) +
@@ -234,7 +238,7 @@ func compose(kind, label string, m Material, candidates []Candidate, task string
 
 // String describes the candidate without the reviewer's confidence, which would sway the verdict.
 func (c Candidate) String() string {
-	place := fmt.Sprintf("%s:%d", quoted(c.Path), c.Line)
+	place := fmt.Sprintf("%s:%d", spell.Name(c.Path), c.Line)
 	if c.Side == "old" {
 		place += " (a removed line)"
 	}
@@ -257,7 +261,7 @@ func fenced(title, name, text string) string {
 	text = strings.ToValidUTF8(strings.TrimRight(text, "\n"), "\uFFFD")
 	sum := sha256.Sum256([]byte(text))
 	tag := fmt.Sprintf("%s-%x>", name, sum[:8])
-	return "## " + quoted(title) + "\n\n<" + tag + "\n" + text + "\n</" + tag + "\n\n"
+	return "## " + spell.Name(title) + "\n\n<" + tag + "\n" + text + "\n</" + tag + "\n\n"
 }
 
 func file(name string) string {

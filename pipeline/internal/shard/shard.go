@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -185,6 +186,9 @@ func cutPoint(diff string, room int) int {
 	end += room
 	for back := 1; back < utf8.UTFMax && !utf8.RuneStart(diff[end]); back++ {
 		end--
+	}
+	if start := spell.Boundary(diff, end); start > 1 && diff[start-2] != '\n' {
+		return start // Unless that leaves the line only its margin, a mark stays whole.
 	}
 	return end
 }

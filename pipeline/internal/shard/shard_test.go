@@ -85,3 +85,12 @@ func TestRelatedFilesShareAShard(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestALongLineIsNotCutInsideAMark(t *testing.T) {
+	f := sdk.File{Diff: "@@ -0,0 +1 @@\n+" + strings.Repeat("a⟦U+202E⟧", 500) + "\n"}
+	for _, piece := range Cut(0, f, 600) {
+		if part := Slice(f, piece).Diff; strings.Count(part, "⟦") != strings.Count(part, "⟧") {
+			t.Fatalf("a piece is %q", part)
+		}
+	}
+}

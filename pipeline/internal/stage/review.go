@@ -14,6 +14,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
+	"github.com/empanel-dev/empanel/pipeline/internal/spell"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -71,6 +72,9 @@ func step(ctx context.Context, w *Work, plugin *caller.Plugin) (_ []finding.Find
 	in := sdk.Input{
 		Label: w.Label, Files: w.material(w.Unit.Pieces).Files, Summary: w.Unit.Summary,
 		Prompt: w.Brief, Options: w.Plugin.Config,
+	}
+	for i, f := range in.Files {
+		in.Files[i].Diff = spell.Plain(f.Diff) // The marks are for models.
 	}
 	for _, f := range w.Unit.Findings {
 		in.Earlier = append(in.Earlier, f.Finding)

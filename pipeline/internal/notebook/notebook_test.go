@@ -1,0 +1,33 @@
+package notebook
+
+import (
+	"slices"
+	"testing"
+)
+
+func TestEachLineOfSourceHasTheLineOfTheFile(t *testing.T) {
+	book := Parse([]byte(`{"cells": [
+		{"source": [
+			"a = ", "\"1\"\n",
+			"b\nc"], "Source": ["decoy"], "outputs": [{"source": "no"}], "cell_type": "code"},
+		{"cell_type": "markdown", "source": "decoy", "attachments": {},
+			"source": "# T\n"}],
+		"metadata": {"kernelspec": {"name": "ir"}}}`))
+	want := []Line{{2, "⟦code cell⟧"}, {3, `a = "1"`}, {4, "b"}, {4, "c"}, {6, "⟦markdown cell⟧"}, {6, "# T"}}
+	if book == nil || !slices.Equal(book.Lines, want) || book.Kernel != "ir" {
+		t.Errorf("got %+v", book)
+	}
+}
+
+func TestAnythingElseIsNoNotebook(t *testing.T) {
+	for _, text := range []string{
+		``, `[]`, `{}`, `{"cells": [`, `{"cells": []`, `{"cells": []} x`, `{"cells": [], "worksheets": []}`,
+		`{"cells": [{"cell_type": "code"}]}`, `{"cells": [{"cell_type": "code", "source": [1]}]}`,
+		`{"cells": [{"cell_type": "other", "source": ""}]}`, `{"cells": [], "x": [1,]}`,
+		`{"cells": [{"cell_type": "code", "source": "` + "\xe9" + `"}]}`,
+	} {
+		if book := Parse([]byte(text)); book != nil {
+			t.Errorf("%q gave %+v", text, book)
+		}
+	}
+}
