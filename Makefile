@@ -119,6 +119,7 @@ test-cifiles: test-ci-files
 test-ci-files:
 	.ci/tools lint cifiles
 	EMPANEL_TOOLS=$(TOOLS) go test -tags cifiles -count=1 ./examples/ci ./examples/deploy ./pipeline/report
+	go test -tags cifiles -count=1 -run CIFile ./cmd/empanel
 
 test-forges:
 	.ci/tools gitea

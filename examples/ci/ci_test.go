@@ -168,7 +168,7 @@ func TestLint(t *testing.T) {
 
 	// As a local action, its inputs and outputs are checked against the workflows' use of them.
 	write(filepath.Join(r.dir, "action.yml"), read(source, "action.yml"))
-	for _, name := range must(filepath.Glob("github-*.yml")) {
+	for _, name := range must(filepath.Glob("git[eh]*.yml")) {
 		var workflow struct {
 			On map[string]struct{ Types []string }
 		}
@@ -177,11 +177,11 @@ func TestLint(t *testing.T) {
 			t.Errorf("%s does not run again for a new base branch: %v", name, err)
 		}
 		write(filepath.Join(r.dir, ".github/workflows", name),
-			strings.ReplaceAll(read(name), "empanel-dev/empanel@main", "./"))
+			regexp.MustCompile(`\S*empanel-dev/empanel@main`).ReplaceAllString(read(name), "./"))
 	}
 	r.run(0, tool("actionlint", "actionlint"), "-shellcheck", tool("lint", "shellcheck"))
 
-	scripts := []string{gitlabScript()}
+	scripts := []string{gitlabInstall() + "\n" + strings.Join(gitlabJob().Script, "\n")}
 	for _, step := range action().Runs.Steps {
 		scripts = append(scripts, step.Run)
 	}
@@ -216,6 +216,11 @@ func TestActionBuildsAndReviews(t *testing.T) {
 	}
 	r.has(r.step(2, "review", nil), "no pull request")
 	r.has(r.step(2, "review", vars{"pr": "7", "publish": "yes"}), "true or false")
+	r.has(r.step(2, "review", vars{"pr": "7", "status": "yes"}), "status must be true or false")
+	r.has(r.step(2, "review", vars{"pr": "7", "cache": "off"}), "cache must be true or false")
+	r.has(r.step(2, "review", vars{"command": "fix"}), "review or respond")
+	r.has(r.step(2, "review", vars{"command": "respond"}), "needs the input fail-on")
+	r.has(r.step(2, "review", vars{"command": "respond", "publish": "false"}), "Leave out the input publish")
 
 	for _, inside := range []string{r.dir, filepath.Join(r.dir, "tools")} {
 		must(0, os.MkdirAll(inside, 0o755))
@@ -235,30 +240,37 @@ func TestActionInstallsAnArchiveAndQuotesInputs(t *testing.T) {
 	r.step(0, "unpack", vars{"archive": path, "sha256": strings.ToUpper(sum)})
 	r.step(0, "unpack", vars{"archive": server.URL + "/" + filepath.Base(path), "sha256": sum})
 	r.has(r.step(0, "review", vars{"pr": "7", "token": "dummy", "args": "a b/$(echo x)*"}),
-		"<--trust-base><--incremental>", "<--publish><--pr=7><a b/$(echo x)*><dummy>")
+		"<review>", "<--trust-base>", "<--incremental><--publish><--pr=7><a b/$(echo x)*><dummy>")
+	r.has(r.step(0, "review", vars{"command": "respond", "fail-on": "high", "override-by": "a, b"}),
+		"<respond>", "<--override-by=a,b><--fail-on=high>")
 }
 
-func gitlabScript() string {
-	var jobs map[string]struct {
-		Before []string `yaml:"before_script"`
-		Script []string
-	}
+type job struct {
+	Before []string `yaml:"before_script"`
+	Script []string
+}
+
+func gitlabJob() job {
+	var jobs map[string]job
 	must(0, yaml.Unmarshal([]byte(read("gitlab-ci.yml")), &jobs))
-	return strings.Join(slices.Concat(jobs["empanel"].Before, jobs["empanel"].Script), "\n")
+	return jobs["empanel-review"]
 }
 
-func TestGitLabJob(t *testing.T) {
+func gitlabInstall() string { return strings.Join(gitlabJob().Before, "\n") }
+
+// The job's script needs a forge, so it is run by the tests of cmd/empanel.
+func TestGitLabJobInstalls(t *testing.T) {
 	r := newRunner(t)
-	maps.Copy(r.env, vars{"EMPANEL_SOURCE": r.checkout(), "EMPANEL_COMMIT": "main", "CI_MERGE_REQUEST_IID": "7"})
-	// The real program takes the job's flags, and then stops at the help.
-	r.has(r.sh(0, gitlabScript()+" --help"), "empanel review [PATH...]")
+	maps.Copy(r.env, vars{"EMPANEL_SOURCE": r.checkout(), "EMPANEL_COMMIT": "main"})
+	script := gitlabInstall() + `"$tools/empanel" review --help`
+	r.has(r.sh(0, script), "empanel review [PATH...]")
 
 	r.env["EMPANEL_ARCHIVE"], r.env["EMPANEL_SHA256"] = r.release(r.standIn())
-	r.has(r.sh(0, gitlabScript()), "<review><--pr><7><--publish>")
+	r.has(r.sh(0, script), "<review>")
 	r.env["EMPANEL_SHA256"] = strings.Repeat("0", 64)
-	r.has(r.sh(1, gitlabScript()), "FAILED")
+	r.has(r.sh(1, script), "FAILED")
 	r.sh(0, "mkdir .empanel-state; echo {} >.empanel-state/x; git add .")
-	r.has(r.sh(2, gitlabScript()), "would pass for saved reviews")
+	r.has(r.sh(2, script), "would pass for saved reviews")
 }
 
 func TestHooks(t *testing.T) {
