@@ -64,3 +64,9 @@ func fixedWords(f pipeline.Finding) string {
 	}
 	return f.Title + " (" + f.Recheck + ")"
 }
+
+// lastPlace is where a fixed finding was. That its line is gone is no news.
+func lastPlace(f pipeline.Finding) string {
+	f.Anchored = true
+	return place(f)
+}

@@ -90,3 +90,15 @@ tax.py:9:1: note: LOW, new: Logs 'rate' at 1: twice (id aaaaaaaaaaaa)
 		t.Errorf("an incomplete review is not one error:\n%s", got)
 	}
 }
+
+func TestAFixedFindingWhoseLineIsGoneIsNotCalledUnconfirmed(t *testing.T) {
+	r := second()
+	r.Fixed[0].Anchored = false
+	reports := reading(t, r)
+	reports["summary"] = Summary(r, nil)
+	for format, text := range reports {
+		if !strings.Contains(text, "pay.py:7") || strings.Contains(text, "not confirmed") {
+			t.Errorf("%s:\n%.1500s", format, text)
+		}
+	}
+}

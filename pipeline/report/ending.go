@@ -18,14 +18,14 @@ func (p *page) ending(r *pipeline.Result, unfold bool) {
 	}
 	row := func(style, mark string, f pipeline.Finding, text string) {
 		fmt.Fprintf(p, "  %s  %s  %s\n", p.paint(faint, Line(f.ID)),
-			p.paint(style, fmt.Sprintf("%-*s", markWidth, Line(mark))), Line(place(f)+" "+text))
+			p.paint(style, fmt.Sprintf("%-*s", markWidth, Line(mark))), Line(text))
 	}
 	for _, f := range r.Fixed {
 		f.Recheck = redact.Clip(f.Recheck, 100) // A model's reason can fill the screen.
-		row(green, fixed, f, fixedWords(f))
+		row(green, fixed, f, lastPlace(f)+" "+fixedWords(f))
 	}
 	for _, f := range slices.Backward(r.Findings) {
-		text := f.Title
+		text := place(f) + " " + f.Title
 		if was := regrading(f, ""); was != "" && minor(f) && !unfold { // This line is all that it gets.
 			text += " (" + strings.TrimPrefix(was, "; ") + ")"
 		}

@@ -111,12 +111,6 @@ func choices(r *pipeline.Result, namesOf func(pipeline.Finding) []string) (all [
 	return all
 }
 
-// lastPlace is where a fixed finding was. That its line is gone is no news.
-func lastPlace(f pipeline.Finding) string {
-	f.Anchored = true
-	return place(f)
-}
-
 // labels puts one on each line, for the filters.
 func labels(names []string) string {
 	var lines []string

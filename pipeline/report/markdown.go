@@ -81,7 +81,7 @@ func markdownAside(title string, findings []pipeline.Finding) string {
 func markdownFixed(r *pipeline.Result) string {
 	var items []string
 	for _, f := range r.Fixed {
-		items = append(items, codeSpan(place(f))+" "+inline(fixedWords(f)))
+		items = append(items, codeSpan(lastPlace(f))+" "+inline(fixedWords(f)))
 	}
 	return folded("Fixed: "+count(len(items), "finding"), items)
 }
