@@ -54,7 +54,10 @@ func annotations(r *pipeline.Result) (all []annotation) {
 	for _, f := range r.Findings {
 		a := annotation{rule: ruleFinding, id: f.ID, severity: f.Severity, path: f.Path,
 			title: prefix + mark(f) + ": " + f.Title}
-		parts := []string{f.Body}
+		var parts []string
+		if text := explanation(f); text != "" {
+			parts = append(parts, text)
+		}
 		if f.Anchored && f.Side != "old" {
 			a.line, a.endLine, a.suggestion = f.Line, max(f.Line, f.EndLine), f.Suggestion
 		} else if f.Line > 0 {

@@ -58,7 +58,7 @@ func writeHTML(w io.Writer, r *pipeline.Result, options Options) error {
 		"estimate": estimate, "filesIn": filesIn, "place": place, "credit": credit, "count": count, "spent": Spent,
 		"elapsed": elapsed, "state": stateWords, "scripted": func() string { return scriptedNotice }, "share": share,
 		"proofOf": proofOf, "standing": standing, "stillOpen": stillOpen, "fateOf": fateOf,
-		"otherPlaces": otherPlaces, "causes": causes, "lastPlace": lastPlace,
+		"otherPlaces": otherPlaces, "causes": causes, "lastPlace": lastPlace, "explanation": explanation,
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err

@@ -88,7 +88,7 @@ func markdownFixed(r *pipeline.Result) string {
 
 // findingBlocks is all that is said of a finding below its title. The tag is as for [Comment].
 func findingBlocks(f pipeline.Finding, tag string) []string {
-	blocks := []string{paragraphs(f.Body)}
+	blocks := []string{paragraphs(explanation(f))}
 	if others := alsoAt(f, "`"); others != "" {
 		blocks = append(blocks, inline(others)+"\n\n")
 	}

@@ -168,7 +168,7 @@ func (p *page) finding(f pipeline.Finding) {
 	if len(f.Excerpt) > 0 || unplacedQuote(f) != "" {
 		p.WriteString("\n")
 	}
-	p.prose("", "  ", f.Body)
+	p.prose("", "  ", explanation(f))
 	p.prose("", "  ", alsoAt(f, ""))
 	p.prose("", "  ", stillOpen(f))
 	p.proof(f)

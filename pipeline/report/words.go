@@ -125,6 +125,14 @@ func place(f pipeline.Finding) string {
 	return fmt.Sprintf("%s:%d", f.Path, f.Line)
 }
 
+// explanation is the body without a first line that only repeats the title, as a linter's does.
+func explanation(f pipeline.Finding) string {
+	if first, rest, _ := strings.Cut(f.Body, "\n"); strings.TrimSpace(first) == f.Title {
+		return strings.TrimLeft(rest, "\r\n")
+	}
+	return f.Body
+}
+
 // unplacedQuote is the code that the reviewer quoted, for a finding that has no line to show.
 func unplacedQuote(f pipeline.Finding) string {
 	if f.Anchored {

@@ -71,3 +71,21 @@ func TestAFindingWithNoLineShowsItsQuote(t *testing.T) {
 		inOrder(t, text, "pay.py:2 (line not confirmed)", "nowhere()")
 	}
 }
+
+func TestABodyDoesNotRepeatItsTitle(t *testing.T) {
+	const title = "os is imported but unused"
+	times := func(body, format, text string) int {
+		r := sample(pipeline.Complete)
+		r.Findings[0].Title, r.Findings[0].Body = title, body
+		return strings.Count(render(t, r, format), text)
+	}
+	for _, format := range []string{"text", "markdown", "html", "sarif", "rdjson", "codequality"} {
+		asTitle, withRule := times("Other words.", format, title), title+"\n\nRule: F401"
+		if times(title, format, title) != asTitle || times(withRule, format, title) != asTitle {
+			t.Errorf("%s repeats the title", format)
+		}
+		if times(withRule, format, "Rule: F401") != 1 || times(title+" here", format, title+" here") != 1 {
+			t.Errorf("%s loses a part of the body", format)
+		}
+	}
+}
