@@ -59,6 +59,7 @@ func writeHTML(w io.Writer, r *pipeline.Result, options Options) error {
 		"elapsed": elapsed, "state": stateWords, "scripted": func() string { return scriptedNotice }, "share": share,
 		"proofOf": proofOf, "standing": standing, "stillOpen": stillOpen, "fateOf": fateOf,
 		"otherPlaces": otherPlaces, "causes": causes, "lastPlace": lastPlace, "explanation": explanation,
+		"spentBy": func(calls []pipeline.Execution) string { return SpentBy(calls...) },
 	}).Parse(pageTemplate)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/sdk"
 )
 
 // reading gives each report that people read, without its markup and line breaks.
@@ -86,6 +87,28 @@ func TestABodyDoesNotRepeatItsTitle(t *testing.T) {
 		}
 		if times(withRule, format, "Rule: F401") != 1 || times(title+" here", format, title+" here") != 1 {
 			t.Errorf("%s loses a part of the body", format)
+		}
+	}
+}
+
+func TestUsageThatWasNotReportedIsNotCalledZero(t *testing.T) {
+	silent := pipeline.Execution{Prompted: true, OK: true, ModelCheck: "unreported"}
+	counted := pipeline.Execution{Prompted: true, OK: true, Usage: sdk.Usage{Input: 5}}
+	for want, calls := range map[string][]pipeline.Execution{
+		"an unknown number of tokens": {silent},
+		"at least 5 tokens":           {silent, counted},
+		"5 tokens":                    {counted, {Prompted: true}},
+		"0 tokens":                    {{OK: true}, {Prompted: true, OK: true, Cached: true}},
+	} {
+		if got := SpentBy(calls...); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+	r := sample(pipeline.Complete)
+	r.Usage, r.Stages[0].Members[0].Usage, r.Executions = sdk.Usage{}, sdk.Usage{}, []pipeline.Execution{silent}
+	for format, text := range reading(t, r) {
+		if !strings.Contains(text, "1 call, an unknown number of tokens") || strings.Contains(text, "0 tokens") {
+			t.Errorf("%s:\n%.1500s", format, text)
 		}
 	}
 }

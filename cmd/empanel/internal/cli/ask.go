@@ -127,7 +127,7 @@ func costOf(answer pipeline.Answer) string {
 	case last.Cached && usage.Tokens() == 0:
 		return "Answered earlier by " + model + ", so nothing was spent"
 	case usage.Tokens() > 0 && usage.CostUSD == 0:
-		return "Spent " + report.Spent(usage) + ", price unknown, on " + model
+		return "Spent " + report.SpentBy(answer.Executions...) + ", price unknown, on " + model
 	}
-	return "Spent " + report.Spent(usage) + " on " + model
+	return "Spent " + report.SpentBy(answer.Executions...) + " on " + model
 }

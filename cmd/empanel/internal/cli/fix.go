@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/loop"
 	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
@@ -120,7 +121,8 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 		return answerLoop(result)
 	}
 	notes, next := report.Printable(result.Notes), report.Printable(result.NextStep)
-	spent := fmt.Sprintf("Calls for reviews and fixes: %d (%s).", result.Usage.Calls, report.Spent(result.Usage.Usage))
+	together := pipeline.Execution{Prompted: result.Usage.Calls > 0, Usage: result.Usage.Usage}
+	spent := fmt.Sprintf("Calls for reviews and fixes: %d (%s).", result.Usage.Calls, report.SpentBy(together))
 	if _, err := fmt.Printf("%s\n\n%s\n\n%s: %s\n", notes, spent, result.Status, next); err != nil {
 		complain(err)
 		return exitIncomplete

@@ -64,6 +64,7 @@ type runRow struct {
 	Findings  int             `json:"findings"`
 	Usage     sdk.Usage       `json:"usage"`
 	Change    pipeline.Change `json:"change"`
+	spent     string
 }
 
 func (a *app) runsCommand() *cobra.Command {
@@ -82,8 +83,8 @@ func (a *app) runsCommand() *cobra.Command {
 			}
 			rows := []runRow{}
 			for r := range a.savedRuns(root) {
-				rows = append(rows,
-					runRow{r.RunID, r.StartedAt, r.Status, r.Scripted, r.Pipeline, len(r.Findings), r.Usage, r.Change})
+				rows = append(rows, runRow{r.RunID, r.StartedAt, r.Status, r.Scripted, r.Pipeline, len(r.Findings),
+					r.Usage, r.Change, report.SpentBy(r.Executions...)})
 				if len(rows) == limit {
 					break
 				}
@@ -119,7 +120,7 @@ func printRuns(rows []runRow, withDir bool) error {
 			change = r.Change.Dir + ": " + change
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", report.Line(r.RunID), report.Line(result),
-			report.Line(r.Pipeline), report.Spent(r.Usage), report.Line(change))
+			report.Line(r.Pipeline), r.spent, report.Line(change))
 	}
 	return table.Flush()
 }

@@ -74,7 +74,7 @@ func listCalls(run *pipeline.Result) error {
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "N\tLABEL\tPURPOSE\tATTEMPT\tENDED\tTIME\tSPENT")
 	for i, e := range run.Executions {
-		label, spent := e.Label, report.Spent(e.Usage)
+		label, spent := e.Label, report.SpentBy(e)
 		if e.Shard > 0 {
 			label += fmt.Sprint(", shard ", e.Shard)
 		}

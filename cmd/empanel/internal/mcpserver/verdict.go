@@ -40,7 +40,7 @@ func verdictOf(r *pipeline.Result, err error) (*mcp.CallToolResult, verdict, err
 	unscripted := *r // The notice of a script would take the verdict's place.
 	unscripted.Scripted = false
 	v := verdict{Verdict: report.Verdict(&unscripted), Change: r.Change.Description, Notes: r.Notes, RunID: r.RunID,
-		Findings: findingsOf(r.Findings), Fixed: findingsOf(r.Fixed), Spent: report.Spent(r.Usage)}
+		Findings: findingsOf(r.Findings), Fixed: findingsOf(r.Fixed), Spent: report.SpentBy(r.Executions...)}
 	if r.Scripted {
 		v.Verdict = report.Verdict(r) + " " + v.Verdict
 	}
