@@ -21,7 +21,7 @@ func lines(e pipeline.Event) []string {
 		if e.Plan.Status == pipeline.Empty {
 			return nil
 		}
-		return append(append([]string{}, e.Plan.Notes...), "Reviewing "+e.Plan.Change.Description)
+		line = "Reviewing " + e.Plan.Change.Description
 	case pipeline.StageStart:
 		line = e.Stage
 	case pipeline.CallStart:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -50,13 +51,15 @@ type view struct {
 	board *board
 	timer *time.Timer
 	drawn int
+	// noted holds the notes of earlier runs, since each review of a loop has the same.
+	noted []string
 }
 
 func (v *view) event(e pipeline.Event) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.screen == nil || v.board == nil {
-		for _, line := range lines(e) {
+		for _, line := range append(v.newNotes(e), lines(e)...) {
 			fmt.Fprintln(v.out, report.Line(line))
 			if v.board != nil {
 				v.timer.Reset(heartbeat)
@@ -77,6 +80,19 @@ func (v *view) event(e pipeline.Event) {
 		}
 		v.board = nil
 	}
+}
+
+func (v *view) newNotes(e pipeline.Event) (notes []string) {
+	if e.Event != pipeline.RunStart || e.Plan.Status == pipeline.Empty {
+		return nil
+	}
+	for _, note := range e.Plan.Notes {
+		if !slices.Contains(v.noted, note) {
+			notes = append(notes, note)
+		}
+	}
+	v.noted = append(v.noted, notes...)
+	return notes
 }
 
 func (v *view) interval() time.Duration {

@@ -81,3 +81,16 @@ func TestTheLiveViewFitsItsScreen(t *testing.T) {
 		}
 	})
 }
+
+func TestANoteIsShownOnceForAllTheReviewsOfALoop(t *testing.T) {
+	var out strings.Builder
+	show := Plain(&out)
+	for _, notes := range [][]string{{"Old."}, {"Old.", "New."}, {"Old.", "New."}} {
+		plan := &pipeline.Result{Notes: notes, Change: pipeline.Change{Description: "work"}}
+		show(pipeline.Event{Event: "run-start", Plan: plan})
+		show(pipeline.Event{Event: "run-complete"})
+	}
+	if want := "Old.\nReviewing work\n\nNew.\nReviewing work\n\nReviewing work\n\n"; out.String() != want {
+		t.Errorf("got %q", out.String())
+	}
+}
