@@ -63,6 +63,9 @@ func Fix(ctx context.Context, host Host, job Job) (Result, error) {
 	switch err = d.prepare(ctx); {
 	case err == nil:
 		result, err = d.drive(ctx)
+		if refused, ok := errors.AsType[refusal](err); ok && ctx.Err() == nil && d.usage.Calls == 0 {
+			return Result{}, refused.error
+		}
 	case errors.Is(err, errNoChange):
 		return Result{Status: Clean, Notes: "There is no change, so nothing was reviewed or fixed.",
 			NextStep: "To take another change, name it with --base or --commit.", Usage: &d.usage}, nil
@@ -124,7 +127,10 @@ func (d *driver) drive(ctx context.Context) (result Result, err error) {
 			}
 		}
 		d.in.untried, d.in.round = !d.last.answers(d.state), d.last
-		result = enter(ctx, d.Host, d.in)
+		result, err = enter(ctx, d.Host, d.in)
+		if refused, ok := errors.AsType[refusal](err); ok && result.State == nil {
+			return result, refused
+		}
 		d.state, d.in.Decisions, d.in.checked = result.State, nil, false
 		if result.Status == UserDecisionRequired && d.job.Ask != nil {
 			if d.in.Decisions = d.ask(); len(d.in.Decisions) > 0 {

@@ -10,7 +10,9 @@ import (
 	"strings"
 
 	"github.com/empanel-dev/empanel/pipeline"
+	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/git"
+	"github.com/empanel-dev/empanel/pipeline/internal/stage"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
@@ -74,6 +76,9 @@ func (d *driver) prepare(ctx context.Context) error {
 		return err
 	}
 	d.config = t.config
+	if err := findSandboxes(ctx, d.config); err != nil {
+		return err
+	}
 	request := d.Request
 	request.Config = d.config
 	if d.fixer, err = pipeline.NewFixer(ctx, request); err != nil {
@@ -86,6 +91,19 @@ func (d *driver) prepare(ctx context.Context) error {
 		return err
 	}
 	return d.saveRecord()
+}
+
+// findSandboxes does not leave that to the first review, since fixes for a saved one are paid for before it.
+func findSandboxes(ctx context.Context, c *config.Config) error {
+	for _, s := range c.Stages {
+		if !stage.Named(s.Kind).Sandboxed {
+			continue
+		}
+		if _, err := pipeline.Sandbox(ctx, s.Proofs); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (d *driver) readJob() (err error) {

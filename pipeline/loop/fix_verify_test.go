@@ -74,3 +74,17 @@ func TestFixOfARequestKeepsForgeTokensFromTheCommandsAndCountsItsCost(t *testing
 		t.Errorf("%d calls were made, and the usage is %+v", b.started, usage)
 	}
 }
+
+func TestFixRefusesAReviewThatCannotBegin(t *testing.T) {
+	b := newBench(t, mendA, mendB)
+	for says, stage := range map[string]string{
+		"never runs without a sandbox": "{kind: prove, sandbox: [no-such-sandbox]}",
+		"no-such-plugin":               "{name: owners, kind: filter, plugin: no-such-plugin}",
+	} {
+		b.write("../config.yaml", `{extends: none, executor: script, reviewers: {solo: {prompt: Find bugs.}},
+  executors: {script: {options: {file: script.yaml}}}, stages: [{kind: review}, `+stage+`]}`)
+		if b.fix(refused, says); b.started > 0 {
+			t.Errorf("%d calls were made", b.started)
+		}
+	}
+}

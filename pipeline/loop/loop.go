@@ -65,7 +65,8 @@ func Enter(ctx context.Context, host Host, input []byte) Result {
 	if err != nil {
 		return Block(err)
 	}
-	return enter(ctx, host, in)
+	result, _ := enter(ctx, host, in)
+	return result
 }
 
 // turn is one entry into the loop.
@@ -82,7 +83,8 @@ type turn struct {
 	asked string
 }
 
-func enter(ctx context.Context, host Host, in input) Result {
+// enter also returns the error that a blocked result tells of.
+func enter(ctx context.Context, host Host, in input) (Result, error) {
 	t := &turn{Host: host, in: in}
 	err := t.open(ctx)
 	if t.file != nil {
@@ -96,9 +98,9 @@ func enter(ctx context.Context, host Host, in input) Result {
 		if t.state != nil && t.state.CurrentAttempt > 0 {
 			result.State = t.state
 		}
-		return result
+		return result, err
 	}
-	return t.state.result()
+	return t.state.result(), nil
 }
 
 func (t *turn) open(ctx context.Context) (err error) {

@@ -72,6 +72,11 @@ func (t *turn) fold(result *pipeline.Result, late bool) {
 
 func (t *turn) floor() sdk.Severity { return sdk.Severity(t.config.Loop.MinSeverity) }
 
+// refusal is the error of a review that did not begin, and so called no model.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
 // run returns a complete review, or else an error.
 func (t *turn) run(
 	ctx context.Context, snap *snapshot.Snapshot, background []pipeline.Context,
@@ -90,7 +95,7 @@ func (t *turn) run(
 	}
 	result, err := pipeline.Run(ctx, request)
 	if err != nil {
-		return nil, err
+		return nil, refusal{err}
 	}
 	if t.in.spend != nil {
 		t.in.spend(result.Executions)
