@@ -82,6 +82,11 @@ func (c *Caller) Record(executions ...record.Execution) {
 	}
 }
 
+// Wait tells those who watch what the host does between two calls.
+func (c *Caller) Wait(action string) {
+	c.Host.Emit(record.Event{Event: record.CallWait, Stage: c.Stage, Label: c.Label, Shard: c.Shard, Action: action})
+}
+
 func (c *Caller) note(text string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -125,6 +125,9 @@ func runProve(ctx context.Context, w *Work) (out Output) {
 		if w.Caller.Failure != nil {
 			return out
 		}
+		if slices.ContainsFunc(ids, func(id string) bool { return written[id].Cannot == "" }) {
+			w.Caller.Wait("building and running proofs")
+		}
 		var again []finding.Finding
 		for _, f := range open.Findings {
 			got, err := attempt(ctx, bench, written[f.ID], f.Proof)

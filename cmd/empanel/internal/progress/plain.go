@@ -27,7 +27,9 @@ func lines(e pipeline.Event) []string {
 	case pipeline.CallStart:
 		line = who + ": asking " + cmp.Or(e.Model, "the default model")
 		line += map[string]string{"repair": " to repair its answer", "coverage": " to cover the right files"}[e.Purpose]
-	case pipeline.CallWait, pipeline.CallProgress:
+	case pipeline.CallWait:
+		line = who + ": " + e.Action
+	case pipeline.CallProgress:
 		// Of all that an executor does, a log needs only why it does nothing.
 		if !strings.HasPrefix(e.Action, "waiting") && !strings.HasPrefix(e.Action, "retry") {
 			return nil

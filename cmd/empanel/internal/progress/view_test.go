@@ -94,3 +94,17 @@ func TestANoteIsShownOnceForAllTheReviewsOfALoop(t *testing.T) {
 		t.Errorf("got %q", out.String())
 	}
 }
+
+func TestProgressSaysWhatItWaitsForAfterACallHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		show := Plain(&out)
+		play(show)
+		for _, event := range []string{"call-start", "call-end", "call-wait"} {
+			show(pipeline.Event{Event: event, Stage: "review", Label: "bug-review #2", Action: "building"})
+		}
+		<-time.After(heartbeat + time.Second)
+		show(pipeline.Event{Event: "run-complete"})
+		expect(t, out.String(), "  bug-review #2: building\n", "bug-review #2 (building)")
+	})
+}
