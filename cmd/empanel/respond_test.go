@@ -89,3 +89,17 @@ func TestNothingIsPublishedForABaseThatChangedDuringTheReview(t *testing.T) {
 		}
 	}
 }
+
+func TestACommandRunsNoProgramOfTheRepositorysOnAFork(t *testing.T) {
+	t.Parallel()
+	const lint = "reviewers: {lint: {plugin: command, options: {command: [git, version], format: sarif}}}\n"
+	s := forgetest.Start(t, "github", map[string]string{".empanel.yaml": lint})
+	s.Push(map[string]string{"pay.py": payBuggy})
+	s.Set(func(state *forgetest.State) { state.Fork = true })
+	s.Say(forgetest.Comment{Author: forgetest.Writer, Body: "/empanel review"})
+	p := newPublisher(t, t.TempDir(), forgetest.Token, actions(s)...)
+	p.run("respond", 2, "--fail-on high --trust-base", "--trust-base does not apply")
+	if states := s.State().States(); states != "pending failure" || len(p.model.Requests("", "")) > 0 {
+		t.Error(states)
+	}
+}

@@ -25,7 +25,6 @@ jobs:
       group: ${{ github.workflow }}-${{ github.event.pull_request.number || github.event.issue.number }}
     runs-on: ubuntu-latest
     # A comment's job has the secrets even for a fork's request. Add no step that checks out or runs the request's code.
-    # A linter or test command in your config could run it too, when someone comments /empanel review.
     steps:
       - uses: https://github.com/empanel-dev/empanel@main # Pin this to a commit.
         with:

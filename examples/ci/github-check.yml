@@ -38,7 +38,6 @@ jobs:
       pull-requests: write
       statuses: write
     # A comment's job has the secrets even for a fork's request. Add no step that checks out or runs the request's code.
-    # A linter or test command in your config could run it too, when someone comments /empanel review.
     steps:
       - uses: empanel-dev/empanel@main # Pin this to a commit.
         with:

@@ -39,7 +39,8 @@ After /empanel review, the code is that of the review.`,
 	flags.StringVar(&f.pr.pr, "pr", "", "the request's number or `URL`; in CI it is found without this")
 	flags.StringVar(&f.failOn, "fail-on", "", "the `SEVERITY` from which a finding fails the status")
 	flags.StringSliceVar(&overriders, "override-by", nil, "take an override only from these `LOGINS`")
-	flags.BoolVar(&f.trustBase, "trust-base", false, "trust the config of the target branch (for CI)")
+	flags.BoolVar(&f.trustBase, "trust-base", false,
+		"trust the config of the target branch, unless the request is a fork's")
 	// Left out by mistake, it would let any dismissal turn a failing status green.
 	_ = cmd.MarkFlagRequired("fail-on")
 	return cmd
@@ -57,6 +58,12 @@ func (a *app) respond(ctx context.Context, f *reviewFlags, overriders []string) 
 		return err
 	}
 	defer p.close(ctx, nil)
+	if p.Fork && f.trustBase {
+		// This job has the secrets, and the target's linter or tests would run a stranger's code beside them.
+		f.trustBase = false
+		say("Note: this request is a fork's, so --trust-base does not apply, " +
+			"and no program of the repository's config runs.")
+	}
 	c := p.writes.Client
 	if p.queued != "" {
 		return unpublished(c.Vouch(ctx, p.queued))
