@@ -309,6 +309,10 @@ func readingTeam(t *testing.T, g *gateLab) {
 	dismiss := "/empanel dismiss " + findingID.FindStringSubmatch(r.Comments(number).Threads()[0].Body)[1] + " Fine."
 	r.command(giteatest.Reader, number, dismiss, "account an admin")
 	r.merges(number, false)
+	r.command(giteatest.Writer, number, dismiss, "is dismissed")
+	r.command(giteatest.Author, number, strings.Replace(dismiss, "dismiss", "restore", 1), "is being reviewed")
+	r.turns(number, "failure", "still open")
+	r.merges(number, false)
 
 	r.gitea.Do(http.MethodPut, "/repos/acme/team/collaborators/"+giteatest.Bot,
 		map[string]string{"permission": "admin"}, nil)
@@ -332,7 +336,10 @@ func TestARequiredCheckOutlivesItsServer(t *testing.T) {
 
 	missed := r.Open("missed", "Opened while the server was down", sound("missed.py"))
 	r.merges(missed, false)
-	g.worker("b", 2) // Its folder is empty.
+	r.answers(old, "The commands are", func() {
+		r.gitea.Do(http.MethodPost, r.path("issues", old, "/comments"), map[string]string{"body": "/empanel"}, nil)
+		g.worker("b", 2) // Its folder is empty.
+	})
 	r.turns(missed, "success")
 	r.merges(missed, true)
 	equal(t, r.status(old), red)

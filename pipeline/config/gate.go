@@ -80,7 +80,8 @@ func (l *loader) wrongTarget(left string) error {
 	if left != "" && left != text {
 		text += "\nWith this change it is still wrong: " + left
 	}
-	return fmt.Errorf("%w: %s\nA request that repairs it will be reviewed, and others once that is merged",
+	return fmt.Errorf("%w: %s\nA request that repairs it will be reviewed. "+
+		"Once that is merged, others can be reviewed again",
 		ErrTargetConfig, text)
 }
 

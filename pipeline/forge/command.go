@@ -17,11 +17,14 @@ import (
 )
 
 // A command is the very start of a comment, so that none can be quoted or pasted by mistake.
-var commandStart = regexp.MustCompile(`(?is)^\s*/empanel(?:$|\s+(\S*)(.*))`)
+var (
+	commandStart  = regexp.MustCompile(`(?is)^\s*/empanel(?:$|\s+(\S*)(.*))`)
+	secondCommand = regexp.MustCompile(`(?im)^/empanel\b`)
+)
 
 const (
-	usage = "The commands are `/empanel review`, `/empanel dismiss ID REASON`, `/empanel override REASON` and " +
-		"`/empanel ask QUESTION`. In a finding's thread the id can be left out."
+	usage = "The commands are `/empanel review`, `/empanel dismiss ID REASON`, `/empanel restore ID`, " +
+		"`/empanel override REASON` and `/empanel ask QUESTION`. In a finding's thread the id can be left out."
 	// maxCommandAge keeps a command that nobody took from acting long after it was meant.
 	maxCommandAge = 24 * time.Hour
 	// maxRefusals is how often one person without the right is answered in a request.
@@ -36,6 +39,9 @@ type Rules struct {
 	FailOn sdk.Severity
 	// Overriders, if there are any, are the only ones who may give an override.
 	Overriders []string
+	// Writers are those whom a [Webhook] has just named as able to write. They count only where the forge would
+	// say so to an admin alone.
+	Writers []string
 }
 
 // Order is a command that needs a model: "review" or "ask". Its author has the right to give it.
@@ -91,7 +97,7 @@ func (c *Client) Obey(ctx context.Context, rules Rules) (orders []Order, err err
 		m := marker{ID: given.key()}
 		answer, known := permits[given.author]
 		if !known {
-			answer = c.permit(ctx, given)
+			answer = c.permit(ctx, given, rules)
 			permits[given.author] = answer
 		}
 		if answer != "" {
@@ -119,8 +125,9 @@ func (c *Client) Obey(ctx context.Context, rules Rules) (orders []Order, err err
 }
 
 // permit returns "", or why the comment's author is not obeyed.
-func (c *Client) permit(ctx context.Context, given comment) string {
+func (c *Client) permit(ctx context.Context, given comment, rules Rules) string {
 	switch may, err := c.service.canWrite(ctx, given); {
+	case errors.Is(err, errReadingTeam) && slices.Contains(rules.Writers, given.author):
 	case err != nil:
 		return "Refused: it could not be looked up whether you can write to this repository. " +
 			inline(public(err.Error()))
@@ -154,7 +161,8 @@ func (c *Client) answer(ctx context.Context, m marker, markdown string) error {
 			return err
 		}
 		asked, _, _ := strings.Cut(strings.TrimSpace(pipeline.Mask(talk[i].body)), "\n")
-		quote := fmt.Sprintf("> %s: %s\n\n", inline("@"+talk[i].author), inline(redact.Clip(asked, 200)))
+		quote := fmt.Sprintf("> %s: %s\n\n", inline("@"+talk[i].author),
+			inline(redact.Clip(strings.TrimSpace(asked), 200)))
 		return c.service.reply(ctx, talk[i], m.over(quote+markdown))
 	})
 }
@@ -175,8 +183,10 @@ type command struct {
 
 // run returns the answer, or "" if the command has become an order.
 func (c *command) run(ctx context.Context, verb string) (answer string, err error) {
-	if !slices.Contains([]string{"review", "dismiss", "override", "ask"}, verb) {
+	if !slices.Contains([]string{"review", "dismiss", "restore", "override", "ask"}, verb) {
 		return usage, nil
+	} else if secondCommand.MatchString(c.text) {
+		return "Refused: a comment can hold only one command. One dismissal can name several ids.", nil
 	} else if c.given.edited {
 		// Someone else may have made the edit.
 		return "Refused: this comment was edited, or its thread resolved, before it was read. " +
@@ -196,6 +206,8 @@ func (c *command) run(ctx context.Context, verb string) (answer string, err erro
 	switch verb {
 	case "dismiss":
 		return c.dismiss(ctx)
+	case "restore":
+		return c.restore(ctx)
 	case "override":
 		return c.override(ctx)
 	case "ask":

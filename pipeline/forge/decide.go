@@ -1,6 +1,7 @@
 package forge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
+	"github.com/empanel-dev/empanel/pipeline/internal/memory"
 	"github.com/empanel-dev/empanel/pipeline/internal/redact"
 	"github.com/empanel-dev/empanel/sdk"
 )
@@ -38,15 +40,15 @@ func (c *command) about() (f *finding.Finding, text, problem string) {
 			return nil, c.text, "more than one finding's id starts with `" + id[1] + "`. Give the whole id."
 		case len(c.findings) == 0 || strings.ContainsAny(id[1], "0123456789"):
 			return nil, c.text, "this request has no open finding with the id `" + redact.Clip(id[1], 40) + "`. " +
-				"A finding's id is at the end of its comment."
+				"The summary comment lists the ids."
 		}
 	}
 	found := open(func(id string) bool {
 		return slices.ContainsFunc(c.findings, func(t posted) bool { return t.marker.ID == id })
 	})
 	if len(found) != 1 {
-		return nil, c.text, "it is not clear which open finding is meant. Write `/empanel dismiss ID REASON`, " +
-			"with the id from the end of the finding's comment."
+		return nil, c.text, "it is not clear which open finding is meant. Put its id after the command. " +
+			"The summary comment lists the ids."
 	}
 	return &found[0], c.text, ""
 }
@@ -56,14 +58,15 @@ func (c *command) isDecided() bool {
 	return slices.ContainsFunc(c.summary.Decisions, func(d decision) bool { return d.Comment == c.given.key() })
 }
 
-// decide puts the decision on record, once.
-func (c *command) decide(ctx context.Context, d decision) error {
-	s := c.summary
-	d.Comment, d.Who, d.At = c.given.key(), c.given.author, c.api.Now()
-	if !c.isDecided() {
-		s.Decisions = append(s.Decisions, d)
+// decide puts the command's decisions on record, once.
+func (c *command) decide(ctx context.Context, decisions ...decision) error {
+	s, now := c.summary, c.api.Now()
+	if s.turnTo(c.request, now); !c.isDecided() {
+		for _, d := range decisions {
+			d.Comment, d.Who, d.At = c.given.key(), c.given.author, now
+			s.Decisions = append(s.Decisions, d)
+		}
 	}
-	s.turnTo(c.request, d.At)
 	return c.save(ctx, s)
 }
 
@@ -72,26 +75,53 @@ func reasonOf(text string) string {
 }
 
 func (c *command) dismiss(ctx context.Context) (string, error) {
-	f, why, problem := c.about()
-	if problem != "" {
-		return "Refused: " + problem, nil
-	} else if why = reasonOf(why); why == "" {
-		return "Refused: a dismissal needs a reason. Write `/empanel dismiss " + f.ID + " REASON`.", nil
+	var named []finding.Finding
+	for len(named) == 0 || c.startsWithID() {
+		f, rest, problem := c.about()
+		if problem != "" {
+			return "Refused: " + problem, nil
+		}
+		named, c.text = append(named, *f), rest
 	}
-	s := c.summary
-	if !slices.ContainsFunc(s.Past.Dismissed, f.Holds) {
+	s, why := c.summary, reasonOf(c.text)
+	if why == "" {
+		return "Refused: a dismissal needs a reason. Write `/empanel dismiss " + named[0].ID + " REASON`.", nil
+	}
+	var decisions []decision
+	var answer strings.Builder
+	for _, f := range named {
+		fmt.Fprintf(&answer, "The finding `%s` (%s) is dismissed in this request. ", f.ID, inline(f.Title))
+		if slices.ContainsFunc(s.Past.Dismissed, f.Holds) {
+			continue
+		}
 		s.Past.Dismissed = append(s.Past.Dismissed, finding.Finding{ID: f.ID, Anchored: true, Place: f.Place,
 			Finding: sdk.Finding{Path: f.Path, Title: f.Title}, Merged: f.Merged, Reason: why})
+		s.Standing = slices.DeleteFunc(s.Standing, func(other standing) bool { return other.ID == f.ID })
+		s.strike(f.ID)
+		decisions = append(decisions, decision{Finding: f.ID, Why: why})
 	}
-	s.Standing = slices.DeleteFunc(s.Standing, func(other standing) bool { return other.ID == f.ID })
-	if err := c.decide(ctx, decision{Finding: f.ID, Why: why}); err != nil {
+	if c.Status {
+		s.FailOn = c.FailOn
+	}
+	if err := c.decide(ctx, decisions...); err != nil {
 		return "", err
 	}
 	outcome, err := c.judgeAgain(ctx)
-	if err == nil {
-		err = c.closeThread(ctx, f.ID, fmt.Sprintf("**Dismissed by %s:** %s", inline("@"+c.given.author), inline(why)))
+	line := fmt.Sprintf("**Dismissed by %s:** %s", inline("@"+c.given.author), inline(why))
+	for _, f := range named {
+		if err == nil {
+			err = c.closeThread(ctx, f.ID, line)
+		}
 	}
-	return fmt.Sprintf("The finding `%s` (%s) is dismissed in this request.%s", f.ID, inline(f.Title), outcome), err
+	return answer.String() + outcome, err
+}
+
+// startsWithID tells a further id from the first word of a reason, which may be a commit's id or a word of a to f.
+func (c *command) startsWithID() bool {
+	id := idLike.FindStringSubmatch(c.text)
+	return id != nil && slices.ContainsFunc(c.summary.Past.Findings, func(e memory.Entry) bool {
+		return strings.HasPrefix(e.ID, strings.ToLower(id[1]))
+	})
 }
 
 // judgeAgain sets the status from the findings that still stand.
@@ -100,21 +130,30 @@ func (c *command) judgeAgain(ctx context.Context) (outcome string, err error) {
 	if !c.Status {
 		return "", nil
 	} else if !c.isReviewed() {
-		return " The status is left to the next complete review.", nil
-	}
-	failing := 0
-	for _, f := range s.Standing {
-		if c.FailOn != "" && f.Severity.Rank() >= c.FailOn.Rank() {
-			failing++
-		}
+		return "The status is left to the next complete review.", nil
 	}
 	own := status{state: success, text: "No open finding fails the check."}
-	if failing > 0 {
-		own = status{state: failure, text: fmt.Sprintf("Open findings that are %s or worse: %d.", c.FailOn, failing)}
+	if n := s.failing(); n > 0 {
+		own = status{state: failure, text: fmt.Sprintf("Open findings that are %s or worse: %d.", s.FailOn, n)}
 	}
-	outcome = " " + own.text
+	outcome = own.text
 	own.text += fmt.Sprintf(" %d dismissed.%s", len(s.Past.Dismissed), s.Skipped)
 	return outcome, c.setStatus(ctx, c.request.Head, s, own)
+}
+
+// restore takes a dismissal back, and leaves the rest to a review.
+func (c *command) restore(ctx context.Context) (string, error) {
+	f, why, problem := c.about()
+	if problem != "" {
+		return "Refused: " + problem, nil
+	}
+	past := &c.summary.Past
+	if !slices.ContainsFunc(past.Dismissed, f.Holds) && !c.isDecided() {
+		return "Refused: the finding `" + f.ID + "` was not dismissed by a command in this request.", nil
+	}
+	past.Dismissed, c.order.Verb = slices.DeleteFunc(past.Dismissed, f.Holds), "review"
+	c.summary.marker.Closed = true // Until that review, no other dismissal may judge by what stood before.
+	return "", c.decide(ctx, decision{Finding: f.ID, Restores: true, Why: cmp.Or(reasonOf(why), "no reason given")})
 }
 
 func (c *command) override(ctx context.Context) (string, error) {
@@ -131,6 +170,9 @@ func (c *command) override(ctx context.Context) (string, error) {
 		c.summary.turnTo(c.request, c.api.Now())
 		return fmt.Sprintf("Refused: the request may have changed since you wrote this. Its head is now %.12s. "+
 			"If you mean that commit, give the command again.", head), c.save(ctx, c.summary)
+	}
+	if c.summary.Waiting {
+		c.summary.Notice = ""
 	}
 	if err := c.decide(ctx, decision{Why: why, Head: head, Target: c.request.Target}); err != nil {
 		return "", err

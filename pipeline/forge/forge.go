@@ -16,6 +16,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/forge/internal/rest"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
+	"github.com/empanel-dev/empanel/sdk"
 )
 
 // Errors to test for with [errors.Is]. Trying again helps with none of them.
@@ -93,6 +94,7 @@ type Client struct {
 	service service
 	// reviewed has no Head unless the client came from For.
 	reviewed Request
+	failOn   sdk.Severity
 }
 
 // Options says who publishes.
@@ -123,6 +125,13 @@ func (c *Client) For(request Request) *Client {
 	bound := *c
 	bound.reviewed, bound.reviewed.Number = request, c.ref.Number
 	return &bound
+}
+
+// Gating returns a client whose summary says if a finding at or above failOn fails the status, and what to do then.
+func (c *Client) Gating(failOn sdk.Severity) *Client {
+	gating := *c
+	gating.failOn = failOn
+	return &gating
 }
 
 // moved says how the request differs from the one that was reviewed at the head.

@@ -131,11 +131,13 @@ func (g gitea) canWrite(ctx context.Context, by comment) (bool, error) {
 	if rest.Refused(err, http.StatusMethodNotAllowed) { // A person owns the repository.
 		return true, nil
 	} else if slices.ContainsFunc(teams, func(t giteaTeam) bool { return !t.pushes() }) {
-		return false, errors.New("the repository has a team that cannot push, and Gitea tells only an admin " +
-			"who is in it; make empanel's account an admin of the repository")
+		return false, errReadingTeam
 	}
 	return err == nil, err
 }
+
+var errReadingTeam = errors.New("the repository has a team that cannot push, and Gitea tells only an admin who is " +
+	"in it. If you can write, give the command in a new comment on the request, or make empanel's account an admin")
 
 type giteaTeam struct {
 	Permission string

@@ -23,6 +23,8 @@ type Found struct {
 	Ours bool
 	// Queued is the commit that a merge queue has made from the request, if that is what started the job.
 	Queued string
+	// Writer is as in [Webhook], if a comment started the job.
+	Writer string
 }
 
 // Locate finds a request by its number, by its address, or for "" from the variables of CI, as `empanel review --pr`
@@ -68,7 +70,7 @@ func Locate(ctx context.Context, arg string, remotes []string, getenv func(strin
 	found := Found{Ref: Ref{Kind: at.software.kind, API: at.api, Repo: repo, Number: number}}
 	found.Ours = slices.ContainsFunc(repos, func(a address) bool { return at.holds(a, repo) })
 	if event, _ := actionsEvent(env); event.number() == number && at.api == ci.api && repo == job.repo {
-		found.Queued = event.Group.SHA
+		found.Queued, found.Writer = event.Group.SHA, event.writer()
 	}
 	found.Token, found.Advice = env.token(ctx, at, homes)
 	return found, nil

@@ -204,6 +204,7 @@ func (p *publisher) summarize(ctx context.Context) error {
 	s.marker.Commit, s.marker.Target, s.marker.Closed = p.head, p.now.Target, false
 	s.see(p.head, p.now.Target, p.api.Now())
 	s.add(p.result)
+	s.FailOn = p.failOn
 	s.report = report.SummaryWithin(p.result, commented, maxBody-spareBody-len(s.top()))
 	return p.save(ctx, s)
 }

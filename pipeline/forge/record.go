@@ -22,6 +22,8 @@ type record struct {
 	Past memory.Past `json:"past"`
 	// Standing holds the findings of the review that the summary reports, the worst first.
 	Standing []standing `json:"standing,omitempty"`
+	// FailOn is the severity from which they fail the status, if that is known.
+	FailOn sdk.Severity `json:"fail_on,omitempty"`
 	// Skipped is what that review's status said of the files that it skipped.
 	Skipped string `json:"skipped,omitempty"`
 	// Lost counts the open findings for which there was no room.
@@ -30,8 +32,9 @@ type record struct {
 	Head   string    `json:"head"`
 	Target string    `json:"target"`
 	Since  time.Time `json:"since"`
-	// Notice is Markdown that says why that head has no verdict.
+	// Notice is Markdown that says why that head has no verdict, and Waiting that it is about to get one.
 	Notice    string     `json:"notice,omitempty"`
+	Waiting   bool       `json:"waiting,omitempty"`
 	Decisions []decision `json:"decisions,omitempty"`
 	Accounts  accounts   `json:"accounts"`
 }
@@ -42,7 +45,7 @@ type standing struct {
 	Severity sdk.Severity `json:"severity"`
 }
 
-// decision is a dismissal or an override.
+// decision is a dismissal, its undoing, or an override.
 type decision struct {
 	// Comment names the comment that gave it.
 	Comment string    `json:"comment"`
@@ -53,6 +56,9 @@ type decision struct {
 	Finding string `json:"finding,omitempty"`
 	Head    string `json:"head,omitempty"`
 	Target  string `json:"target,omitempty"`
+	// Restores says that it takes a dismissal back, and Ended that an override no longer holds.
+	Restores bool `json:"restores,omitempty"`
+	Ended    bool `json:"ended,omitempty"`
 }
 
 const (
@@ -101,6 +107,9 @@ func (r *record) see(head, target string, now time.Time) bool {
 		return false
 	}
 	r.Head, r.Target, r.Since, r.Notice = head, target, now, ""
+	for i, d := range r.Decisions {
+		r.Decisions[i].Ended = d.Ended || d.Finding == "" && (d.Head != head || d.Target != target)
+	}
 	return true
 }
 
@@ -150,9 +159,19 @@ func (r *record) spare(result *pipeline.Result) *pipeline.Result {
 	return &spared
 }
 
+// failing counts the findings that fail the status.
+func (r *record) failing() (n int) {
+	for _, f := range r.Standing {
+		if r.FailOn != "" && f.Severity.Rank() >= r.FailOn.Rank() {
+			n++
+		}
+	}
+	return n
+}
+
 func (r *record) override(head, target string) (decision, bool) {
 	for _, d := range slices.Backward(r.Decisions) {
-		if d.Finding == "" && d.Head == head && d.Target == target {
+		if d.Finding == "" && !d.Ended && d.Head == head && d.Target == target {
 			return d, true
 		}
 	}

@@ -42,7 +42,11 @@ func (c *Client) Explain(ctx context.Context, setback Setback) error {
 			return err
 		}
 		s.turnTo(now, c.api.Now())
-		if s.Notice = setback.notice(now.Head); setback.Result != nil {
+		if _, overridden := s.override(now.Head, now.Target); overridden && !setback.Next.IsZero() {
+			s = nil // Nobody waits.
+			return nil
+		}
+		if s.Notice, s.Waiting = setback.notice(now.Head), !setback.Next.IsZero(); setback.Result != nil {
 			s.Accounts.add(setback.Result)
 		}
 		return c.save(ctx, s)
@@ -67,12 +71,16 @@ func (s Setback) notice(head string) string {
 	}
 	blocks := []string{fmt.Sprintf(title, head)}
 	if s.Cause != "" {
-		blocks = append(blocks, "Cause: "+inline(public(s.Cause)))
+		lines := strings.SplitN(strings.TrimSpace(s.Cause), "\n", shownFailures)
+		lines[0] = "Cause: " + lines[0]
+		for _, line := range lines {
+			blocks = append(blocks, inline(redact.Clip(public(line), 600)))
+		}
 	}
 	var rows, advice []string
 	for _, f := range s.Failures[:min(len(s.Failures), shownFailures)] {
-		rows = append(rows, fmt.Sprintf("- The stage %s failed in %s (%s): %s", inline(f.Stage), inline(f.Label),
-			inline(string(f.StopReason)), inline(redact.Clip(public(f.Error), 300))))
+		rows = append(rows, fmt.Sprintf("- The step %s failed: %s",
+			inline("`"+cmp.Or(f.Label, f.Stage)+"`"), inline(redact.Clip(public(f.Error), 300))))
 		if next := adviceOn(f); !slices.Contains(advice, next) {
 			advice = append(advice, next)
 		}

@@ -64,12 +64,18 @@ func (c *Client) Release(ctx context.Context, head string) error {
 	if err != nil || len(history) == 0 {
 		return err
 	}
-	if shared, err := c.settleOthers(ctx, head, history); shared || err != nil || history[0].state != success {
+	shared, err := c.settleOthers(ctx, head, history)
+	if err != nil {
 		return err
 	}
 	r, err := c.read(ctx)
-	if err != nil || !r.Open || r.Draft || r.Head != head {
+	switch {
+	case err != nil || r.Head != head:
 		return err
+	case !r.Open:
+		return c.closeOut(ctx, r, claim(history, r))
+	case shared || r.Draft || history[0].state != success:
+		return nil
 	}
 	own := claim(history, r)
 	if own.state == "" {
@@ -77,6 +83,28 @@ func (c *Client) Release(ctx context.Context, head string) error {
 		own = status{state: failure, link: r.URL, text: why}
 	}
 	return c.conclude(ctx, head, r, own, history[0])
+}
+
+// closeOut keeps the summary of a closed request from promising a review, or passing for one that it never had.
+func (c *Client) closeOut(ctx context.Context, r Request, own status) error {
+	s, err := c.summary(ctx)
+	if err != nil || !s.exists {
+		return err
+	}
+	before := s.Notice
+	if s.Waiting {
+		s.Notice = ""
+	}
+	reviewed := s.marker.Commit == r.Head && s.marker.Target == r.Target
+	if r.Merged && own.state != success && !reviewed {
+		s.turnTo(r, c.api.Now())
+		s.Notice = fmt.Sprintf("**Commit %.12s was merged into %s without a complete review against that branch.**",
+			r.Head, inline("`"+r.Target+"`"))
+	}
+	if s.Waiting = false; s.Notice == before {
+		return nil
+	}
+	return c.save(ctx, s)
 }
 
 // settleOthers has the other open requests with the head say what its status is. It reports whether one did.
@@ -91,7 +119,7 @@ func (c *Client) settleOthers(ctx context.Context, head string, history []status
 	for _, r := range holders {
 		if own := claim(history, r); r.Number != c.ref.Number && own.state != "" {
 			other, _ := Site{c.site}.Client(c.ref.Repo, r.Number)
-			return true, other.conclude(ctx, head, r, own, history[0])
+			return true, other.conclude(ctx, head, r, own, status{text: history[0].text})
 		}
 	}
 	return false, err

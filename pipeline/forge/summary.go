@@ -3,6 +3,7 @@ package forge
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -55,16 +56,18 @@ func (c *Client) summary(ctx context.Context) (*summary, error) {
 // top is all of the comment that comes before the report.
 func (s *summary) top() string {
 	blocks := []string{s.line()}
-	if s.Notice != "" {
+	_, overridden := s.override(s.Head, s.Target)
+	switch n := s.failing(); {
+	case s.Notice != "":
 		blocks = append(blocks, s.Notice)
+	case n > 0 && !s.marker.Closed && !overridden:
+		blocks = append(blocks, fmt.Sprintf("**The check fails. Open findings that are %s or worse: %d.** "+
+			"Fix each one and push. If one is wrong or can stay, someone who can write to the repository "+
+			"can comment `/empanel dismiss ID REASON`.", s.FailOn, n))
 	}
 	for _, d := range last(s.Decisions, shownDecisions) {
-		what := "dismissed the finding `" + d.Finding + "`"
-		if d.Finding == "" {
-			what = fmt.Sprintf("overrode the check for commit %.12s", d.Head)
-		}
 		blocks = append(blocks, fmt.Sprintf("> %s %s on %s: %s",
-			inline("@"+d.Who), what, d.At.Format("2006-01-02"), inline(d.Why)))
+			inline("@"+d.Who), d.what(), d.At.Format(time.DateOnly), inline(d.Why)))
 	}
 	if s.Lost > 0 {
 		blocks = append(blocks, fmt.Sprintf("> There is no room to remember the %d least severe findings. "+
@@ -74,6 +77,28 @@ func (s *summary) top() string {
 		blocks = append(blocks, outOfDate)
 	}
 	return s.marker.over(strings.Join(append(blocks, reportStart), "\n\n") + "\n\n")
+}
+
+func (d decision) what() string {
+	switch {
+	case d.Restores:
+		return "restored the finding `" + d.Finding + "`"
+	case d.Finding != "":
+		return "dismissed the finding `" + d.Finding + "`"
+	case d.Ended:
+		return fmt.Sprintf("gave an override, which has since ended, for commit %.12s", d.Head)
+	}
+	return fmt.Sprintf("overrode the check for commit %.12s", d.Head)
+}
+
+// strike marks a finding's line in the report, and the verdict that counted it.
+func (s *summary) strike(id string) {
+	line := regexp.MustCompile("(?m)^- \\*\\*[^*]*\\*\\* (.* \\(`" + regexp.QuoteMeta(id) + "`\\))$")
+	s.report = line.ReplaceAllString(s.report, "- Dismissed: ~~$1~~")
+	const about, before = "** This is about commit ", "** That was before the dismissals above, and is about commit "
+	if !strings.Contains(s.report, before) {
+		s.report = strings.Replace(s.report, about, before, 1)
+	}
 }
 
 // inline is text on one line of a comment, where it stays text.

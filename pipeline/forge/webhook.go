@@ -22,6 +22,8 @@ type Webhook struct {
 	Retargeted bool
 	// Commanded says that a new comment may hold a command. There is then no Head.
 	Commanded bool
+	// Writer is the author of that comment, if the forge says that they can write to the repository.
+	Writer string
 	// Queued says that Head is a commit that a merge queue has made from the request.
 	Queued bool
 	// Unsettled says that any request of the repository, or any with Head if that is set, may have lost its verdict:
@@ -54,6 +56,8 @@ type hubEvent struct {
 	Number     int
 	Repository struct {
 		Name string `json:"full_name"`
+		// In Gitea's event for a comment, these are the sender's.
+		Permissions struct{ Push bool }
 	}
 	Pull struct {
 		Number int
@@ -70,6 +74,7 @@ type hubEvent struct {
 		Pull   *struct{} `json:"pull_request"`
 	}
 	Comment struct{ Body string }
+	Sender  hubUser
 	// Review is Gitea's.
 	Review  struct{ Content string }
 	RefType string `json:"ref_type"`
@@ -93,6 +98,13 @@ func (e hubEvent) number() int {
 	return cmp.Or(e.Pull.Number, e.Number)
 }
 
+func (e hubEvent) writer() string {
+	if e.Action == "created" && e.Issue.Pull != nil && e.Repository.Permissions.Push {
+		return e.Sender.Login
+	}
+	return ""
+}
+
 var hubEvents = []string{"pull_request", "issue_comment", "pull_request_review_comment", "merge_group", "delete",
 	"pull_request_comment", "pull_request_approved", "pull_request_rejected"}
 
@@ -114,6 +126,7 @@ func hubWebhook(isDraft func(title string) bool) func(http.Header, []byte) (Webh
 		case name != "pull_request" && event.Action == "reviewed": // Gitea does not send a review's comments.
 			w.Commanded = !strings.HasPrefix(event.Review.Content, reviewStart)
 		case name != "pull_request":
+			w.Writer = event.writer()
 			w.Commanded = event.Action == "created" && w.Number > 0 && commandStart.MatchString(event.Comment.Body)
 		case event.Action == "edited":
 			w.Head, w.Retargeted = event.Pull.Head.SHA, changes.Base != nil || changes.Ref != nil

@@ -58,7 +58,8 @@ func SummaryWithin(r *pipeline.Result, commented map[string]bool, limit int) str
 	}
 	for _, f := range r.Findings {
 		if !minor(f) || commented[f.ID] {
-			blocks = append(blocks, fmt.Sprintf("- **%s** %s %s\n", mark(f), codeSpan(place(f)), inline(f.Title)))
+			blocks = append(blocks,
+				fmt.Sprintf("- **%s** %s %s (%s)\n", mark(f), codeSpan(place(f)), inline(f.Title), codeSpan(f.ID)))
 		}
 		if !commented[f.ID] {
 			whole = append(whole, markdownFinding(f))

@@ -301,3 +301,55 @@ func TestAnOverrideWhoseAnswerFailedIsAnsweredAsGiven(t *testing.T) {
 		l.has(l.State().Comments[2].Body, "is overridden")
 	})
 }
+
+func TestTheSummarySaysWhatFailsTheCheckUntilItIsDismissed(t *testing.T) {
+	each(t, func(l *lab) {
+		l.Client = l.Gating(sdk.High)
+		l.red()
+		summary := func() string { return l.State().Notes()[0].Body }
+		l.has(summary(), "The check fails", "high or worse: 2", "first (`aaaaaa111111`)")
+		l.gives(forgetest.Comment{Body: "/empanel dismiss aaaaaa1 A\r\n/empanel dismiss aaaaaa2 B"}, "only one command")
+		for range 2 {
+			l.gives(forgetest.Comment{Body: "/empanel dismiss aaaaaa1 aaaaaa2 facade1 did that."},
+				"aaaaaa111111", "aaaaaa222222")
+		}
+		l.shows("success")
+		l.has(summary(), "Dismissed: ~~`a.go:5` first", "before the dismissals", ": facade1 did that.")
+		if strings.Contains(summary(), "check fails") || strings.Count(summary(), "dismissed the finding") != 2 {
+			l.Error(summary())
+		}
+	})
+}
+
+func TestADismissalCanBeTakenBack(t *testing.T) {
+	each(t, func(l *lab) {
+		result := l.red()
+		l.gives(forgetest.Comment{Body: "/empanel restore aaaaaa1"}, "was not dismissed")
+		l.gives(forgetest.Comment{Body: "/empanel dismiss aaaaaa1 Fine."}, "is dismissed")
+		orders := l.gives(forgetest.Comment{Body: "/empanel restore", ReplyTo: 1})
+		if len(orders) != 1 || orders[0].Verb != "review" {
+			l.Fatal(orders)
+		}
+		l.gives(forgetest.Comment{Body: "/empanel dismiss aaaaaa2 Fine."}, "left to the next complete review")
+		if thread := l.publish(result, forge.Published{Kept: 1}).Comments[0]; strings.Contains(thread.Body,
+			"Dismissed") {
+			l.Error(thread)
+		}
+		l.must(l.SetStatus(l.Context(), result, sdk.High))
+		l.shows("failure", "1 finding")
+	})
+}
+
+func TestAnOverrideThatHasEndedDoesNotComeBack(t *testing.T) {
+	each(t, func(l *lab) {
+		result := l.red()
+		l.gives(forgetest.Comment{Body: "/empanel override Fine."}, "is overridden")
+		for _, target := range []string{"release", "main"} {
+			l.Set(func(s *forgetest.State) { s.Target = target })
+			l.begin()
+		}
+		l.must(l.SetStatus(l.Context(), result, sdk.High))
+		l.shows("failure")
+		l.has(l.State().Notes()[0].Body, "has since ended")
+	})
+}

@@ -321,3 +321,32 @@ func TestAStatusNamesNoAddressOfTheOperators(t *testing.T) {
 		}
 	})
 }
+
+func TestAClosedRequestsSummaryPromisesNothing(t *testing.T) {
+	each(t, func(l *lab) {
+		l.begin()
+		l.must(l.Explain(l.Context(), forge.Setback{Cause: "It is down.", Next: time.Now()}))
+		for _, ended := range []string{"closed", "merged"} {
+			l.Set(func(s *forgetest.State) { s.Ended = ended })
+			l.must(l.Release(l.Context(), l.head))
+			body := l.State().Notes()[0].Body
+			if strings.Contains(body, "waiting") ||
+				strings.Contains(body, "without a complete review") != (ended == "merged") {
+				l.Error(ended, body)
+			}
+		}
+	})
+}
+
+func TestARequestThatHeldAClosedOneGetsItsOwnStatusBack(t *testing.T) {
+	each(t, func(l *lab) {
+		ctx := l.Context()
+		l.begin()
+		red, _ := l.sibling("stack")
+		l.must(errors.Join(red.SetFailed(ctx, l.head, "its own cause"), l.SetStatus(ctx, l.result(), sdk.High)))
+		l.shows("failure", "Held by #8")
+		l.Set(func(s *forgetest.State) { s.Ended = "closed" })
+		l.must(l.Release(ctx, l.head))
+		l.shows("failure", "its own cause")
+	})
+}

@@ -40,6 +40,9 @@ func (s *Sequence) Begin(ctx context.Context, request forge.Request, check func(
 // been posted and was not leaves its status to Fail.
 func (s *Sequence) End(ctx context.Context, result *pipeline.Result, failOn sdk.Severity,
 	check func(forge.Published, error) error) (postErr, statusErr error) {
+	if s.Status {
+		s.Client = s.Client.Gating(failOn)
+	}
 	if s.Comments {
 		postErr = check(s.Client.Publish(ctx, result))
 	}

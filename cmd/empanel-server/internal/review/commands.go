@@ -17,13 +17,14 @@ import (
 
 // Obey takes the request's new commands. Each that needs a model is handed to a workflow before it is answered,
 // so that none is lost if this runs again.
-func (a *activities) Obey(ctx context.Context, p Pull) error {
+func (a *activities) Obey(ctx context.Context, p Pull, writers []string) error {
 	c, err := a.client(p)
 	if err != nil {
 		return final{err}
 	}
 	f := a.Settings.Forges[p.Forge]
-	orders, err := c.Obey(ctx, forge.Rules{Status: true, FailOn: a.Settings.FailOn, Overriders: f.OverrideBy})
+	rules := forge.Rules{Status: true, FailOn: a.Settings.FailOn, Overriders: f.OverrideBy, Writers: writers}
+	orders, err := c.Obey(ctx, rules)
 	if err != nil || len(orders) == 0 {
 		return err
 	}

@@ -58,6 +58,8 @@ type Delivery struct {
 	Retargeted bool `json:"retargeted,omitempty"`
 	// Commanded says only that a comment may hold a command. There is then no Head.
 	Commanded bool `json:"commanded,omitempty"`
+	// Writer is as in forge.Webhook.
+	Writer string `json:"writer,omitempty"`
 	// Asked says that a person has asked for a review, which is then of the whole change.
 	Asked bool `json:"asked,omitempty"`
 	// Fresh is as in forge.Order.

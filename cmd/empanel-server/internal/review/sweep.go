@@ -120,6 +120,10 @@ func (a *activities) sweepRepo(ctx context.Context, site forge.Site, of Delivery
 			settled[stamp] = true
 		} else if (f.Drafts || !r.Draft) && *left > 0 && !site.Scarce() {
 			done, requestErr := a.sweepRequest(ctx, p, r, stamp, left)
+			if before == nil && done && time.Since(r.Updated) < 24*time.Hour {
+				// This worker has just started, so a command may have been given while none ran.
+				_, requestErr = Submit(ctx, a.Temporal, a.Queue, "commands-"+stamp, Delivery{Pull: p, Commanded: true})
+			}
 			settled[stamp], err = done && alone, errors.Join(err, requestErr)
 		}
 	}

@@ -77,7 +77,7 @@ func TestAnOverrideDuringAnOutageStands(t *testing.T) {
 		l.SignalWorkflow(newsSignal, Delivery{Pull: l.delivery.Pull, Commanded: true})
 	}, 15*time.Second)
 	must(l.run())
-	equal(t, l.forge(), "3 pending pending success success success")
+	equal(t, l.forge(), "3 pending pending success success")
 }
 
 func TestAPersonCanCutAWaitShort(t *testing.T) {

@@ -46,6 +46,8 @@ type run struct {
 	news workflow.ReceiveChannel
 	// again says that a review must look at the pull request, and commanded that its comments must be read.
 	again, commanded bool
+	// writers are those of the deliveries that have asked for that.
+	writers []string
 	// writing is held while the summary comment is changed beside a running review. A forge cannot lock one.
 	writing workflow.Mutex
 	patience
@@ -70,7 +72,9 @@ func review(ctx workflow.Context, o order) (result *pipeline.Result, err error) 
 func (r *run) catchUp(ctx workflow.Context) {
 	for {
 		for d := (Delivery{}); r.news.ReceiveAsync(&d); d = (Delivery{}) {
-			if r.commanded = r.commanded || d.Commanded; !d.Commanded {
+			if d.Commanded {
+				r.commanded, r.writers = true, append(r.writers, d.Writer)
+			} else {
 				r.follow(d)
 			}
 		}
@@ -91,8 +95,9 @@ func (r *run) follow(d Delivery) {
 
 // obey takes the commands. If the forge stays away they get no answer, which shows that they were not taken.
 func (r *run) obey(ctx workflow.Context) {
-	r.commanded = false
-	if err := r.write(talk(ctx), do.Obey, r.Pull); err != nil {
+	writers := r.writers
+	r.commanded, r.writers = false, nil
+	if err := r.write(talk(ctx), do.Obey, r.Pull, writers); err != nil {
 		workflow.GetLogger(ctx).Error("commands were not taken", "error", err)
 	}
 }
@@ -194,6 +199,7 @@ func (r *run) watch(ctx workflow.Context) (result *pipeline.Result, err error) {
 // weigh takes news that comes during a review, and returns errSuperseded if it ends that.
 func (r *run) weigh(ctx workflow.Context, d Delivery) error {
 	if d.Commanded {
+		r.writers = append(r.writers, d.Writer)
 		r.obey(ctx)
 		return nil
 	}

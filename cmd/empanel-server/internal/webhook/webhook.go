@@ -79,6 +79,7 @@ func (h Handler) answer(w http.ResponseWriter, r *http.Request) answer {
 	}
 	d := review.Delivery{Head: hook.Head, Retargeted: hook.Retargeted, Commanded: hook.Commanded, Queued: hook.Queued}
 	d.Forge, d.Repo, d.Number = name, hook.Repo, hook.Number
+	d.Writer = hook.Writer
 	ref := f.Ref(d.Repo, d.Number)
 	if hook.Unsettled {
 		d.Number, ref.Number = 0, 1

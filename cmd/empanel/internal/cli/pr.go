@@ -46,9 +46,9 @@ type pull struct {
 	ref    forge.Ref
 	writes publish.Sequence
 	mirror *snapshot.Mirror
-	// ours and queued are as in forge.Found.
-	ours   bool
-	queued string
+	// ours, queued and writer are as in forge.Found.
+	ours           bool
+	queued, writer string
 	// forgot is why the earlier reviews could not be read.
 	forgot error
 }
@@ -87,7 +87,7 @@ func openPull(ctx context.Context, f *reviewFlags) (*pull, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pull{ref: found.Ref, ours: found.Ours, queued: found.Queued}
+	p := &pull{ref: found.Ref, ours: found.Ours, queued: found.Queued, writer: found.Writer}
 	p.writes = publish.Sequence{Comments: f.pr.publish, Status: f.pr.status, Grace: 2 * time.Minute}
 	// As asked for, and not as the config resolves it: a required status must keep its name.
 	name := cmp.Or(f.config.pipeline, strings.TrimSpace(os.Getenv("EMPANEL_PIPELINE")))

@@ -20,8 +20,8 @@ func (a *app) respondCommand() *cobra.Command {
 		Use:   "respond",
 		Short: "Carry out the /empanel commands in a pull request",
 		Long: `Carry out and answer the commands in a pull request that have no answer yet: /empanel review,
-dismiss, override and ask. Only those who can write to the repository are obeyed. It is meant for a CI job,
-beside one that runs empanel review --publish --status with the same flags.
+dismiss, restore, override and ask. Only those who can write to the repository are obeyed. It is meant for
+a CI job, beside one that runs empanel review --publish --status with the same flags.
 
 It also does what else a required status needs. For a request that was closed, it releases the others with
 the same head. In a merge queue's job, it passes the queue's commit if the request has passed.
@@ -68,7 +68,8 @@ func (a *app) respond(ctx context.Context, f *reviewFlags, overriders []string) 
 	if p.queued != "" {
 		return unpublished(c.Vouch(ctx, p.queued))
 	}
-	orders, err := c.Obey(ctx, forge.Rules{Status: true, FailOn: failOn, Overriders: overriders})
+	rules := forge.Rules{Status: true, FailOn: failOn, Overriders: overriders, Writers: []string{p.writer}}
+	orders, err := c.Obey(ctx, rules)
 	if err == nil && !p.Open {
 		err = c.Release(ctx, p.Head)
 	}
