@@ -51,9 +51,9 @@ func (a *app) configCommand() *cobra.Command {
 	refresh := &cobra.Command{
 		Use:   "refresh",
 		Short: "Move the tags and branches of shared config to the commits that they name now",
-		Long: `Fetch each pack that the config and the named pipelines extend, and print its old and new commit.
-Until then a ref stays at the commit that was first fetched. If the config does not load with the
-new commits, nothing moves.`,
+		Long: `Fetch each git repository that the config or a named pipeline extends, and print its old and new commit.
+Until you run this, a tag or branch stays at the commit that was first fetched. If the config does not
+load with the new commits, nothing moves.`,
 		Example: "  empanel config refresh\n  empanel config refresh --config ci/review.yaml",
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.refreshConfig(cmd.Context(), f) },
@@ -112,7 +112,7 @@ func (a *app) refreshConfig(ctx context.Context, f configFlags) error {
 		fmt.Println(report.Line(fmt.Sprintf("%s %s: %s", p.Address, p.Ref, change)))
 	}
 	if err == nil && len(packs) == 0 {
-		fmt.Println("The config extends no pack from git.")
+		fmt.Println("There is nothing to refresh: the config extends no shared config from git.")
 	}
 	return err
 }

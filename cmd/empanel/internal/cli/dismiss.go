@@ -135,6 +135,6 @@ func (a *app) dismiss(ctx context.Context, root, prefix, reason string, undo boo
 	if err := set.Write(root); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s %s\nCommit %s. A gate follows it once it is in the base of the change.\n",
+	return fmt.Sprintf("%s %s\nCommit %s. A review with --pr or --fail-on uses it only once it is merged.\n",
 		done, describeDismissal(known, id), dismissed.File), nil
 }

@@ -132,7 +132,7 @@ func (d *diagnosis) executors(all []pipeline.Health, refusal error) {
 		}
 	}
 	if _, none := errors.AsType[*pipeline.NoAgentError](refusal); none {
-		d.row("FAIL", "pipeline", "no executor can work; set up one of those above")
+		d.row("FAIL", "pipeline", "no agent or model key works; set up one of those above")
 	} else if !d.failed {
 		d.check("pipeline", refusal)
 	}

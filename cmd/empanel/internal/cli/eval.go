@@ -56,7 +56,7 @@ Exit codes: 0 every case completed; 2 wrong usage, config or case; 3 a case is i
 		"score the preset `NAME` or .empanel/NAME.yaml; repeat it to compare")
 	flags.StringArrayVar(&f.files, "config", nil,
 		"score the config in `FILE`, with each --pipeline; repeat it to compare")
-	flags.BoolVar(&f.baseline, "baseline", false, "add the preset bare on the same agent, and compare with it")
+	flags.BoolVar(&f.baseline, "baseline", false, "compare with a one-line prompt to the same agent (the preset bare)")
 	registerAgent(cmd, &f.agent)
 	flags.StringArrayVar(&f.cases, "case", nil, "run only the cases whose name fits `GLOB`; may be repeated")
 	flags.StringVar(&f.clones, "clones", "", "find the cases' repositories in `DIR`, as OWNER/NAME or NAME")

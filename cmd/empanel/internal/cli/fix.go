@@ -31,8 +31,8 @@ func (a *app) fixCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "fix [PATH...]",
 		Short: "Review, fix and verify a change until it is clean or you must decide",
-		Long: `Drive the review loop to its end. It edits the work tree and never commits. After a kill, the
-same command goes on where it stopped.
+		Long: `Review the change, have an agent fix the findings, run your tests, and review again, until nothing is
+left to fix. It edits the work tree and never commits. If it is stopped, the same command goes on from there.
 
 Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision is needed; 130 interrupted.`,
 		Example: `  empanel fix --verify 'go test ./...'
@@ -68,13 +68,13 @@ Exit codes: 0 clean; 2 wrong usage, config or git state; 3 blocked; 5 a decision
 		"fix the pull or merge request with this number or `URL`, which must be checked out")
 	flags.StringVar(&f.job.Plan, "plan", "", "show the reviewers the plan in `FILE`")
 	flags.StringArrayVar(&f.job.Verify, "verify", nil,
-		"run the shell command `CMD` before and after the fixes, in place of loop.verify (repeatable)")
+		"test with the shell command `CMD` before and after the fixes, in place of loop.verify (repeatable)")
 	flags.StringArrayVar(&f.job.Only, "only", nil,
 		"fix only the finding with this `ID` (repeatable); as the last word, with no id, it offers a list")
 	flags.StringArrayVar(&f.job.Decisions, "decide", nil,
-		"answer with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
+		"answer its question with `ID=CHOICE[:REASON]`; the choice is fix, defer or reject (repeatable)")
 	f.format.register(cmd, "the result")
-	flags.BoolVar(&f.restart, "restart", false, "archive the loop's state and start anew")
+	flags.BoolVar(&f.restart, "restart", false, "set aside the progress of earlier runs, and start anew")
 	flags.BoolVar(&f.undo, "undo", false, "take back the last round's edits")
 	return cmd
 }

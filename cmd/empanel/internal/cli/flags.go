@@ -65,7 +65,7 @@ func (f *configFlags) register(cmd *cobra.Command) {
 
 func registerAgent(cmd *cobra.Command, agent *config.Agent) {
 	flags := cmd.Flags()
-	flags.StringVar(&agent.Executor, "executor", "", "make the calls with the executor `NAME`")
+	flags.StringVar(&agent.Executor, "executor", "", "call the model through the executor `NAME`, such as pi or api")
 	flags.StringVar(&agent.Model, "model", "", "use the model `PROVIDER/ID`")
 	flags.StringVar(&agent.Thinking, "thinking", "", "think at `LEVEL`: off, minimal, low, medium, high, xhigh or max")
 }

@@ -52,7 +52,8 @@ A model wrote the proof: read it before you run it outside the sandbox.`,
 			return writeProof(root, f.Proof)
 		},
 	}
-	cmd.Flags().BoolVar(&show, "show", false, "print its files and what each tree printed, and write nothing")
+	cmd.Flags().BoolVar(&show, "show", false,
+		"write nothing; print its files, and its output with and without the change")
 	return cmd
 }
 

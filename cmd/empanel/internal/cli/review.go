@@ -69,7 +69,7 @@ Exit codes: 0 complete, or nothing to review; 1 a finding at or above --fail-on;
 	flags.StringVar(&f.plan, "plan", "", "show the reviewers the plan in `FILE`")
 	flags.BoolVar(&f.target.Existing, "whole", false, "review all the code under the paths, changed or not")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "show the files, stages and estimated tokens, and call no model")
-	flags.BoolVar(&f.fresh, "fresh", false, "ignore saved calls, and the findings of earlier reviews")
+	flags.BoolVar(&f.fresh, "fresh", false, "reuse no saved answer, and no finding of an earlier review")
 	flags.BoolVar(&f.incremental, "incremental", false,
 		"review only the files whose change differs from that of an earlier run")
 	flags.BoolVar(&f.trustBase, "trust-base", false,
@@ -183,9 +183,10 @@ func (a *app) checksOnly(ctx context.Context, f *reviewFlags, request pipeline.R
 		return nil, missing
 	}
 	if f.gate() {
-		return nil, fmt.Errorf("%w\nA gate takes the repository's config from the target branch, which has none "+
-			"that loads; --config names a file in its place.\nA gate never falls back to the checks that need no "+
-			"model. To gate on those alone, pass --pipeline checks", missing)
+		return nil, fmt.Errorf("%w\nA review with --fail-on, --pr or --trust-base is a gate. It takes the "+
+			"repository's config from the target branch, which has none that loads; --config names a file in its "+
+			"place.\nA gate never falls back to the checks that need no model. To gate on those alone, "+
+			"pass --pipeline checks", missing)
 	}
 	options := a.configOptions(configFlags{pipeline: "checks"}, request.Snapshot.Dir)
 	cfg, err := config.Load(ctx, options)

@@ -37,7 +37,8 @@ func (a *app) retake(ctx context.Context, run *pipeline.Result, recorded bool,
 		}
 		_ = mirror.Close()
 	}
-	return nil, nil, fmt.Errorf("the change of run %s cannot be taken again, so review it anew: %w", run.RunID, err)
+	return nil, nil, fmt.Errorf("the code that run %s reviewed can no longer be read; "+
+		"run `empanel review` again: %w", run.RunID, err)
 }
 
 // ofWorkTree reports whether the run was of the work tree, and that is still on the same line of work.

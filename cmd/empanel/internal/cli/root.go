@@ -104,9 +104,7 @@ func (a *app) root() *cobra.Command {
 			return a.setUp(dirs, level)
 		},
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(seeHelp)
 	root.PersistentFlags().StringArrayVarP(&dirs, "directory", "C", nil, "run as if started in `DIR`")
 	root.PersistentFlags().StringVar(&level, "log-level", "warn",
 		"log to stderr at `LEVEL`: trace, debug, info, warn, error or off")
@@ -130,7 +128,35 @@ func (a *app) root() *cobra.Command {
 		versionCommand(),
 	)
 	a.addCompletions(root)
+	explainArguments(root)
 	return root
+}
+
+// explainArguments replaces cobra's "accepts 1 arg(s)" in each command below the parent.
+func explainArguments(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		explainArguments(cmd)
+		check := cmd.Args
+		if check == nil {
+			continue
+		}
+		cmd.Args = func(cmd *cobra.Command, args []string) error {
+			err := check(cmd, args)
+			switch {
+			case err == nil:
+				return nil
+			case len(args) == 0:
+				err = fmt.Errorf("an argument is missing from `%s`", cmd.UseLine())
+			case !cmd.HasSubCommands():
+				err = fmt.Errorf("%q is an argument too many for `%s`", args[len(args)-1], cmd.UseLine())
+			}
+			return seeHelp(cmd, err)
+		}
+	}
+}
+
+func seeHelp(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 }
 
 // commandGroup is a command that only holds others.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,12 +44,19 @@ func (a *app) findRun(ctx context.Context, part string) (*pipeline.Result, error
 		for run := range a.savedRuns(root) {
 			return run, nil
 		}
-		return nil, errors.New("no run is saved for this repository; `empanel runs --all` lists those of others")
+		return nil, errors.New("no run is saved for this repository; " +
+			"run `empanel review` first, or see those of others with `empanel runs --all`")
 	}
 	ids, err := pipeline.Runs(a.stateDir)
 	ids = slices.DeleteFunc(ids, func(id string) bool { return !strings.Contains(id, part) })
-	if err != nil || len(ids) != 1 {
-		return nil, cmp.Or(err, fmt.Errorf("%q names %d saved runs; `empanel runs --all` lists them", part, len(ids)))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(ids) == 0:
+		return nil, fmt.Errorf("no saved run has %q in its id; `empanel runs --all` lists them", part)
+	case len(ids) > 1:
+		return nil, fmt.Errorf("%d saved runs have %q in their id; give more of the one that you mean, "+
+			"from `empanel runs --all`", len(ids), part)
 	}
 	return pipeline.LoadRun(a.stateDir, ids[0])
 }

@@ -42,8 +42,8 @@ The exit code is 3 if that run was incomplete.`,
 			one := cmd.Flags().Changed("call")
 			switch {
 			case (one || calls || dropped) && (f.file != "" || f.format != "text" && (!one || f.format != "json")):
-				return errors.New("--calls and --dropped print text, and --call text or json, to stdout; " +
-					"the whole run's JSON has their data")
+				return errors.New("--calls, --call and --dropped print text to stdout, and only --call takes " +
+					"--format json; for their data in a file, use `empanel show --format json --output FILE`")
 			case one:
 				return a.showCall(run, call, f.format == "json")
 			case calls:
@@ -62,8 +62,8 @@ The exit code is 3 if that run was incomplete.`,
 		},
 	}
 	f.registerReports(cmd)
-	cmd.Flags().BoolVar(&calls, "calls", false, "list every execution, with its number")
-	cmd.Flags().IntVar(&call, "call", 0, "show the exact prompt, answer and diagnostics of execution `N`")
+	cmd.Flags().BoolVar(&calls, "calls", false, "list each call to a model or plugin, with a number for --call")
+	cmd.Flags().IntVar(&call, "call", 0, "show the exact prompt, answer and diagnostics of call `N`")
 	cmd.Flags().BoolVar(&dropped, "dropped", false, "show the dropped findings whole, each with its reason")
 	cmd.Flags().BoolVar(&f.unfold, "unfold", false, "show low findings whole, and not as one line each")
 	cmd.MarkFlagsMutuallyExclusive("calls", "call", "dropped")
@@ -76,7 +76,7 @@ func listCalls(run *pipeline.Result) error {
 	for i, e := range run.Executions {
 		label, spent := e.Label, report.SpentBy(e)
 		if e.Shard > 0 {
-			label += fmt.Sprint(", shard ", e.Shard)
+			label += fmt.Sprint(", part ", e.Shard)
 		}
 		if e.Cached {
 			spent = "saved from an earlier run"
@@ -94,7 +94,7 @@ func listCalls(run *pipeline.Result) error {
 
 func (a *app) showCall(run *pipeline.Result, n int, asJSON bool) error {
 	if n < 1 || n > len(run.Executions) {
-		return fmt.Errorf("--call %d: this run has %d executions; --calls lists them", n, len(run.Executions))
+		return fmt.Errorf("there is no call %d, as this run made %d; --calls lists them", n, len(run.Executions))
 	}
 	e := run.Executions[n-1]
 	text := func(id string) string {
