@@ -111,7 +111,8 @@ func (t *turn) thaw() error {
 		err = json.Unmarshal(data, &first)
 	}
 	if err != nil {
-		return restartable("the config has changed since the first attempt, whose own is not in this state folder")
+		return restartable("the config has changed since the first attempt, " +
+			"and the state folder has no copy of the earlier one")
 	}
 	now := t.config
 	first.Agent = t.Config.Flags.Over(first.Agent)

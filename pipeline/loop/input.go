@@ -141,6 +141,14 @@ func (in *input) check() (problems []error) {
 	return problems
 }
 
+// choice names what chose the files, as the caller knows it.
+func (in *input) choice() string {
+	if in.fixing {
+		return "the command's choice of files"
+	}
+	return "changed_files"
+}
+
 // locate resolves a path of the input against the execution root.
 func (in *input) locate(path string) string {
 	if path == "" || filepath.IsAbs(path) {

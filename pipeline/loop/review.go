@@ -54,7 +54,7 @@ func (t *turn) review(ctx context.Context, present survey) error {
 	})
 	if len(unlisted) > 0 {
 		s.Observations = append(s.Observations, "These also differ from the base, "+
-			"and were not reviewed since changed_files leaves them out: "+strings.Join(unlisted, ", "))
+			"and were not reviewed since "+t.in.choice()+" leaves them out: "+strings.Join(unlisted, ", "))
 	}
 	if text := skipped(result); text != "" {
 		s.Observations = append(s.Observations, "Skipped, not reviewed: "+text)
@@ -102,7 +102,7 @@ func (t *turn) run(
 	}
 	if result.Status == pipeline.Empty {
 		return nil, fmt.Errorf("nothing was reviewed, since every file in scope was skipped; "+
-			"correct changed_files, or bring them back with `include`:\n%s", skipped(result))
+			"correct %s, or bring them back with `include`:\n%s", t.in.choice(), skipped(result))
 	} else if result.Status != pipeline.Complete {
 		return nil, fmt.Errorf("the review is incomplete, and used no attempt.\n\n%s", report.Failures(result))
 	}

@@ -39,7 +39,7 @@ func without(all, some []string) []string {
 
 func unverified(cause error) error {
 	return fmt.Errorf("verification failed, so no review ran and no attempt was used; "+
-		"mend this and enter again.\n%w", cause)
+		"mend this and run the command again.\n%w", cause)
 }
 
 // shell runs verification commands.

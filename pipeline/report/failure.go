@@ -11,8 +11,8 @@ import (
 	"github.com/empanel-dev/empanel/sdk"
 )
 
-// Failures returns a block for each reviewer that failed in a stage, then the units of any that
-// failed more than one, then what to do next. Scripts read the blocks, so their form is fixed.
+// Failures returns a block for each reviewer that failed in a stage, then all the failures of any that
+// failed more than once, then what to do next. Scripts read the blocks, so their form is fixed.
 func Failures(r *pipeline.Result) string {
 	var out, units strings.Builder
 	reviewer := func(e pipeline.Execution) [2]string { return [2]string{e.Stage, e.Label} }
@@ -79,9 +79,9 @@ func byCause(failures []pipeline.Execution) (lines string) {
 	for _, alike := range groupBy(failures, cause) {
 		var shards []string
 		for _, e := range alike {
-			name := "a unit"
+			name := "a call"
 			if e.Shard > 0 {
-				name = fmt.Sprint("shard ", e.Shard)
+				name = fmt.Sprint("part ", e.Shard)
 			}
 			shards = append(shards, name)
 		}

@@ -73,13 +73,13 @@ func TestAReviewerThatFailsOnSeveralShardsGetsOneBlock(t *testing.T) {
 	want := block("independent review", "a", "error", "terminated") +
 		block("independent review", "b", "aborted", "interrupted") +
 		block("second look", "a", "error", "in another stage") + `All failures of a during independent review:
-- shard 1 (aborted): interrupted
-- shard 2, shard 4 (error): terminated
-- shard 3 (timeout): too slow
+- part 1 (aborted): interrupted
+- part 2, part 4 (error): terminated
+- part 3 (timeout): too slow
 
 All failures of b during independent review:
-- shard 1 (aborted): interrupted
-- a unit (aborted): no result
+- part 1 (aborted): interrupted
+- a call (aborted): no result
 
 What to do next:
 - If it needs longer`

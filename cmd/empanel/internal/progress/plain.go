@@ -13,7 +13,7 @@ import (
 func lines(e pipeline.Event) []string {
 	who := "  " + e.Label
 	if e.Shard > 0 {
-		who += fmt.Sprintf(", shard %d", e.Shard)
+		who += fmt.Sprintf(", part %d", e.Shard)
 	}
 	var line string
 	switch e.Event {
@@ -41,8 +41,10 @@ func lines(e pipeline.Event) []string {
 		line = fmt.Sprintf("%s: FAILED (%s): %s", who, e.StopReason, e.Error)
 	case pipeline.ReviewerComplete, pipeline.UnitComplete:
 		line = who + ": done"
-		if e.Findings > 0 {
-			line += fmt.Sprintf(", %d raised", e.Findings)
+		if e.Findings == 1 {
+			line += ", 1 finding raised"
+		} else if e.Findings > 1 {
+			line += fmt.Sprintf(", %d findings raised", e.Findings)
 		}
 		if e.Cached {
 			line += " (saved from an earlier run)"
