@@ -60,6 +60,13 @@ func (s Spent) floor(figure string) string {
 	return ">" + figure
 }
 
+func (s Spent) tokens() string {
+	if s.Usage.Tokens() == 0 && s.UnpricedCalls > 0 {
+		return "unknown"
+	}
+	return s.floor(fmt.Sprint(s.Usage.Tokens()))
+}
+
 func (s Spent) cost() string {
 	switch {
 	case s.UnpricedCalls == 0:

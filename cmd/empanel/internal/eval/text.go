@@ -95,7 +95,7 @@ func (r *Report) scores(p page) {
 		p.across(r, "removed by validation", func(c Pipeline) any { return c.Removed })
 		p.across(r, "  defects lost by that", func(c Pipeline) any { return c.Lost })
 		p.across(r, "calls", func(c Pipeline) any { return c.Spent.Calls })
-		p.across(r, "tokens", func(c Pipeline) any { return c.Spent.floor(fmt.Sprint(c.Spent.Usage.Tokens())) })
+		p.across(r, "tokens", func(c Pipeline) any { return c.Spent.tokens() })
 		p.across(r, "cost", func(c Pipeline) any { return c.Spent.cost() })
 		p.across(r, "time", func(c Pipeline) any { return c.Spent.time() })
 	}

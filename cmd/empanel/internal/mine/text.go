@@ -54,6 +54,9 @@ func (p *Plan) Summary(r *Result) (lines []string) {
 		say("A run would draw %s and make about %s: %s. No model was called.", ordinary, count(r.calls, "call"), cost)
 		return lines
 	}
+	if r.calls > r.saved && r.usage.Tokens() == 0 {
+		cost = "an unknown number of tokens"
+	}
 	say("Made %s with a defect and %s, in %s (%d saved): %s.",
 		count(r.defects, "case"), ordinary, count(r.calls, "call"), r.saved, cost)
 	if r.scripted {
