@@ -16,7 +16,6 @@ import (
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/dismissed"
 	"github.com/empanel-dev/empanel/pipeline/report"
-	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
 func (a *app) dismissCommand() *cobra.Command {
@@ -65,15 +64,6 @@ that ran in this repository.`,
 	cmd.Flags().BoolVar(&undo, "undo", false, "take a dismissal back")
 	cmd.MarkFlagsMutuallyExclusive("reason", "list", "undo")
 	return cmd
-}
-
-// workTree returns the root of the current one, for a command that writes to it.
-func workTree(ctx context.Context) (string, error) {
-	root, err := snapshot.TopLevel(ctx, ".")
-	if err == nil && root == "" {
-		err = errors.New("a bare repository has no files to write to; run this in a work tree")
-	}
-	return root, err
 }
 
 func listDismissed(root string) error {

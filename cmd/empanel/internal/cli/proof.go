@@ -102,14 +102,3 @@ func writeProof(dir string, p *pipeline.Proof) error {
 		report.Printable(p.Command))
 	return nil
 }
-
-// linkOnTheWay returns the file, or a folder above it, if that is a symbolic link. One could lead
-// into .git, where a file can be a program that git runs.
-func linkOnTheWay(root *os.Root, name string) string {
-	for ; name != "." && name != "/"; name = path.Dir(name) {
-		if info, err := root.Lstat(name); err == nil && info.Mode()&fs.ModeSymlink != 0 {
-			return name
-		}
-	}
-	return ""
-}
