@@ -32,9 +32,9 @@ func proofOf(f pipeline.Finding) *shownProof {
 	case f.Reproduced():
 		shown.Headline = "Reproduced: this fails on the change. On the base it cannot run, or fails another way."
 	case p.State == pipeline.NotTried:
-		shown.Headline = "No proof was tried: " + strings.TrimSuffix(p.Reason, ".") + "."
+		shown.Headline = "No proof was tried: " + sentence(p.Reason)
 	default:
-		shown.Headline = "Not reproduced: " + strings.TrimSuffix(p.Reason, ".") + "."
+		shown.Headline = "Not reproduced: " + sentence(p.Reason)
 	}
 	if f.Advisory {
 		shown.Headline += " It fails no gate."

@@ -146,8 +146,6 @@ func (p *page) findings(r *pipeline.Result, unfold bool) {
 	p.list("Dropped (empanel show --dropped says more):", dropped)
 }
 
-func sentence(text string) string { return strings.TrimSuffix(text, ".") + "." }
-
 func (p *page) finding(f pipeline.Finding) {
 	p.WriteString(p.paint(severityStyles[f.Severity], mark(f)) + "  " + p.paint(bold, Line(place(f))) + "\n")
 	p.prose(bold, "  ", f.Title)

@@ -44,6 +44,8 @@ func count(n int, noun string) string {
 	return fmt.Sprintf("%d %ss", n, noun)
 }
 
+func sentence(text string) string { return strings.TrimSuffix(text, ".") + "." }
+
 func filesIn(r *pipeline.Result, states ...string) []pipeline.File {
 	other := func(f pipeline.File) bool { return !slices.Contains(states, f.State) }
 	return slices.DeleteFunc(slices.Clone(r.Files), other)

@@ -52,7 +52,7 @@ load with the new commits, nothing moves.`,
 		Args:    cobra.NoArgs,
 		RunE:    func(cmd *cobra.Command, _ []string) error { return a.refreshConfig(cmd.Context(), f) },
 	}
-	refresh.Flags().StringVar(&f.file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
+	registerConfigFile(refresh, &f.file)
 	refresh.Flags().StringVar(&f.pipeline, "pipeline", "", "refresh only what the pipeline `NAME` needs")
 	f.register(check)
 	f.register(show)

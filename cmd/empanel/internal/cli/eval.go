@@ -14,7 +14,6 @@ import (
 	"github.com/empanel-dev/empanel/cmd/empanel/internal/eval"
 	"github.com/empanel-dev/empanel/pipeline"
 	"github.com/empanel-dev/empanel/pipeline/config"
-	"github.com/empanel-dev/empanel/pipeline/report"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
@@ -85,7 +84,7 @@ func (a *app) eval(ctx context.Context, f *evalFlags, names []string) (err error
 		Tolerance: f.tolerance, Jobs: f.jobs,
 		Progress: func(line string) {
 			if !f.dryRun {
-				fmt.Fprintln(os.Stderr, report.Line(pipeline.Mask(line)))
+				say(line)
 			}
 		},
 	}
@@ -158,7 +157,7 @@ func (a *app) evalColumns(ctx context.Context, f *evalFlags, root string) (colum
 				return nil, err
 			}
 			for _, note := range cfg.Notes {
-				fmt.Fprintln(os.Stderr, "note:", report.Line(note))
+				say("note: " + note)
 			}
 			title := cmp.Or(strings.TrimSpace(file+" "+strings.ToLower(name)), cfg.Pipeline)
 			if slices.ContainsFunc(columns, func(c eval.Column) bool { return c.Name == title }) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -67,8 +66,7 @@ func (f *mineFlags) check(ctx context.Context) (err error) {
 		return errors.New("--limit, --max-lines and --ordinary must be 0 or more")
 	case f.jobs < 1:
 		return errors.New("--jobs must be 1 or more")
-	case existing != nil && existing.Mode().IsRegular() && filepath.Ext(f.output) != ".jsonl" &&
-		askGit(ctx, "--literal-pathspecs", "ls-files", "--", f.output) != "":
+	case existing != nil && existing.Mode().IsRegular() && filepath.Ext(f.output) != ".jsonl" && tracked(ctx, f.output):
 		return fmt.Errorf("%s is tracked by git, and would be written over; name another file", f.output)
 	}
 	f.Since, err = parseSince(f.since, time.Now())
@@ -117,13 +115,8 @@ func (a *app) mine(ctx context.Context, f *mineFlags) error {
 	if err != nil {
 		return err
 	}
-	say := func(to io.Writer, lines ...string) {
-		for _, line := range lines {
-			fmt.Fprintln(to, report.Line(pipeline.Mask(line)))
-		}
-	}
 	for _, note := range cfg.Notes {
-		say(os.Stderr, "note: "+note)
+		say("note: " + note)
 	}
 	f.Dir, f.Explain = ".", func(commit, why string) { a.log.Info("left out", "commit", commit, "why", why) }
 	plan, err := mine.Find(ctx, f.Options)
@@ -132,24 +125,29 @@ func (a *app) mine(ctx context.Context, f *mineFlags) error {
 	}
 	request := pipeline.Request{Config: cfg, Builtins: a.builtins, StateDir: a.stateDir, Log: a.log,
 		Fresh: f.fresh, DryRun: f.dryRun}
-	result, err := plan.Word(ctx, request, f.jobs, func(line string) { say(os.Stderr, line) })
+	result, err := plan.Word(ctx, request, f.jobs, say)
 	if err != nil {
 		return err
 	}
 	if ctx.Err() != nil {
-		say(os.Stderr, "Interrupted, so nothing was written. The finished calls are saved for the next run.")
+		say("Interrupted, so nothing was written. The finished calls are saved for the next run.")
 		return ctx.Err()
 	}
 	if f.dryRun {
-		say(os.Stdout, plan.List()...)
+		for _, line := range plan.List() {
+			fmt.Println(report.Line(pipeline.Mask(line)))
+		}
 	} else if len(result.Cases) == 0 {
-		say(os.Stderr, "There is no case, so nothing was written.")
+		say("There is no case, so nothing was written.")
 	} else if err := output.Write(result.Cases); err != nil {
 		complain(fmt.Errorf("the cases could not be written; "+
 			"without --fresh, the same command gives them again from the saved calls: %w", err))
 		return exitIncomplete
 	}
-	if say(os.Stderr, plan.Summary(result)...); result.Failed > 0 {
+	for _, line := range plan.Summary(result) {
+		say(line)
+	}
+	if result.Failed > 0 {
 		return exitIncomplete
 	}
 	return nil

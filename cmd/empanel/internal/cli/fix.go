@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -110,7 +109,7 @@ func (a *app) fix(ctx context.Context, f *fixFlags, paths []string) (err error) 
 	} else if branch := askGit(ctx, "branch", "--show-current"); branch != "" {
 		host.Request.Memory = firstName(ctx, branch)
 	}
-	job.Say = func(line string) { fmt.Fprintln(os.Stderr, report.Line(line)) }
+	job.Say = say
 	if interactive() {
 		job.Ask = func(question string) string { return ask(ctx, report.Printable(question)) }
 	}

@@ -56,11 +56,14 @@ type configFlags struct {
 }
 
 func (f *configFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
-	flags.StringVar(&f.pipeline, "pipeline", "",
+	registerConfigFile(cmd, &f.file)
+	cmd.Flags().StringVar(&f.pipeline, "pipeline", "",
 		"run the preset `NAME` (default, quick, team, deep, bare, checks) or .empanel/NAME.yaml")
 	registerAgent(cmd, &f.agent)
+}
+
+func registerConfigFile(cmd *cobra.Command, file *string) {
+	cmd.Flags().StringVar(file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
 }
 
 func registerAgent(cmd *cobra.Command, agent *config.Agent) {

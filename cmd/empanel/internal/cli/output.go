@@ -76,7 +76,7 @@ func (f *outputFlags) check(ctx context.Context, inputs ...string) (err error) {
 				return fmt.Errorf("%s is read by this run, and would be written over; name another file", path)
 			}
 		}
-		if askGit(ctx, "--literal-pathspecs", "ls-files", "--", path) != "" {
+		if tracked(ctx, path) {
 			return fmt.Errorf("%s is tracked by git, and would be written over; "+
 				"name another file for the report, and give paths to review without a flag", path)
 		}

@@ -50,7 +50,7 @@ func (a *app) pluginsListCommand() *cobra.Command {
 			return table.Flush()
 		},
 	}
-	cmd.Flags().StringVar(&file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
+	registerConfigFile(cmd, &file)
 	format.register(cmd, "the list")
 	return cmd
 }

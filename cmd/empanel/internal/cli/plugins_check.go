@@ -51,7 +51,7 @@ The exit code is 2 if it fails.`,
 			return exitUsage
 		},
 	}
-	cmd.Flags().StringVar(&c.file, "config", "", "read `FILE` in place of the repository's .empanel.yaml")
+	registerConfigFile(cmd, &c.file)
 	cmd.Flags().StringVar(&c.options, "options", "", "give the plugin these options, as a `JSON` object")
 	cmd.Flags().StringVar(&c.model, "model", "", "open an executor with the model `PROVIDER/ID`")
 	return cmd

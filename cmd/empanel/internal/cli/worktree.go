@@ -29,3 +29,7 @@ func linkOnTheWay(root *os.Root, name string) string {
 	}
 	return ""
 }
+
+func tracked(ctx context.Context, name string) bool {
+	return askGit(ctx, "--literal-pathspecs", "ls-files", "--", name) != ""
+}
