@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/empanel-dev/empanel/pipeline/config"
 )
 
 const journalEntry = `{"version":1,"job_id":"j","phase":"p","task_id":null,"category":"skip","severity":"info",` +
@@ -50,6 +52,25 @@ func TestAStateOfVersion1Opens(t *testing.T) {
 	var compact bytes.Buffer
 	if again, _ := json.Marshal(s); json.Compact(&compact, sample) != nil || string(again) != compact.String() {
 		t.Errorf("it is written back as %s", again)
+	}
+}
+
+func TestASubjectOfVersion1Opens(t *testing.T) {
+	var w workspace
+	if err := readRecord("testdata/fix-v1.json", &w.record); err != nil || w.record.Subject != "the branch main" {
+		t.Errorf("got %+v, %v", w.record, err)
+	}
+}
+
+func TestAFrozenConfigOfVersion1Opens(t *testing.T) {
+	resumed := turn{file: &stateFile{home: "testdata"}, state: &State{Config: "frozen-v1"}, config: &config.Config{}}
+	if err := resumed.thaw(); err != nil {
+		t.Fatal(err)
+	}
+	c, err := resumed.config.Complete()
+	if err != nil || c.Reviewers["quick-review"].Prompt != "Find bugs." || len(c.Stages) != 4 ||
+		c.Loop.MaxAttempts != 3 {
+		t.Errorf("got %+v, %v", c, err)
 	}
 }
 

@@ -35,6 +35,16 @@ func TestLines(t *testing.T) {
 	}
 }
 
+func TestMinedCasesOfVersion1Open(t *testing.T) {
+	cases, err := Load([]string{"testdata/mined-v1.jsonl"}, "", nil)
+	if err != nil || len(cases) != 2 || cases[0].kind != escaped || cases[1].kind != ordinary {
+		t.Fatal(cases, err)
+	}
+	if d := cases[0].Expected[0]; d.Path != "pay.py" || d.Line != 3 || d.Needs != "diff" {
+		t.Errorf("%+v", d)
+	}
+}
+
 func TestBadLines(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "a.jsonl")
 	for text, want := range map[string]string{
