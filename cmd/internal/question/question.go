@@ -19,7 +19,7 @@ func Ask(ctx context.Context, request pipeline.Request, text string, about *pipe
 	stale bool) (pipeline.Answer, error) {
 	q, prompt := pipeline.Question{Label: "ask"}, "prompts/ask-change.md"
 	if about != nil {
-		shown := pipeline.Context{Title: "The finding", Text: Describe(*about)}
+		shown := pipeline.Context{Title: "The finding", Text: describe(*about)}
 		if stale {
 			shown.Title += ", from a review of other code than the diff and your tools now show"
 		}
@@ -45,8 +45,8 @@ func Reply(ctx context.Context, request pipeline.Request, o forge.Order) (string
 	return answer.Text + "\n\n(A model wrote this. It changes no finding and no status.)", answer, nil
 }
 
-// Describe is all that is known of a finding.
-func Describe(f pipeline.Finding) string {
+// describe is all that is known of a finding.
+func describe(f pipeline.Finding) string {
 	var code strings.Builder
 	for _, line := range f.Excerpt {
 		fmt.Fprintf(&code, "\n%d  %s", line.Number, line.Text)
