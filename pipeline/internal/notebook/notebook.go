@@ -7,13 +7,16 @@ import (
 	"errors"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/empanel-dev/empanel/sdk/secret"
 )
 
 // Notebook is what a person wrote in a notebook.
 type Notebook struct {
-	// Lines holds for each cell a line that gives its type, and then its source.
+	// Lines holds for each cell a line that gives its type, its source, and any credential in its outputs.
 	Lines  []Line
 	Kernel string
 }
@@ -127,7 +130,7 @@ func (p *parser) text() (string, error) {
 func (p *parser) cell(book *Notebook) error {
 	var kind string
 	var start int
-	var source []Line
+	var source, leaks []Line
 	err := p.object(func(key string) (err error) {
 		switch key {
 		case "cell_type":
@@ -135,6 +138,8 @@ func (p *parser) cell(book *Notebook) error {
 		case "source":
 			start = p.here()
 			source, err = p.source()
+		case "outputs":
+			leaks, err = p.leaks()
 		default:
 			err = p.Decode(&ignored{})
 		}
@@ -143,8 +148,30 @@ func (p *parser) cell(book *Notebook) error {
 	if err != nil || start == 0 || kind != "code" && kind != "markdown" && kind != "raw" {
 		return errShape
 	}
-	book.Lines = append(append(book.Lines, Line{start, "⟦" + kind + " cell⟧"}), source...)
+	lines := slices.Concat([]Line{{start, "⟦" + kind + " cell⟧"}}, source, leaks)
+	slices.SortStableFunc(lines, func(a, b Line) int { return a.Number - b.Number })
+	book.Lines = append(book.Lines, lines...)
 	return nil
+}
+
+// longestOutput is the length beyond which a line of output is taken for a picture.
+const longestOutput = 4096
+
+// leaks passes over a cell's outputs, and keeps only the credentials that it has printed.
+func (p *parser) leaks() (found []Line, err error) {
+	number, from := p.here(), p.InputOffset()
+	if err := p.Decode(&ignored{}); err != nil {
+		return nil, err
+	}
+	for line := range bytes.Lines(p.data[from:p.InputOffset()]) {
+		if len(line) <= longestOutput {
+			if _, match := secret.Find(string(line)); match != "" {
+				found = append(found, Line{number, "⟦output⟧ " + match})
+			}
+		}
+		number++
+	}
+	return found, nil
 }
 
 // source reads a string, or strings that are to be joined. A line is where its first character is.

@@ -2,6 +2,7 @@ package notebook
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -29,5 +30,17 @@ func TestAnythingElseIsNoNotebook(t *testing.T) {
 		if book := Parse([]byte(text)); book != nil {
 			t.Errorf("%q gave %+v", text, book)
 		}
+	}
+}
+
+func TestACredentialIsAllThatIsKeptOfAnOutput(t *testing.T) {
+	key := "AKIA" + strings.Repeat("Q", 16)
+	book := Parse([]byte(`{"cells": [{"cell_type": "code", "outputs": [
+		{"text": ["hello",
+			"the key is ` + key + `"]}],
+		"source": ["print(env)"]}]}`))
+	want := []Line{{3, "⟦output⟧ " + key}, {4, "⟦code cell⟧"}, {4, "print(env)"}}
+	if !slices.Equal(book.Lines, want) {
+		t.Error(book.Lines)
 	}
 }
