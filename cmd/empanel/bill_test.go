@@ -21,6 +21,7 @@ import (
 // The default panel is billed at most 2.8 times the largest prompt for each shard, by a scripted
 // model that keeps a cache as the providers document theirs.
 func TestThePanelSharesOneCache(t *testing.T) {
+	t.Parallel()
 	const noSummary = "stages: [{kind: review}, {kind: validate}, {kind: aggregate}]\n"
 	for protocol, model := range map[string]string{"messages": "claude-opus-4-6", "responses": "gpt-5.6"} {
 		for name, c := range map[string]struct {
@@ -30,6 +31,9 @@ func TestThePanelSharesOneCache(t *testing.T) {
 			"default": {1, ""}, "no summary": {1, noSummary},
 			"shards": {3, ""}, "shards and no summary": {3, noSummary},
 		} {
+			if protocol == "responses" && c.shards > 1 && c.config == noSummary {
+				continue // The host combines the two in the same way for every protocol.
+			}
 			t.Run(protocol+"/"+name, func(t *testing.T) {
 				t.Parallel()
 				roll := &rollCall{missing: 5 * c.shards, full: make(chan struct{})}

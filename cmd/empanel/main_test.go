@@ -19,6 +19,7 @@ func TestMain(m *testing.M) {
 
 // Each script starts with an empty home, and a PATH on which no agent can be found.
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	testscript.Run(t, testscript.Params{
 		Dir: "testdata/script", Setup: isolate, RequireExplicitExec: true,
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "valid-result": validResult},

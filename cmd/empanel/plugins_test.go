@@ -11,6 +11,7 @@ import (
 
 // This script also gets the Go toolchain and its caches, but no network.
 func TestNewPlugins(t *testing.T) {
+	t.Parallel()
 	out, err := exec.Command("go", "env", "GOROOT", "GOCACHE", "GOMODCACHE").Output()
 	if err != nil {
 		t.Fatal(err)
