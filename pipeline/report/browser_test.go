@@ -4,9 +4,11 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/empanel-dev/empanel/pipeline"
@@ -40,4 +42,18 @@ func TestBrowser(t *testing.T) {
 	if err := cmd.Run(); err != nil {
 		t.Fatal(err)
 	}
+}
+
+// crowded has 30 findings, and as much as can stand between the top of the page and the first.
+func crowded() *pipeline.Result {
+	r := scattered()
+	r.Scripted, r.Summary = true, strings.Repeat("Adds discounts to every kind of order. ", 30)
+	r.Notes = []string{r.Summary}
+	r.Findings[0].State, r.Findings[0].Proof = pipeline.Open, &pipeline.Proof{State: pipeline.Reproduced}
+	for n := len(r.Findings); n < 30; n++ {
+		f := r.Findings[n%5]
+		f.ID, f.Reviewers = fmt.Sprint(n+1), []string{fmt.Sprint("reviewer #", n%8)}
+		r.Findings = append(r.Findings, f)
+	}
+	return r
 }
