@@ -15,6 +15,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/shard"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -86,7 +87,7 @@ func Ask(ctx context.Context, request Request, q Question) (a Answer, err error)
 		}
 		return q.Check(text)
 	})...)
-	if a.Executions = twin[[]Execution](c.Executions); c.Failure != nil {
+	if a.Executions = twin.Of[[]Execution](c.Executions); c.Failure != nil {
 		return a, failure(c)
 	}
 	a.Text = text

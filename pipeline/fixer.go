@@ -8,6 +8,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
 )
 
 // Fixer makes calls that edit files. All of its calls share one budget, and may run concurrently.
@@ -76,5 +77,5 @@ func (f *Fixer) Run(ctx context.Context, fix Fix) ([]Execution, string) {
 		end.Event = UnitFailed
 	}
 	f.host.Emit(end)
-	return twin[[]Execution](executions), text
+	return twin.Of[[]Execution](executions), text
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/config"
 	"github.com/empanel-dev/empanel/pipeline/internal/panel"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
 )
 
 // Installed is a plugin that config can name.
@@ -32,7 +33,7 @@ func (e *NoAgentError) Error() string {
 func Plugins(ctx context.Context, request Request) []Installed {
 	f := request.finder()
 	defer f.Close()
-	return twin[[]Installed](f.Installed(ctx))
+	return twin.Of[[]Installed](f.Installed(ctx))
 }
 
 // Check checks the config against its plugins, as a dry run would, and returns what a report would
@@ -57,7 +58,7 @@ func Examine(ctx context.Context, request Request) (_ []Health, err error) {
 	f := request.finder()
 	defer f.Close()
 	health, err := f.Examine(ctx)
-	return twin[[]Health](health), err
+	return twin.Of[[]Health](health), err
 }
 
 // Sandbox says what proofs would run in, with the keys of a prove stage, or why none can run.

@@ -9,6 +9,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/change"
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
 )
 
 // Judgement is an agent's opinion of some findings.
@@ -59,10 +60,10 @@ func judge(ctx context.Context, r Request, s config.Stage, findings []Finding, d
 	}
 	capacity, _ := r.probe(ctx, c, len(s.Prompt))
 	confidence := map[string]int{}
-	for _, batch := range stage.Batches(shown, twin[[]finding.Finding](findings), capacity) {
+	for _, batch := range stage.Batches(shown, twin.Of[[]finding.Finding](findings), capacity) {
 		material := shown.Material(batch.Pieces, change.Margin(capacity))
 		verdicts := stage.Score(ctx, c, batch, material, s.Prompt, *cmp.Or(s.Threshold, new(stage.DefaultThreshold)))
-		if j.Executions = twin[[]Execution](c.Executions); c.Failure != nil {
+		if j.Executions = twin.Of[[]Execution](c.Executions); c.Failure != nil {
 			return j, failure(c)
 		}
 		for _, v := range verdicts {

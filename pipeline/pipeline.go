@@ -22,6 +22,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 	"github.com/empanel-dev/empanel/sdk/secret"
 )
@@ -85,9 +86,9 @@ func Run(ctx context.Context, request Request) (*Result, error) {
 		return nil, err
 	}
 	if request.DryRun {
-		return twin[*Result](review.engine.Finish(state)), nil
+		return twin.Of[*Result](review.engine.Finish(state)), nil
 	}
-	return twin[*Result](review.engine.Drive(ctx, state)), nil
+	return twin.Of[*Result](review.engine.Drive(ctx, state)), nil
 }
 
 var hostSecrets = sync.OnceValue(func() []string { return launch.Secrets(os.Environ()) })
@@ -109,7 +110,7 @@ func (r Request) host(found *panel.Finder) *caller.Host {
 		MaxAttempts: r.Config.Retry.MaxAttempts, RequireVerified: r.Config.RequireVerifiedModel,
 	}
 	if r.Events != nil {
-		host.Events = func(e record.Event) { r.Events(twin[Event](e)) }
+		host.Events = func(e record.Event) { r.Events(twin.Of[Event](e)) }
 	}
 	return host
 }

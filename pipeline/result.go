@@ -7,6 +7,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/finding"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
 	"github.com/empanel-dev/empanel/sdk"
 )
 
@@ -106,7 +107,7 @@ type Finding struct {
 // Same reports whether two findings, perhaps of different runs, are one. Models reword their
 // titles, so those on one line of code count as one if they share most of their words.
 func (f Finding) Same(other Finding) bool {
-	return twin[finding.Finding](f).Same(twin[finding.Finding](other))
+	return twin.Of[finding.Finding](f).Same(twin.Of[finding.Finding](other))
 }
 
 // Reproduced reports whether the host has seen the defect on the head, and not on the base.

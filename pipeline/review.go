@@ -16,6 +16,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/panel"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
 )
 
 // Review is a request whose config has been checked against its plugins. Its methods may be
@@ -54,8 +55,8 @@ func Prepare(ctx context.Context, r Request) (*Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.Recheck = twin[[]finding.Finding](r.Recheck)
-	p.Known = slices.Concat(p.Recheck, twin[[]finding.Finding](r.Known))
+	p.Recheck = twin.Of[[]finding.Finding](r.Recheck)
+	p.Known = slices.Concat(p.Recheck, twin.Of[[]finding.Finding](r.Known))
 	insists := slices.ContainsFunc(p.Recheck, finding.Finding.Reproduced)
 	var file memory.File
 	if r.Memory != "" {
@@ -126,7 +127,7 @@ func (r *Review) Merge(state State, results []UnitResult) State {
 
 // Finish turns the state into the result, and saves it unless the run is a dry one. A state with
 // stages left is incomplete.
-func (r *Review) Finish(state State) *Result { return twin[*Result](r.engine.Finish(state.whole())) }
+func (r *Review) Finish(state State) *Result { return twin.Of[*Result](r.engine.Finish(state.whole())) }
 
 // Close ends the agents that were started ahead and never used, and removes the trees that proofs ran in.
 func (r *Review) Close() {

@@ -7,6 +7,7 @@ import (
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/stage"
+	"github.com/empanel-dev/empanel/pipeline/internal/twin"
 )
 
 // The values that a driver passes around. Each survives a trip through JSON whole, and shows a
@@ -19,10 +20,10 @@ type State struct {
 	rest   stage.State
 }
 
-func stateOf(s stage.State) State { return State{twin[Result](s.Result), s} }
+func stateOf(s stage.State) State { return State{twin.Of[Result](s.Result), s} }
 
 func (s State) whole() stage.State {
-	s.rest.Result = twin[record.Result](s.Result)
+	s.rest.Result = twin.Of[record.Result](s.Result)
 	return s.rest
 }
 
@@ -74,12 +75,12 @@ type UnitResult struct {
 }
 
 func resultOf(r stage.Result) UnitResult {
-	return UnitResult{twin[[]Execution](r.Executions), twin[*Execution](r.Failure), r.Notes, r}
+	return UnitResult{twin.Of[[]Execution](r.Executions), twin.Of[*Execution](r.Failure), r.Notes, r}
 }
 
 func (r UnitResult) whole() stage.Result {
-	r.rest.Executions, r.rest.Notes = twin[[]record.Execution](r.Executions), r.Notes
-	r.rest.Failure = twin[*record.Execution](r.Failure)
+	r.rest.Executions, r.rest.Notes = twin.Of[[]record.Execution](r.Executions), r.Notes
+	r.rest.Failure = twin.Of[*record.Execution](r.Failure)
 	return r.rest
 }
 
