@@ -2,8 +2,10 @@ package pipeline_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -98,6 +100,26 @@ func TestAPluginThatCannotWorkIsNamedBeforeAnyCall(t *testing.T) {
 			l.equal(len(l.calls), 0)
 		})
 	}
+}
+
+func TestAnInheritedPathThatMovedSaysWhereItWasSoughtAndWhy(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	l.write(map[string]string{
+		"ci/base.yaml": "reviewers: {lint: {plugin: command, options: {command: [./lint.sh], format: sarif}}}",
+	})
+	base := filepath.Join(l.dir, "ci", "base.yaml")
+	l.config["extends"] = []string{"checks", base}
+	_, err := pipeline.Run(t.Context(), l.request())
+	l.contains(fmt.Sprint(err), "there is no program at "+filepath.Join(l.dir, "ci", "lint.sh"))
+	l.lacks(fmt.Sprint(err), "inherited")
+
+	l.config["reviewers"] = obj{"lint": obj{"options": obj{"severity": "low"}}}
+	request := l.request()
+	_, err = pipeline.Run(t.Context(), request)
+	dir := request.Config.Reviewers["lint"].Dir
+	l.contains(fmt.Sprint(err), "there is no program at "+filepath.Join(dir, "lint.sh"),
+		"options.command is inherited from "+base+", but its path starts at "+dir, "config.json is the last file")
 }
 
 // The agent is a child of the executor plugin. It holds a request open for as long as it lives.

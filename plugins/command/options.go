@@ -1,7 +1,9 @@
 package command
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os/exec"
 	"path/filepath"
@@ -90,7 +92,9 @@ func findProgram(name string) (string, error) {
 		advice = "give each argument as an item of its own, since no shell splits them"
 	}
 	program, err := exec.LookPath(name)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("options.command: there is no program at %s; %s", name, advice)
+	} else if err != nil {
 		return "", fmt.Errorf("options.command: %w; %s", err, advice)
 	}
 	return program, nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -165,9 +166,34 @@ func (f *Finder) load(ctx context.Context, u use) (*launch.Program, error) {
 	defer cancel()
 	setup := sdk.Setup{Model: u.model, Thinking: u.thinking, Options: p.Config}
 	if p.Ready, err = process.Check(ctx, setup); err != nil {
-		return p, unready{fmt.Errorf("%s: %w", u.key[len(u.key)-1], process.Explain(err))}
+		return p, unready{fmt.Errorf("%s: %w", u.key[len(u.key)-1], f.explainPaths(process.Explain(err), u))}
 	}
 	return p, nil
+}
+
+// explainPaths adds why an inherited path was looked for in another file's folder. Only the host knows that the
+// options come from several files.
+func (f *Finder) explainPaths(err error, u use) error {
+	key := append(slices.Clip(u.key), "options")
+	last := f.Config.Source(key...)
+	for _, name := range slices.Sorted(maps.Keys(u.options)) {
+		from := f.Config.Source(append(key, name)...)
+		if from != "" && from != last && namesPathIn(err, u.dir, u.options[name]) {
+			return fmt.Errorf("%w\noptions.%s is inherited from %s, but its path starts at %s, because %s is the last "+
+				"file that sets one of these options. Set options.%[2]s there too, with a path from that folder",
+				err, name, from, u.dir, last)
+		}
+	}
+	return err
+}
+
+// namesPathIn reports whether the error names the value, or an item of it, as a path in dir.
+func namesPathIn(err error, dir string, value any) bool {
+	if items, ok := value.([]any); ok {
+		return slices.ContainsFunc(items, func(item any) bool { return namesPathIn(err, dir, item) })
+	}
+	path, _ := value.(string)
+	return path != "" && strings.Contains(err.Error(), filepath.Join(dir, path))
 }
 
 // checkOptions returns the options as JSON. The check mends their letter case in place, and
