@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,9 @@ func loadGate(ctx context.Context, o Options) (*Config, error) {
 	change := newLoader(ctx, o)
 	change.onlyCheck, change.vouched = true, target.vouched
 	_, changeErr := change.load()
+	if changeErr == nil && o.Builtins != nil {
+		change.checkPlugins(cmp.Or(c, alone))
+	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()

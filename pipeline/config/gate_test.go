@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -84,6 +85,41 @@ func TestAGateChecksTheChangesConfigAndLetsARepairThrough(t *testing.T) {
 				t.Error("the change's programs were copied")
 			}
 		})
+	}
+}
+
+func TestAGateRefusesAPluginThatTheChangeNamesAndNobodyHas(t *testing.T) {
+	bin := t.TempDir()
+	must(0, os.WriteFile(filepath.Join(bin, "empanel-plugin-installed"), nil, 0o755))
+	t.Setenv("PATH", bin+string(filepath.ListSeparator)+os.Getenv("PATH"))
+	const base = "executor: gone\nreviewers: {own: {plugin: own}}\nplugins: {own: {command: [./own]}}"
+	// The pipelines share one snapshot, which is the slow part.
+	cases := [][2]string{
+		{"executor: pii", `executor: there is no plugin "pii" (did you mean "pi"?)`},
+		{"executors: {local: {plugin: apo}}", `executors.local: there is no plugin "apo"`},
+		{"reviewers: {bug-review: {executor: x}}", `reviewers.bug-review.executor: there is no plugin "x"`},
+		{"stages: [{kind: review}, {kind: validate, executor: x}]", `stages[1].executor: there is no plugin "x"`},
+		{"stages: [{kind: review}, {kind: filter, plugin: x}]", `stages[1].plugin: there is no plugin "x"`},
+		{"reviewers: {own: {plugin: own}}", `reviewers.own.plugin: there is no plugin "own"`},
+		{"executor: local\nexecutors: {local: {plugin: pi}}\nreviewers: {a: {plugin: installed}}"},
+		{"reviewers: {a: {plugin: x, enabled: false}}"},
+		{"extends: checks\nexecutor: unused"},
+		{base + "\nmodel: a/b"},
+	}
+	before, after := files{}, files{}
+	for i, c := range cases {
+		name := fmt.Sprintf(".empanel/p%d.yaml", i)
+		before[name], after[name] = base, c[0]
+	}
+	o := gateOn(t, before, after, nil)
+	o.TrustRepo, o.Builtins = true, map[string][]string{"pi": nil, "prompt": nil, "checks": nil}
+	for i, c := range cases {
+		o.Pipeline = fmt.Sprint("p", i)
+		if _, err := Load(t.Context(), o); c[1] != "" {
+			wantError(t, err, ErrChangeConfig.Error(), c[1])
+		} else if err != nil {
+			t.Errorf("%s: %v", c[0], err)
+		}
 	}
 }
 

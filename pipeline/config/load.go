@@ -46,6 +46,9 @@ type Options struct {
 	// Env is in the form of os.Environ.
 	Env   []string
 	Flags Agent
+	// Builtins is as in pipeline.Request. If it is set, a gate also refuses a change whose config newly names a plugin
+	// that is not among them, not declared, and not on this process's PATH.
+	Builtins map[string][]string
 
 	// gated is set by ForGate.
 	gated *snapshot.Snapshot

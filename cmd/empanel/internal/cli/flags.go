@@ -77,5 +77,5 @@ func registerAgent(cmd *cobra.Command, agent *config.Agent) {
 func (a *app) configOptions(f configFlags, root string) config.Options {
 	dir, _ := os.Getwd()
 	return config.Options{Dir: dir, File: f.file, Pipeline: f.pipeline, UserDir: a.userDir,
-		Root: root, StateDir: a.stateDir, Env: os.Environ(), Flags: f.agent}
+		Root: root, StateDir: a.stateDir, Env: os.Environ(), Flags: f.agent, Builtins: a.builtins}
 }
