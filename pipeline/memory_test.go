@@ -163,10 +163,10 @@ func TestALinterIsItsOwnRecheckAndAReviewAnswersOnlyForWhatItCan(t *testing.T) {
 	})
 	d.equal([]any{len(part.Findings), part.Fixed[0].Recheck, len(d.seen("recheck", ""))},
 		[]any{0, "lint no longer reports it", 0})
-	d.contains(text(part), "as it does not cover their files: 1.")
+	d.contains(text(part), "1 of the open findings of earlier reviews, since it does not cover their files.")
 
 	d.config = obj{"extends": "checks"}
-	d.contains(text(d.complete(remembering)), "as it has no model to recheck them: 1.")
+	d.contains(text(d.complete(remembering)), "since it has no model to recheck them.")
 	d.equal(len(d.calls), 0)
 	d.equal(standing(d.quick().complete(remembering)), []string{"open high pay.py:3 Discount"})
 }

@@ -130,7 +130,7 @@ func TestContextMakesShardsSmallerAndIsNeverClipped(t *testing.T) {
 		l.contains(c.Text, strings.Repeat("x", size))
 	}
 	size = 70000
-	l.contains(l.failure(l.run()).Error, "70000 bytes of context are too many", "has a context of 40000 tokens")
+	l.contains(l.failure(l.run()).Error, "70000 bytes that the context stages gave", "has a context of 40000 tokens")
 
 	l.config["context_window"] = nil
 	l.config["stages"] = []obj{l.command("context", "one"), l.command("context", "two"), reviewing}

@@ -83,7 +83,7 @@ func TestAllProblemsAtOnce(t *testing.T) {
 
 func TestMissingAndAmbiguousFiles(t *testing.T) {
 	refused(t, repo(t, files{".empanel.yaml": "", ".empanel.toml": ""}), ".empanel.toml: .empanel.yaml is there too")
-	refused(t, repo(t, files{".empanel.yaml": "extends: none"}), "stages: there is none")
+	refused(t, repo(t, files{".empanel.yaml": "extends: none"}), "stages: the pipeline has no stage")
 	refused(t, repo(t, files{".empanel.yaml": "extends: a/b.yaml", "a/b.yaml": "extends: ../.empanel.yaml"}),
 		"a/b.yaml: extends", "cycle")
 	options := repo(t, files{".empanel/nightly.yaml": "", ".empanel/team.yaml": "", "a.ini": ""})

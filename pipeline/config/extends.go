@@ -57,7 +57,7 @@ func (l *loader) readEntries(trail []*layer, opened map[file]*layer) {
 		where := y.where(key...)
 		if name := strings.ToLower(textAt(y.data, key...)); name == none || slices.Contains(presets, name) {
 			if earlier := presetOf(y.entries); earlier != "" {
-				l.note(where, "replaces %s, as a pipeline has one preset", earlier)
+				l.note(where, "replaces the preset %s, since only one preset can be extended", earlier)
 			}
 			y.entries = append(y.entries, entry{preset: name})
 			continue
@@ -69,7 +69,7 @@ func (l *loader) readEntries(trail []*layer, opened map[file]*layer) {
 			l.fail(where, "%s leads back to this file: remove the cycle", f)
 		case opened[f] != nil:
 			if slices.Contains(ordered(y.entries), opened[f]) {
-				l.note(where, "%s keeps its earlier place in this list, as a file counts once", f)
+				l.note(where, "%s keeps its earlier place in this list, since a file is read only once", f)
 			}
 			y.entries = append(y.entries, entry{layer: opened[f]})
 		case len(trail) == maxChain:

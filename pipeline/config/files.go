@@ -75,8 +75,8 @@ func inside(name string) bool {
 
 var (
 	errMissing     = errors.New("there is no such file")
-	errOutside     = errors.New("outside the repository, where its config may not reach")
-	errOutsidePack = errors.New("outside the pack, where its config may not reach")
+	errOutside     = errors.New("outside the repository, and a repository's config may name only its own files")
+	errOutsidePack = errors.New("outside the pack, and shared config may name only its own files")
 )
 
 func isMissing(err error) bool {

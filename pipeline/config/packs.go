@@ -83,7 +83,7 @@ func (l *loader) address(from file, text string) (pack.Address, error) {
 	if !filepath.IsAbs(text) && text == address.Folder() {
 		dir := filepath.Dir(from.path)
 		if from.pack != nil || from.origin == repository && l.Root == "" {
-			return address, errors.New("a relative path has no folder to start from here: write a URL")
+			return address, errors.New("a relative path cannot be used here: write a URL")
 		} else if from.origin == repository {
 			dir = filepath.Join(l.Root, dir)
 		}

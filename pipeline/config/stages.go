@@ -42,7 +42,7 @@ func stageKey(i int, more ...string) []string {
 func (l *loader) resolveStages(known []string) {
 	c := l.config
 	if len(c.Stages) == 0 {
-		l.refuse([]string{"stages"}, "there is none: extend a preset, or list at least {kind: review}")
+		l.refuse([]string{"stages"}, "the pipeline has no stage: extend a preset, or list at least {kind: review}")
 		return
 	}
 	if c.Stages[len(c.Stages)-1].kind().Gives != stage.Final {

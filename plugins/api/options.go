@@ -80,7 +80,7 @@ func (o options) extra(p *protocol) (object, error) {
 	maps.Copy(extra, o.ExtraBody)
 	for _, field := range slices.Concat([]string{"model", "messages", "tools", "tool_choice", "stream", "n"}, p.owns) {
 		if _, set := extra[field]; set {
-			return nil, fmt.Errorf("options.extra_body sets %s, which is empanel's to set; remove it", field)
+			return nil, fmt.Errorf("options.extra_body sets %s, which empanel sets itself; remove it", field)
 		}
 	}
 	if p.limitField != "" {

@@ -90,7 +90,7 @@ const maxStream = 256 << 20
 var (
 	errUnfinished = errors.New("the stream ended without a finish reason")
 	errCut        = sdk.Failure{Reason: sdk.StopLength,
-		Message: "the answer was cut by the token limit; raise max_tokens in options.extra_body, or think less"}
+		Message: "the answer was cut by the token limit; raise max_tokens in options.extra_body, or lower thinking"}
 	errFull = sdk.Failure{Reason: sdk.StopLength,
 		Message: "the answer was cut because the context is full; correct context_window, or lower max_shard_tokens"}
 	errFiltered = agent.Permanent("the provider's content filter stopped the answer")

@@ -20,14 +20,14 @@ func (t target) think(level string) (object, error) {
 	if own := t.provider.protocol; t.protocol == chat && level != "off" &&
 		// Anthropic's chat endpoint ignores a level, and OpenAI's refuses one together with tools.
 		(own == messages || own == responses && t.home && gptVersion(t.id) >= 504) {
-		return nil, fmt.Errorf("%s's chat endpoint cannot be held to thinking %s; set options.protocol to %s",
+		return nil, fmt.Errorf("%s's chat endpoint does not support thinking %s; set options.protocol to %s",
 			t.provider.name, level, own.name)
 	}
 	if levels := t.levels(); slices.Equal(levels, []string{"off"}) && t.model.ID != "" && runs != "off" {
-		return nil, fmt.Errorf("%s cannot be held to thinking %s, as it does not think; "+
+		return nil, fmt.Errorf("%s does not support thinking %s, or any other level; "+
 			"set `thinking: default` for it", t.id, level)
 	} else if levels != nil && !slices.Contains(levels, runs) {
-		return nil, fmt.Errorf("%s cannot be held to thinking %s; "+
+		return nil, fmt.Errorf("%s does not support thinking %s; "+
 			"use %s, or set no thinking and put the provider's own field in options.extra_body",
 			t.id, level, strings.Join(levels, ", "))
 	}
@@ -120,7 +120,7 @@ func (t target) thinkInMessages(level string) (object, error) {
 		return object{"thinking": object{"type": "adaptive"}, "output_config": object{"effort": level}}, nil
 	case budgets[level] >= t.maxTokens():
 		return nil, fmt.Errorf("thinking %s takes %d tokens, and a reply may have only %d; "+
-			"raise max_tokens in options.extra_body, or think less", level, budgets[level], t.maxTokens())
+			"raise max_tokens in options.extra_body, or lower thinking", level, budgets[level], t.maxTokens())
 	}
 	return object{"thinking": object{"type": "enabled", "budget_tokens": budgets[level]}}, nil
 }

@@ -23,7 +23,7 @@ func step(_ context.Context, in sdk.Input) (sdk.Next, error) {
 		return sdk.Done{Findings: in.Answers[0].Findings, Covered: in.Answers[0].Covered}, nil
 	}
 	if strings.TrimSpace(in.Prompt) == "" {
-		return nil, errors.New("this reviewer has no brief: set its prompt or prompt_file")
+		return nil, errors.New("this reviewer has no prompt: set its prompt or prompt_file")
 	}
 	return sdk.Ask{Calls: []sdk.Call{{Brief: in.Prompt}}}, nil
 }

@@ -116,7 +116,7 @@ func load(raw sdk.Options) (script, error) {
 		path = filepath.Join(raw.Dir, path)
 	}
 	if info, err := os.Stat(path); err == nil && (!info.Mode().IsRegular() || info.Size() > maxFile) {
-		return script{}, fmt.Errorf("options.file must name a file of at most 8 MiB, and %s is none", o.File)
+		return script{}, fmt.Errorf("options.file must name a file of at most 8 MiB, and %s is not one", o.File)
 	}
 	text, err := os.ReadFile(path)
 	if err != nil {

@@ -67,8 +67,8 @@ func withdrawn(executions []record.Execution, text string) string {
 	for _, e := range executions {
 		refused := e.StopReason == record.StopInvalidOutput || e.StopReason == record.StopCoverage
 		if refused && answer.Titles(e.LastText) > answer.Titles(text) {
-			return e.Label + " had to answer again, and then gave fewer findings. Only its last answer counts; " +
-				"`empanel show --calls` on the run that paid for them leads to both."
+			return e.Label + " had to answer again, and then gave fewer findings. Only its last answer counts. " +
+				"To read both, use `empanel show --calls` on the run that made the calls."
 		}
 	}
 	return ""

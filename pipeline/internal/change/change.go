@@ -70,7 +70,8 @@ func (c *Change) noteDoubted() {
 		}
 	}
 	if len(names) > 0 {
-		const note = "Not skipped, as a gate takes no new file's word for what it is: %s. " +
+		const note = "These new files were reviewed, since a name or a header that the change chose " +
+			"cannot get a file skipped: %s. " +
 			"To skip such files, list them under exclude on the target branch."
 		c.Notes = append(c.Notes, fmt.Sprintf(note, redact.Clip(strings.Join(names, ", "), 300)))
 	}

@@ -94,7 +94,7 @@ func (o Options) ownRules(changed, found []string) (notes []string) {
 	if len(touched) == 0 {
 		return nil
 	}
-	side := "Config, guidelines and dismissals were taken as changed, and attributes from the base"
+	side := "This review used the edited config, guidelines and dismissals, and the git attributes of the base"
 	if o.Gate {
 		side = "Those of the target branch were used, so that the change cannot pass its own gate"
 	}

@@ -62,12 +62,12 @@ func Recall(p *stage.Pipeline, file memory.File, past *memory.Past, fresh bool) 
 			unchecked++
 		}
 	}
-	const left = "Open findings of earlier reviews that are left out of this one, as %s: %d."
+	const left = "This review leaves out %d of the open findings of earlier reviews, since %s. They stay open."
 	if elsewhere > 0 {
-		notes = append(notes, fmt.Sprintf(left, "it does not cover their files", elsewhere))
+		notes = append(notes, fmt.Sprintf(left, elsewhere, "it does not cover their files"))
 	}
 	if unchecked > 0 {
-		notes = append(notes, fmt.Sprintf(left, "it has no model to recheck them", unchecked))
+		notes = append(notes, fmt.Sprintf(left, unchecked, "it has no model to recheck them"))
 	}
 	return notes, nil
 }

@@ -69,7 +69,8 @@ func (e *Engine) reuse(state *stage.State) error {
 	}
 	state.Result.Summary = earlier.Summary
 	state.Result.Notes = append(state.Result.Notes,
-		fmt.Sprintf("Reused from run %s, as their change is the same: %d of the files.", earlier.RunID, len(shared)))
+		fmt.Sprintf("The review of %d of the files is reused from run %s, since their diff is the same.",
+			len(shared), earlier.RunID))
 
 	reusable, wasChanged := map[string]bool{}, map[string]bool{}
 	for _, m := range e.Members() {

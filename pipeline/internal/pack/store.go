@@ -85,8 +85,8 @@ func (s *Store) Get(ctx context.Context, ref string) (commit string, err error) 
 		}
 		if commit != "" {
 			if _, err = s.fetch(ctx, commit); err != nil && commit != ref {
-				err = fmt.Errorf("%s is pinned at a commit whose copy is gone: %w; "+
-					"`empanel config refresh` takes the one that it names now", ref, err)
+				err = fmt.Errorf("%s is pinned at a commit that can no longer be fetched: %w; "+
+					"run `empanel config refresh` to pin the commit that it names now", ref, err)
 			}
 			return err
 		}

@@ -44,8 +44,8 @@ func Assign(p *stage.Pipeline, cfg *config.Config) (notes []string, err error) {
 		}
 	}
 	if orphans && !slices.ContainsFunc(p.Change.Files, reviewable) {
-		return nil, fmt.Errorf("`when` leaves no reviewer for this change; have one that runs on a change like this, "+
-			"such as one with no `when`:\n  %s", strings.Join(notes, "\n  "))
+		return nil, fmt.Errorf("`when` leaves no reviewer for this change; loosen a condition, or add a reviewer "+
+			"that has no `when`:\n  %s", strings.Join(notes, "\n  "))
 	}
 	return notes, nil
 }

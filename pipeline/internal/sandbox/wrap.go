@@ -33,8 +33,9 @@ func (s *Sandbox) tryWrap(ctx context.Context) error {
 	j.layers, j.limits.time = []layer{{from: scratch.dir + "/tree", keep: true}}, 5*time.Minute // It may pull an image.
 	run, err := s.runWrapped(ctx, j)
 	if err == nil && run.Exit != 7 {
-		err = fmt.Errorf("%s must run its last words in the folder {dir} and exit as they do, but a trial gave exit "+
-			"code %d; for a container, add -v {dir}:/repo -w /repo", s, run.Exit)
+		err = fmt.Errorf("%s must run the command that is added to its arguments in the folder {dir}, and exit with "+
+			"that command's code, but a trial gave exit code %d; "+
+			"for a container, add -v {dir}:/repo -w /repo", s, run.Exit)
 	}
 	return err
 }

@@ -32,7 +32,7 @@ var contextKind = &Kind{
 		}
 		state.Context = append(slices.Clip(state.Context), prompt.Block{Title: "Background: " + s.Name, Text: text})
 		if err := s.Pipeline.Size(state); err != nil {
-			return fmt.Errorf("%d bytes of context are too many, as then %w, or have the stage give less", total, err)
+			return fmt.Errorf("with the %d bytes that the context stages gave, %w, or have them give less", total, err)
 		}
 		return nil
 	},
