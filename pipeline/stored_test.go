@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
+	"github.com/empanel-dev/empanel/pipeline/internal/record"
 	"github.com/empanel-dev/empanel/pipeline/internal/store"
 )
 
@@ -55,6 +56,17 @@ func TestARunAndACallOfVersion1OpenWhole(t *testing.T) {
 	key := strings.TrimSuffix(calls[0].Name(), ".json")
 	if !store.Store(dir).LoadCall(key, &call) || !call.Execution.OK || call.Text == "" {
 		t.Errorf("the call was read as %+v", call)
+	}
+}
+
+func TestTheFinishedShardsOfVersion1OpenWhole(t *testing.T) {
+	const id = "20261231-030215-627hq3"
+	var shards record.Result
+	var sample, read any
+	saved, _ := os.ReadFile("testdata/state/runs/" + id + ".shards")
+	err := errors.Join(json.Unmarshal(saved, &sample), store.Store("testdata/state").LoadShards(id, &shards))
+	if again, _ := json.Marshal(shards); err != nil || json.Unmarshal(again, &read) != nil || !within(sample, read) {
+		t.Errorf("some of them were lost (%v):\n%s", err, cmp.Diff(sample, read))
 	}
 }
 
