@@ -58,6 +58,9 @@ func TestPolicy(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			l, label := newLab(t).quick(), cmp.Or(c.label, "quick-review")
+			if label != "summary" {
+				l.config["stages"] = []obj{reviewing, {"name": "validation", "kind": "validate"}}
+			}
 			l.script = func(call call) *move {
 				if call.Label == label && call.Nth < len(c.moves) {
 					return c.moves[call.Nth]

@@ -118,7 +118,7 @@ func TestAPinHoldsOfflineUntilItIsMoved(t *testing.T) {
 	l.holds(s, l.first, "one")
 	l.fails(s, "v1", "cannot fetch "+l.dir, "check the address")
 	_ = os.RemoveAll(s.Dir(second))
-	l.fails(s, "main", "whose copy is gone", "empanel config refresh")
+	l.fails(s, "main", "can no longer be fetched", "empanel config refresh")
 }
 
 func TestUnknownRefs(t *testing.T) {
