@@ -180,7 +180,7 @@ func (f *Finder) explainPaths(err error, u use) error {
 		from := f.Config.Source(append(key, name)...)
 		if from != "" && from != last && namesPathIn(err, u.dir, u.options[name]) {
 			return fmt.Errorf("%w\noptions.%s is inherited from %s, but its path starts at %s, because %s is the last "+
-				"file that sets one of these options. Set options.%[2]s there too, with a path from that folder",
+				"file that sets one of these options. Repeat it in that file, with a path from that folder",
 				err, name, from, u.dir, last)
 		}
 	}
