@@ -59,7 +59,8 @@ func TestExtendsList(t *testing.T) {
 			files: files{own: "extends: [a.yaml, quick]", "a.yaml": "model: a\n" + oneStage}, want: "a [] " + quick,
 		},
 		"two presets": {
-			files: files{own: "extends: [team, quick]"}, want: " [] " + quick, wantNote: "extends[1]: replaces the preset team",
+			files: files{own: "extends: [team, quick]"}, want: " [] " + quick,
+			wantNote: "extends[1]: replaces the preset team",
 		},
 		"--pipeline replaces the preset and named pipelines": {
 			files: files{own: "extends: [team, a.yaml, .empanel/n.yaml, b.yaml]", "a.yaml": "exclude: [a]",
