@@ -49,7 +49,7 @@ func Locate(ctx context.Context, arg string, remotes []string, getenv func(strin
 	number, err := strconv.Atoi(strings.TrimLeft(arg, "#!"))
 	switch {
 	case arg == "" && !inCI:
-		return Found{}, errors.New("this is no job of GitHub Actions, Gitea Actions or GitLab CI; " +
+		return Found{}, errors.New("this is not a job of GitHub Actions, Gitea Actions or GitLab CI; " +
 			"name the request with --pr")
 	case arg == "":
 		if number, err = ci.software.number(env); err == nil && number == 0 {

@@ -85,7 +85,8 @@ func (a *app) respond(ctx context.Context, f *reviewFlags, overriders []string) 
 	if err != nil {
 		return unpublished(err)
 	}
-	say(fmt.Sprintf("Every command on %s has its answer.", p.ref))
+	say(fmt.Sprintf("Every command on %s has its answer. "+
+		"A comment by the token's own account is never a command.", p.ref))
 	if review {
 		return a.review(ctx, f, nil)
 	}
