@@ -1,4 +1,4 @@
-# No model: conflict markers, credentials and broken syntax.
+# No model: conflict markers, credentials, reordered text and broken syntax.
 version: 1
 extends: none
 reviewers:

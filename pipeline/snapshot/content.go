@@ -30,6 +30,8 @@ type content struct {
 	unreadable string
 	// header says that it claims to be generated.
 	header bool
+	// converted says that text was given the line ends of the other side.
+	converted bool
 }
 
 // sizeLimit leaves a notebook room for its pictures.
@@ -110,7 +112,7 @@ func (c content) encoding() string {
 }
 
 // rewritten reports whether the text is not the file's own bytes.
-func (c content) rewritten() bool { return c.marked != "" || c.cells != nil }
+func (c content) rewritten() bool { return c.marked != "" || c.cells != nil || c.converted }
 
 func sameCells(a, b content) bool {
 	return a.cells != nil && b.cells != nil && a.cells.Kernel == b.cells.Kernel && bytes.Equal(a.text, b.text)

@@ -34,6 +34,8 @@ type File struct {
 	Doubted string
 	// Remark says what the diff cannot show, such as a change of mode or encoding, or is "".
 	Remark string
+	// OnlyMoved says that a regular file has a new path and no other change, and that neither path is one to skip.
+	OnlyMoved bool
 }
 
 // Files returns every file of the change, sorted by path.
@@ -80,11 +82,13 @@ func (s *Snapshot) Files(ctx context.Context, rules Rules) ([]File, error) {
 			return nil, fmt.Errorf("the change has more than %d files to review; %s", maxFiles, narrowIt)
 		}
 		files[i].Doubted, files[i].Remark = v.after.doubted, remark(c, v.before.content, v.after.content)
+		files[i].OnlyMoved = judge.onlyMoved(c, v)
 		if v.whole {
 			c.before, v.before = entry{}, v.after
 		}
 		views[i] = viewOf(v.before.content, v.after.content)
-		err = cmp.Or(before.add(i, c.before, v.before.content), after.add(i, c.after, v.after.content))
+		was := v.before.withEndsOf(v.after.content)
+		err = cmp.Or(before.add(i, c.before, was), after.add(i, c.after, v.after.content))
 		if err != nil {
 			return nil, fmt.Errorf("cannot keep the text of %q in the state folder: %w", c.path, err)
 		}

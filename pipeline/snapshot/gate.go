@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // ErrUnreadable is a gate's answer to a change that would put code where no reviewer can read it. The error names the
@@ -45,6 +46,14 @@ var (
 func looksLikeSource(file string, data []byte) bool {
 	name := strings.ToLower(path.Base(file))
 	return hasSuffix(name, sourceSuffixes) || slices.Contains(sourceNames, name) || bytes.HasPrefix(data, []byte("#!"))
+}
+
+// editsBinarySource reports whether the change edits code that already looked binary, as UTF-16 does without a mark.
+func (v verdict) editsBinarySource(c change) bool {
+	// MPEG shares its suffix with TypeScript.
+	video := strings.EqualFold(path.Ext(c.path), ".ts") && !utf8.Valid(v.before.text)
+	return c.after.exists() && c.before.id != c.after.id && v.before.unreadable == skipBinary &&
+		v.after.unreadable != "" && !video && looksLikeSource(c.path, v.after.text)
 }
 
 // precedent is what the target's tip already has. In a gate, a new file is skipped for its name only if there is one.

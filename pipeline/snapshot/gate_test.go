@@ -74,20 +74,22 @@ func TestABulkyLockHasItsFormat(t *testing.T) {
 func TestAGateDoesNotPassWhatItCannotRead(t *testing.T) {
 	l := feature(t, files{
 		"grown": "1\n", "lfs": "2\n", "opaque": "3\n", "padded": "4\n", "empty.png": "", "old.ts": binary + "\xff",
+		"bare.ps1": wide("rm a\n")[2:], "accent.ps1": wide("rm a\n")[2:] + "\xe9\x00", "old.png": binary,
 	})
 	l.write(files{
 		"lfs": pointer, "opaque": binary + "\xfe", "new.py": binary + "\xfd", "setup": "#!/bin/sh\n\xff" + binary,
 		"padded": binary + "4", "padded.js": binary + "5", "fake": pointer + "rm -r ~\n",
 		"empty.png": binary + "\xfc", "old.ts": binary + "\xfb", "new.png": binary, "new.pt": pointer + "\n",
+		"bare.ps1": wide("rm b\n")[2:], "accent.ps1": wide("rm b\n")[2:] + "\xe9\x00", "old.png": binary + "6",
 	})
 	check(os.Truncate(l.path("grown"), maxFileBytes+1))
 	l.git("add", "-A")
 	s := l.take(Target{})
 	_, err := s.Files(t.Context(), gate)
 	l.equal(errors.Is(err, ErrUnreadable), true)
-	hidden := []string{"grown", "lfs", "new.py", "opaque", "setup"}
+	hidden := []string{"accent.ps1", "grown", "lfs", "new.py", "opaque", "setup"}
 	want := files{
-		"padded": "modified", "padded.js": "added", "fake": "added",
+		"padded": "modified", "padded.js": "added", "fake": "added", "bare.ps1": "modified", "old.png": skipBinary,
 		"empty.png": skipWasText, "old.ts": skipBinary, "new.png": skipBinary, "new.pt": skipLFS,
 	}
 	for _, name := range hidden {
@@ -95,6 +97,7 @@ func TestAGateDoesNotPassWhatItCannotRead(t *testing.T) {
 		want[name] = skipExcluded
 	}
 	l.expectUnder(s, Rules{Gate: true, Exclude: hidden}, want)
+	l.equal(l.files(s, Rules{Gate: true, Exclude: hidden})["bare.ps1"].Diff[:16], "@@ -1,2 +1,2 @@\n")
 }
 
 // wide is ASCII text in UTF-16LE.

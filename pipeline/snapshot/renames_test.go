@@ -38,3 +38,15 @@ func TestAMovePastGitsLimitIsStillRenames(t *testing.T) {
 		l.equal(got[name], want[name])
 	}
 }
+
+func TestAMoveToOrFromASkippedPlaceIsMoreThanAMove(t *testing.T) {
+	l := feature(t, files{"a": "1\n", "b": "2\n", "vendor/c": "3\n", "d": "-> a"})
+	l.write(files{"src/a": "1\n", "node_modules/b": "2\n", "src/c": "3\n", "src/d": "-> a"})
+	l.git("rm", "-q", "a", "b", "vendor/c", "d")
+	s := l.take(Target{})
+	for _, rules := range []Rules{{}, gate} {
+		for name, f := range l.files(s, rules) {
+			l.equal([]any{name, f.Change, f.Skip, f.OnlyMoved}, []any{name, "renamed", "", name == "src/a"})
+		}
+	}
+}

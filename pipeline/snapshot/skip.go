@@ -23,7 +23,7 @@ const (
 	skipSecret     = "untracked and looks like a secret"
 	skipDismissals = "dismissed findings"
 	skipDenied     = "cannot be read; check its permissions"
-	skipOutputs    = "only the notebook's outputs or metadata changed"
+	skipOutputs    = "only the notebook's outputs, attachments or metadata changed"
 	skipNested     = "untracked nested repository"
 )
 
@@ -180,20 +180,27 @@ func (j judge) decide(c change) (v verdict, err error) {
 	wasText := c.before.regular() && v.before.unreadable == ""
 	wasReviewed := wasText && len(v.before.text) > 0 && (included || v.before.label == "")
 	v.skip = v.after.unreadable
-	v.hidden = j.rules.Gate && v.skip != "" && (wasReviewed || isNew && looksLikeSource(c.path, v.after.text))
+	edited := !isNew && v.editsBinarySource(c)
+	v.hidden = j.rules.Gate && v.skip != "" && (wasReviewed || edited || isNew && looksLikeSource(c.path, v.after.text))
 	v.whole = c.kind == "unchanged" || v.before.unreadable == skipBinary || v.before.unreadable == skipTooLarge ||
 		v.after.cells != nil && v.before.cells == nil
 	switch {
 	case c.kind == "modified" && c.before.mode == c.after.mode && sameCells(v.before.content, v.after.content):
 		v.skip = skipOutputs
 	case v.hidden && v.skip == skipBinary && utf8.Valid(v.after.text):
-		v.skip, v.hidden, v.whole = "", false, true
+		v.skip, v.hidden, v.whole = "", false, !edited || !utf8.Valid(v.before.text)
 	case v.skip == skipBinary && v.before.unreadable == "":
 		v.skip = skipWasText
 	case v.skip == skipLFS && v.before.unreadable == "" && !v.hidden:
 		v.skip = ""
 	}
 	return v, nil
+}
+
+func (j judge) onlyMoved(c change, v verdict) bool {
+	return c.kind == "renamed" && c.before == c.after && c.after.regular() && !v.whole &&
+		cmp.Or(v.before.label, v.after.label, v.after.doubted) == "" &&
+		!glob.Match(j.rules.Exclude, c.path) && !glob.Match(j.rules.Exclude, c.oldPath)
 }
 
 func (s *side) takeHeader(counts bool) {

@@ -54,6 +54,31 @@ func (c content) lineEnds() (kind, usual string) {
 	return usual, usual
 }
 
+// converts reports whether every line end changed, from one kind to the other.
+func converts(before, after content) bool {
+	from, _ := before.lineEnds()
+	to, _ := after.lineEnds()
+	return after.cells == nil && (from == endsLF && to == endsCRLF || from == endsCRLF && to == endsLF)
+}
+
+// withEndsOf gives the base of a converted file the head's line ends, so that only other edits are in the diff.
+// A #! line keeps its own, since there the end decides whether the script starts.
+func (c content) withEndsOf(after content) content {
+	if !converts(c, after) {
+		return c
+	}
+	from, to, kept := "\n", "\r\n", 0
+	if ends, _ := c.lineEnds(); ends == endsCRLF {
+		from, to = to, from
+	}
+	if c.startsWith("#!") {
+		kept = bytes.IndexByte(c.text, '\n') + 1
+	}
+	c.text = slices.Concat(c.text[:kept], bytes.ReplaceAll(c.text[kept:], []byte(from), []byte(to)))
+	c.converted = true
+	return c
+}
+
 // render makes valid UTF-8 of git's hunks, with what does not print spelt out if that is wanted.
 func (v view) render(diff string, spelt bool) string {
 	if v.after != nil && diff != "" {
@@ -150,7 +175,13 @@ func endsRemark(c change, before, after content) string {
 	var parts []string
 	from, _ := before.lineEnds()
 	to, _ := after.lineEnds()
-	if from != to && from != "" && to != "" {
+	if converts(before, after) {
+		shown := "only other edits are shown"
+		if before.startsWith("#!") {
+			shown = "only the #! line and other edits are shown"
+		}
+		parts = append(parts, "line ends were "+from+", are now "+to+" on every line; "+shown)
+	} else if from != to && from != "" && to != "" {
 		parts = append(parts, "line ends were "+from+", are now "+to)
 	} else if to == endsCRLF && after.startsWith("#!") && (!c.before.exists() || !before.startsWith("#!")) {
 		parts = append(parts, "line ends are CRLF") // With them the system finds no interpreter.

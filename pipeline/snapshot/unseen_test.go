@@ -7,13 +7,17 @@ import (
 )
 
 func TestDifferencesThatDoNotPrintAreShown(t *testing.T) {
+	const toCRLF, others = "line ends were LF, are now CRLF on every line; only ", "other edits are shown"
+	const toLF = "line ends were CRLF, are now LF on every line; only "
 	cases := map[string]struct{ before, after, remark, rows string }{
 		"crlf":      {"a\r\nb\r\n", "a\r\nc\r\n", "", " a\r|-b\r|+c\r"},
-		"converted": {"a\n", "a\r\n", "line ends were LF, are now CRLF", "-a|+a\r"},
+		"converted": {"a\nb\n", "a\r\nc\r\n", toCRLF + others, " a\r|-b\r|+c\r"},
+		"back":      {"a\r\nb\r\n", "a\nc\n", toLF + others, " a|-b|+c"},
+		"#!":        {"#!/x\na\n", "#!/x\r\na\r\n", toCRLF + "the #! line and " + others, "-#!/x|+#!/x\r| a\r"},
 		"one CRLF":  {"a\nb\nc\n", "a\nb\r\nc\n", "line ends were LF, are now mixed", " a|-b|+b⟦CRLF⟧\r| c"},
 		"one LF":    {"a\r\nb\n", "a\r\nb\r\n", "line ends were mixed, are now CRLF", " a\r|-b⟦LF⟧|+b\r"},
 		"was mixed": {"a\r\nb\nc\n", "a\r\nb\nd\n", "", " a\r| b|-c|+d"},
-		"lone CR":   {"ab\n", "a\rb\r\r\n", "line ends were LF, are now CRLF", "-ab|+a⟦U+000D⟧b⟦U+000D⟧\r"},
+		"lone CR":   {"ab\n", "a\rb\r\r\n", toCRLF + others, "-ab\r|+a⟦U+000D⟧b⟦U+000D⟧\r"},
 		"last CR":   {"a", "a\r", "", `-a|\|+a⟦U+000D⟧|\`},
 		"lost end":  {"a\n", "a", "the newline at the end of the file was removed", `-a|+a|\`},
 		"new BOM":   {"a\n", "\uFEFFa\n", "encoding was UTF-8, is now UTF-8 with BOM", "-a|+⟦U+FEFF⟧a"},
@@ -21,7 +25,7 @@ func TestDifferencesThatDoNotPrintAreShown(t *testing.T) {
 		"latin":     {"\xe9\n\xe8\n", "\xe9\n\xe7\n", "", " \uFFFD|-⟦0xE8⟧|+⟦0xE7⟧"},
 		"script":    {"a\r\n", "#!/bin/sh\r\n", "line ends are CRLF", "-a\r|+#!/bin/sh\r"},
 	}
-	before, after := files{}, files{}
+	before, after := files{"pure": "a\nb\n"}, files{"pure": "a\r\nb\r\n"}
 	for name, c := range cases {
 		before[name], after[name] = c.before, c.after
 	}
@@ -34,6 +38,7 @@ func TestDifferencesThatDoNotPrintAreShown(t *testing.T) {
 		_, rows, _ := strings.Cut(got[name].Diff, "\n")
 		l.equal([]string{name, got[name].Remark, short.Replace(rows)}, []string{name, c.remark, c.rows + "|"})
 	}
+	l.equal([]string{got["pure"].Skip, got["pure"].Diff, got["pure"].Remark}, []string{"", "", toCRLF + others})
 	l.equal(l.files(s, Rules{})["latin"].Diff, "@@ -1,2 +1,2 @@\n \uFFFD\n-\uFFFD\n+\uFFFD\n")
 }
 

@@ -1,5 +1,5 @@
-// Package checks is the reviewer that needs no model: it finds conflict markers, credentials and
-// broken JSON, YAML or Go syntax in what a change adds.
+// Package checks is the reviewer that needs no model: it finds conflict markers, credentials, characters that
+// reorder text, #! lines that end in CRLF, and broken JSON, YAML or Go syntax in what a change adds.
 package checks
 
 import (
@@ -22,7 +22,7 @@ import (
 func New() *sdk.Reviewer {
 	return &sdk.Reviewer{
 		Name: "checks", Version: "1",
-		Doc:    "Finds conflict markers, credentials and broken JSON, YAML or Go syntax, without a model.",
+		Doc:    "Finds conflict markers, credentials, reordered text and broken syntax, without a model.",
 		Review: review,
 	}
 }
@@ -59,6 +59,7 @@ func review(ctx context.Context, in sdk.Input) ([]sdk.Finding, error) {
 		if src.fixture() {
 			continue
 		}
+		findings = append(append(findings, src.reordered()...), src.shebang(data)...)
 		// A conflict breaks the syntax too, and one finding is enough.
 		if conflicts := src.conflicts(); len(conflicts) > 0 {
 			findings = append(findings, conflicts...)

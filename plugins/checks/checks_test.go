@@ -70,6 +70,12 @@ func TestNewFiles(t *testing.T) {
 		{"a.py", "if text.startswith('" + keyStart + "'):\n    pass\n", ""},
 		{"fixtures/a.pem", keyStart + "\n" + keyRow + "\n", ""},
 
+		{"a.py", "a\n# \u202e b\n", "security:2"},
+		{"locales/a.py", "# \u2067 b\n", "security:1"},
+		{"a.py", "a = '\u202bשלום\u202c'\nb = '\u2068%s\u2069'\n", ""},
+		{"ar.po", "msgstr \"\u202b%s\u202c\"\n", ""},
+		{"web/locales/he.yml", "a: \"\u202e%s\"\n", ""},
+
 		{"a.json", "{\n\"a\": 1\n\"b\": \"http://c\"\n}\n", "syntax:3"},
 		{"a.JSON", "{\n\"a\": \"{{b}}\",\n", "syntax:2"},
 		{"a.json", "{\"a\": \"" + githubToken + "\" x}", "security:1 syntax:1"},
@@ -110,6 +116,10 @@ func TestEditedFiles(t *testing.T) {
 	for name, test := range map[string]struct{ path, text, diff, want string }{
 		"old faults": {"a.json", "<<<<<<< a\n" + githubToken + "\nb\n",
 			"@@ -2,1 +2,2 @@\n " + githubToken + "\n+b\n", ""},
+		"CRLF script":   {"a", "#!/bin/sh\r\n", "@@ -1 +1 @@\n-#!/bin/sh\n+#!/bin/sh\r\n", "syntax:1"},
+		"LF script":     {"a", "#!/bin/sh\na\r\n", "@@ -0,0 +1,2 @@\n+#!/bin/sh\n+a\r\n", ""},
+		"old script":    {"a", "#!/x \u202e\r\na\r\n", "@@ -1 +1,2 @@\n #!/x \u202e\r\n+a\r\n", ""},
+		"attribute":     {"a.rs", "#![no_std]\r\n", "@@ -0,0 +1 @@\n+#![no_std]\r\n", ""},
 		"removed token": {"a.txt", "a\n", "@@ -1,2 +1 @@\n-" + githubToken + "\n a\n", ""},
 		"lost comma":    {"a.json", "[\n1,\n2\n3,\n4\n]\n", "@@ -3,2 +3,2 @@\n-2,\n+2\n 3,\n", "syntax:4"},
 		"lost bracket":  {"a.json", "[\n[\n1\n,2\n,3\n]\n", "@@ -3,3 +3,2 @@\n 1\n-]\n ,2\n", "syntax:4"},

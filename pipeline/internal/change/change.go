@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/lazy"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
 	"github.com/empanel-dev/empanel/pipeline/internal/redact"
+	"github.com/empanel-dev/empanel/pipeline/internal/toolchain"
 	"github.com/empanel-dev/empanel/pipeline/snapshot"
 )
 
@@ -27,6 +29,7 @@ type Change struct {
 	Secrets redact.Secrets
 
 	found   foundRules
+	moves   []*move
 	skip    snapshot.Rules
 	related *relatedCode
 }
@@ -58,7 +61,35 @@ func Read(ctx context.Context, snap *snapshot.Snapshot, o Options) (*Change, err
 	}
 	c := &Change{Snapshot: snap, Files: files, Context: o.Context, skip: o.Rules}
 	c.noteDoubted()
-	return c, c.readRules(o)
+	c.noteSubmodules()
+	if err := c.readRules(o); err != nil {
+		return nil, err
+	}
+	return c, c.findMoves(o)
+}
+
+var (
+	pointerMove = lazy.Regexp(`^@@ -1 \+1 @@\n-Subproject commit (\w+)\n\+Subproject commit (\w+)\n$`)
+	plainWord   = lazy.Regexp(`^[\w./-]+$`)
+)
+
+// noteSubmodules says that two commit ids are all that is shown of a submodule's update.
+func (c *Change) noteSubmodules() {
+	for _, f := range c.Files {
+		if f.Type != "submodule" {
+			continue
+		}
+		folder := f.Path
+		if !plainWord().MatchString(folder) {
+			folder = toolchain.Quote(folder)
+		}
+		if ids := pointerMove().FindStringSubmatch(f.Diff); ids != nil {
+			const note = "The submodule %[1]s points to another commit, and the code between the two was not read. " +
+				"To review it, run this in the repository's root: " +
+				"empanel -C %[1]s review --base %.12[2]s --head %.12[3]s"
+			c.Notes = append(c.Notes, fmt.Sprintf(note, folder, ids[1], ids[2]))
+		}
+	}
 }
 
 // noteDoubted says why files that are usually skipped were not.

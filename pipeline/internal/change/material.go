@@ -37,6 +37,18 @@ func (c *Change) Material(pieces []shard.Piece, margin int) prompt.Material {
 		}
 	}
 	var others strings.Builder
+	for _, move := range c.moves {
+		line := move.String() + "\n"
+		if !shown[move.files[0]] {
+			if others.Len()+len(line) >= margin {
+				continue
+			}
+			others.WriteString(line)
+		}
+		for _, i := range move.files {
+			shown[i] = true
+		}
+	}
 	left := 0
 	for i, file := range c.Files {
 		switch {
@@ -79,8 +91,9 @@ func (c *Change) Slice(piece shard.Piece) sdk.File {
 	return shard.Slice(c.Files[piece.File].File, piece)
 }
 
-// Split shards the files for calls of the capacity.
+// Split shards the files for calls of the capacity. Of a large move, one file stands for all.
 func (c *Change) Split(files []int, capacity int) ([][]shard.Piece, error) {
+	files = c.fold(files)
 	items := make([]shard.Item, len(files))
 	for n, i := range files {
 		items[n] = shard.Item{Index: i, File: c.Files[i].File, Shared: c.RuleSizes(i, capacity)}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"slices"
@@ -16,7 +17,7 @@ import (
 
 // Notebook is what a person wrote in a notebook.
 type Notebook struct {
-	// Lines holds for each cell a line that gives its type, its source, and any credential in its outputs.
+	// Lines holds for each cell a line that gives its type and tags, its source, and any credential in its outputs.
 	Lines  []Line
 	Kernel string
 }
@@ -128,7 +129,7 @@ func (p *parser) text() (string, error) {
 }
 
 func (p *parser) cell(book *Notebook) error {
-	var kind string
+	var kind, tags string
 	var start int
 	var source, leaks []Line
 	err := p.object(func(key string) (err error) {
@@ -138,6 +139,8 @@ func (p *parser) cell(book *Notebook) error {
 		case "source":
 			start = p.here()
 			source, err = p.source()
+		case "metadata":
+			tags, err = p.tags()
 		case "outputs":
 			leaks, err = p.leaks()
 		default:
@@ -148,10 +151,22 @@ func (p *parser) cell(book *Notebook) error {
 	if err != nil || start == 0 || kind != "code" && kind != "markdown" && kind != "raw" {
 		return errShape
 	}
-	lines := slices.Concat([]Line{{start, "⟦" + kind + " cell⟧"}}, source, leaks)
+	lines := slices.Concat([]Line{{start, "⟦" + kind + " cell" + tags + "⟧"}}, source, leaks)
 	slices.SortStableFunc(lines, func(a, b Line) int { return a.Number - b.Number })
 	book.Lines = append(book.Lines, lines...)
 	return nil
+}
+
+// tags reads a cell's metadata, and returns what its mark says of the tags. They can decide whether the cell runs.
+func (p *parser) tags() (string, error) {
+	var value any
+	err := p.Decode(&value)
+	metadata, _ := value.(map[string]any)
+	tags, _ := metadata["tags"].([]any)
+	if len(tags) == 0 {
+		return "", err
+	}
+	return fmt.Sprintf(", tags %q", tags), err
 }
 
 // longestOutput is the length beyond which a line of output is taken for a picture.

@@ -44,3 +44,16 @@ func TestACredentialIsAllThatIsKeptOfAnOutput(t *testing.T) {
 		t.Error(book.Lines)
 	}
 }
+
+func TestACellsMarkHasItsTags(t *testing.T) {
+	for metadata, want := range map[string]string{
+		`{"tags": ["parameters", "a\nb"]}`: `⟦code cell, tags ["parameters" "a\nb"]⟧`,
+		`{"tags": [], "Tags": ["decoy"]}`:  "⟦code cell⟧",
+		`7`:                                "⟦code cell⟧",
+	} {
+		book := Parse([]byte(`{"cells": [{"cell_type": "code", "source": "", "metadata": ` + metadata + `}]}`))
+		if got := string(book.Text()); got != want+"\n" {
+			t.Errorf("%s gave %q", metadata, got)
+		}
+	}
+}
