@@ -71,7 +71,7 @@ func (c *Client) holders(ctx context.Context, commit string) ([]Request, error) 
 }
 
 // conclude writes the verdict on the request me, as far as the others with the same head let it stand.
-// If shown has a state, it is the commit's status, and is replaced only by one that means something else.
+// It writes nothing that has the state or the text of shown, which is what the commit has already.
 func (c *Client) conclude(ctx context.Context, commit string, me Request, own, shown status) error {
 	holders, err := c.holders(ctx, commit)
 	if err != nil && own.state == success {

@@ -109,10 +109,8 @@ func (c *Client) closeOut(ctx context.Context, r Request, own status) error {
 
 // settleOthers has the other open requests with the head say what its status is. It reports whether one did.
 func (c *Client) settleOthers(ctx context.Context, head string, history []status) (shared bool, err error) {
-	if !slices.ContainsFunc(history, func(s status) bool {
-		return !strings.Contains(s.text,
-			labelStart(c.ref.Number))
-	}) {
+	anothers := func(s status) bool { return !strings.Contains(s.text, labelStart(c.ref.Number)) }
+	if !slices.ContainsFunc(history, anothers) {
 		return false, nil
 	}
 	holders, err := c.holders(ctx, head)
