@@ -166,10 +166,11 @@ func gitlabWebhook(header http.Header, body []byte) (Webhook, bool, error) {
 	}
 	err := json.Unmarshal(body, &event)
 	request := event.Request
-	if name == "Pipeline Hook" {
+	switch name {
+	case "Pipeline Hook":
 		begins := request.Status == "pending" || request.Status == "running"
 		return Webhook{Repo: event.Project.Path, Head: request.SHA, Unsettled: begins}, begins, err
-	} else if name == "Note Hook" {
+	case "Note Hook":
 		w := Webhook{Repo: event.Project.Path, Number: event.Noted.IID}
 		w.Commanded = w.Number > 0 && request.Action != "update" && commandStart.MatchString(request.Note)
 		return w, w.Commanded, err
