@@ -29,6 +29,11 @@ const (
 		"    charge(total)\n    charge(total)  # again\n    return total / 0\n"
 )
 
+// payBugs has the line of each bug in payBuggy, by the title of its finding.
+var payBugs = map[string]string{
+	"The order is charged twice": "charge(total)  # again", "Division by zero": "return total / 0",
+}
+
 // publisher runs empanel against a mock model that finds the two bugs of payBuggy where it is shown them.
 // It quotes the forge's token, which must never be seen again.
 type publisher struct {
@@ -50,15 +55,14 @@ func newPublisher(t *testing.T, dir, token string, env ...string) *publisher {
 		case strings.Contains(r.Text(), "break the model"):
 			return mockmodel.Reply{Status: http.StatusUnauthorized, Text: "no"}
 		case r.Task.Kind == "recheck":
-			return mockmodel.Verdicts(r, func(mockmodel.Candidate) map[string]any {
-				return map[string]any{"fixed": !strings.Contains(r.Text(), "+     return total / 0")}
+			return mockmodel.Verdicts(r, func(c mockmodel.Candidate) map[string]any {
+				return map[string]any{"fixed": !strings.Contains(r.Text(), "+     "+payBugs[c.Title])}
 			})
 		case r.Task.Kind != "review":
 			return mockmodel.Agree(r)
 		}
 		var findings []sdk.Finding
-		for title, code := range map[string]string{"The order is charged twice": "charge(total)  # again",
-			"Division by zero": "return total / 0"} {
+		for title, code := range payBugs {
 			if strings.Contains(r.Text(), code) {
 				findings = append(findings, sdk.Finding{Path: "pay.py", Line: 1, Severity: sdk.High,
 					Confidence: 90, Title: title, Evidence: code, Body: "A mock's finding. " + token})
