@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/empanel-dev/empanel/pipeline/internal/answer"
 	"github.com/empanel-dev/empanel/pipeline/internal/budget"
 	"github.com/empanel-dev/empanel/pipeline/internal/caller"
 	"github.com/empanel-dev/empanel/pipeline/internal/prompt"
@@ -67,8 +68,12 @@ func (f *Fixer) Run(ctx context.Context, fix Fix) ([]Execution, string) {
 		Lifecycle: record.OfUnit, Reset: fix.Reset,
 	}
 	c.Agent.Root = fix.Root
-	anyText := func(string) error { return nil }
-	executions, text := c.CallUnsaved(ctx, prompt.Fix(fix.Label, fix.Prompt, fix.Files), anyText)
+	// Reasoning alone is no answer. With no edit, it would be taken for an objection.
+	var words string
+	executions, _ := c.CallUnsaved(ctx, prompt.Fix(fix.Label, fix.Prompt, fix.Files), func(text string) (err error) {
+		words, err = answer.Text(text)
+		return err
+	})
 	end := record.EventOf(UnitComplete, executions[len(executions)-1])
 	for _, e := range executions[:len(executions)-1] {
 		end.Usage = end.Usage.Add(e.Usage)
@@ -77,5 +82,5 @@ func (f *Fixer) Run(ctx context.Context, fix Fix) ([]Execution, string) {
 		end.Event = UnitFailed
 	}
 	f.host.Emit(end)
-	return twin.Of[[]Execution](executions), text
+	return twin.Of[[]Execution](executions), words
 }

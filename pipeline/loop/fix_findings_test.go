@@ -60,6 +60,15 @@ func TestFixPutsAnObjectionToTheUser(t *testing.T) {
 	b.holds("b.txt", "good b\n")
 }
 
+func TestAFixersReasoningIsNoObjection(t *testing.T) {
+	b := newBench(t)
+	b.review(findB)
+	b.script("{kind: review}", `{kind: fix, text: "Perhaps B is meant so.\n</think>"}`)
+	b.fix(loop.Blocked, "reasoning and no final text")
+	b.script("{kind: review}", mendB)
+	b.fix(loop.Clean)
+}
+
 func TestFixNeverEndsCleanOnASavedReview(t *testing.T) {
 	b := newBench(t, "{kind: review}")
 	ids := b.review(findA + ", " + findB)
