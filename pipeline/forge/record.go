@@ -64,7 +64,7 @@ type decision struct {
 const (
 	recordStart   = "<!-- empanel-record:"
 	recordVersion = "1"
-	// maxRecord is the bytes of the line. It holds about 50 findings whole, and 150 in short.
+	// maxRecord is the bytes of the line. It holds about 40 findings whole, and 100 in short.
 	maxRecord    = 30_000
 	maxStanding  = 300
 	maxDecisions = 50
